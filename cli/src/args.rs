@@ -1,0 +1,261 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, value_parser};
+use clap_complete::Shell;
+
+use crate::terminal::Format;
+
+/// Run LLM agents on fallback chains that cannot quietly lose their tools.
+#[derive(Parser)]
+#[command(
+    name = "tierline",
+    version,
+    after_help = "\
+Examples:
+  tierline demo                        see what it does, with no key and no network
+  tierline init                        write a tierline.toml to start from
+  tierline run \"Where is order A-1?\"   run one turn
+  tierline studio                      see what happened, in a browser
+
+Exit status: 0 completed, 1 failed, 2 bad usage or configuration, 3 paused."
+)]
+pub(crate) struct Cli {
+    #[command(flatten)]
+    pub(crate) places: Places,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Files")]
+pub(crate) struct Places {
+    /// The configuration file [default: tierline.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// A SQLite path or a postgres:// URL [default: .tierline/record.db]
+    #[arg(long, global = true, env = "TIERLINE_STORE", hide_env_values = true)]
+    pub(crate) store: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run one turn
+    #[command(after_help = "\
+Examples:
+  tierline run \"Where is order A-1?\"
+  tierline run \"Refund it.\" --continue TURN --grant refunds --actor desk-7 --json")]
+    Run(Run),
+    /// Make one chain call that offers the file's tools and runs none
+    #[command(after_help = "Example:\n  tierline call \"Where is order A-1?\" --json")]
+    Call {
+        /// What the user says
+        prompt: String,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Run a turn for each {"id", "prompt"} line of standard input, and print each result as it finishes
+    #[command(
+        after_help = "Example:\n  tierline batch --concurrency 32 --name invoices --max-cost 5 < jobs.jsonl > results.jsonl"
+    )]
+    Batch(Batch),
+    /// Approve a held call, run it, and go on with its turn
+    #[command(
+        after_help = "Example:\n  tierline turns --pending\n  tierline approve TURN CALL --actor supervisor"
+    )]
+    Approve(Decide),
+    /// Deny a held call, and go on with its turn
+    #[command(after_help = "Example:\n  tierline deny TURN CALL --reason \"outside the refund window\"")]
+    Deny {
+        #[command(flatten)]
+        decide: Decide,
+        /// What the model is told
+        #[arg(long)]
+        reason: String,
+    },
+    /// Go on with a turn that crashed or failed
+    #[command(after_help = "Example:\n  tierline resume TURN --force")]
+    Resume {
+        /// The turn's id
+        turn: String,
+        /// Take over at once from an owner that is known to be dead
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        live: Live,
+    },
+    /// Print a turn's record
+    #[command(after_help = "Example:\n  tierline show TURN --json --redact > report.json")]
+    Show {
+        /// The turn's id
+        turn: String,
+        /// Leave out prompts, replies, arguments, results and names
+        #[arg(long)]
+        redact: bool,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// List turns, newest first
+    #[command(
+        after_help = "Examples:\n  tierline turns --pending\n  tierline turns --decisions --limit 1000 --json"
+    )]
+    Turns(Turns),
+    /// Delete old turns, except those that are running or wait for a person
+    #[command(after_help = "Example:\n  tierline prune --older-than 90d")]
+    Prune {
+        /// How long a turn must have been unchanged
+        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        older_than: Duration,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Validate the file, and print the effective chain and the tool inventory
+    #[command(after_help = "Example:\n  tierline check --probe")]
+    Check {
+        /// Test each tier's declared capabilities with real requests
+        #[arg(long)]
+        probe: bool,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Show the three promises against simulated providers, with no key and no network
+    Demo,
+    /// Write a configuration file to start from
+    Init {
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(tierline completions bash)")]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// What the user says
+    pub(crate) prompt: String,
+    /// Carry on the conversation of this turn
+    #[arg(long = "continue", value_name = "TURN")]
+    pub(crate) after: Option<String>,
+    /// Add an image (PNG, JPEG, GIF or WebP) or a PDF; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub(crate) attach: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) caller: Caller,
+    #[command(flatten)]
+    pub(crate) live: Live,
+}
+
+#[derive(Args)]
+pub(crate) struct Batch {
+    /// How many turns run at once
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u32).range(1..))]
+    pub(crate) concurrency: u32,
+    /// Make the batch one that can be run again: finished lines then give their stored result
+    #[arg(long)]
+    pub(crate) name: Option<String>,
+    /// Stop sending requests when this run has cost this many US dollars
+    #[arg(long, value_name = "USD")]
+    pub(crate) max_cost: Option<f64>,
+    /// Stop sending requests when this run has used this many tokens
+    #[arg(long, value_name = "N")]
+    pub(crate) max_tokens: Option<u64>,
+    #[command(flatten)]
+    pub(crate) caller: Caller,
+}
+
+#[derive(Args, Clone)]
+pub(crate) struct Caller {
+    /// A grant that the caller holds; may be repeated
+    #[arg(long = "grant", value_name = "NAME")]
+    pub(crate) grants: Vec<String>,
+    /// On whose instruction this runs
+    #[arg(long, value_name = "NAME")]
+    pub(crate) actor: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Decide {
+    /// The turn's id
+    pub(crate) turn: String,
+    /// The held call's id
+    pub(crate) call: String,
+    /// Who decides
+    #[arg(long, value_name = "NAME", env = "USER", default_value = "unnamed")]
+    pub(crate) actor: String,
+    #[command(flatten)]
+    pub(crate) live: Live,
+}
+
+#[derive(Args)]
+pub(crate) struct Turns {
+    /// Only turns with a call that waits for a person
+    #[arg(long, group = "filter")]
+    pub(crate) pending: bool,
+    /// Only failed turns
+    #[arg(long, group = "filter")]
+    pub(crate) failed: bool,
+    /// Only turns that moved past a tier
+    #[arg(long, group = "filter")]
+    pub(crate) fell_back: bool,
+    /// Only turns that failed for want of a deliverable
+    #[arg(long, group = "filter")]
+    pub(crate) undelivered: bool,
+    /// Only turns that are running, or whose process crashed
+    #[arg(long, group = "filter")]
+    pub(crate) running: bool,
+    /// Print those turns' decision log: every call that is not a read
+    #[arg(long)]
+    pub(crate) decisions: bool,
+    /// The most turns to list
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    pub(crate) limit: u32,
+    /// List the turns older than this one
+    #[arg(long, value_name = "TURN")]
+    pub(crate) before: Option<String>,
+    #[command(flatten)]
+    pub(crate) json: Json,
+}
+
+#[derive(Args)]
+pub(crate) struct Json {
+    /// Print one JSON value, on failure too
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Live {
+    #[command(flatten)]
+    json: Json,
+    /// Print events as JSON lines as they happen, and the result last
+    #[arg(long)]
+    events: bool,
+}
+
+impl Command {
+    pub(crate) fn format(&self) -> Format {
+        let json = match self {
+            Self::Run(Run { live, .. })
+            | Self::Approve(Decide { live, .. })
+            | Self::Deny { decide: Decide { live, .. }, .. }
+            | Self::Resume { live, .. } => match live {
+                Live { events: true, .. } => return Format::Events,
+                Live { json, .. } => json,
+            },
+            Self::Call { json, .. }
+            | Self::Show { json, .. }
+            | Self::Turns(Turns { json, .. })
+            | Self::Prune { json, .. }
+            | Self::Check { json, .. }
+            | Self::Init { json } => json,
+            Self::Batch(_) | Self::Demo | Self::Completions { .. } => return Format::Human,
+        };
+        if json.json { Format::Json } else { Format::Human }
+    }
+}

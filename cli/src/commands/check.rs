@@ -1,0 +1,164 @@
+//! `check`: the effective chain, the tool inventory, and probes.
+
+use std::time::Duration;
+
+use humantime::format_duration;
+use serde_json::{Value, json};
+use tierline::chain::{Settings, TierStatus};
+use tierline::probe::Probe;
+use tierline::providers::ToolSpec;
+use tierline::tool::{Approval, ToolInfo};
+use tierline::{Effect, Error};
+
+use crate::args::Places;
+use crate::setup::FileAgent;
+use crate::terminal::{BAD, BOLD, DIM, Exit, Format, GOOD, Plain, line};
+
+const UNSTATED: &str = "not stated";
+
+pub(super) async fn check(places: &Places, probe: bool, format: Format) -> Result<Exit, Error> {
+    let config = places.load_config()?;
+    if probe {
+        let probes = config.chain().probe().await?;
+        format.result(|| json!({"tiers": probes}), || probes.iter().for_each(print_probe));
+        return Ok(if probes.iter().all(Probe::passed) { Exit::Completed } else { Exit::Failed });
+    }
+    let agent = config.agent().await?.build()?;
+    format.result(|| inventory(&agent), || print_inventory(&agent));
+    Ok(Exit::Completed)
+}
+
+fn by_effect(agent: &FileAgent) -> Vec<&ToolInfo> {
+    let mut tools: Vec<&ToolInfo> = agent.tools().collect();
+    tools.sort_by_key(|tool| tool.effect);
+    tools
+}
+
+fn approval(tool: &ToolInfo) -> Approval {
+    if tool.effect == Effect::Read { Approval::Auto } else { tool.approval }
+}
+
+fn settings(settings: &Settings) -> [(&'static str, Value); 11] {
+    let time = |duration: Duration| json!(format_duration(duration).to_string());
+    [
+        ("retries", json!(settings.retries)),
+        ("backoff", time(settings.backoff)),
+        ("max_retry_wait", time(settings.max_retry_wait)),
+        ("retry_budget", json!(settings.retry_budget)),
+        ("first_output_timeout", time(settings.first_output_timeout)),
+        ("idle_timeout", time(settings.idle_timeout)),
+        ("attempt_timeout", time(settings.attempt_timeout)),
+        ("breaker_failures", json!(settings.breaker_failures)),
+        ("breaker_cooldown", time(settings.breaker_cooldown)),
+        ("hedge_after", settings.hedge_after.map(time).unwrap_or_default()),
+        ("fall_back_on_content_filter", json!(settings.fall_back_on_content_filter)),
+    ]
+}
+
+fn inventory(agent: &FileAgent) -> Value {
+    let tier = |tier: &TierStatus| {
+        json!({
+            "id": tier.id,
+            "provider": tier.model.provider(),
+            "model": tier.model.name(),
+            "supports_tools": tier.capability.supports_tools(),
+            "can_force_tool": tier.capability.can_force_tool(),
+            "supports_images": tier.model.takes_images(),
+            "supports_pdfs": tier.model.takes_pdfs(),
+            "window_tokens": tier.model.window_tokens(),
+            "max_output_tokens": tier.model.max_output_tokens(),
+            "price": tier.model.price(),
+        })
+    };
+    let declared = |spec: &ToolSpec| json!({"id": spec.name(), "description": spec.description(), "input": spec.schema()});
+    let tool = |tool: &ToolInfo| {
+        json!({
+            "id": tool.spec.name(),
+            "description": tool.spec.description(),
+            "input": tool.spec.schema(),
+            "effect": tool.effect,
+            "approval": approval(tool),
+            "grant": tool.grant,
+            "scope": tool.scope,
+            "failure_mode": tool.failure_mode,
+            "timeout": format_duration(tool.timeout).to_string(),
+            "idempotent": tool.idempotent,
+        })
+    };
+    let chain = agent.chain();
+    json!({
+        "agent": agent.id(),
+        "chain": settings(chain.settings()).into_iter().chain([("id", json!(chain.id()))]).collect::<Value>(),
+        "tiers": chain.tiers().iter().map(tier).collect::<Value>(),
+        "tools": by_effect(agent).into_iter().map(tool).collect::<Value>(),
+        "deliverable": agent.deliverable().map(declared),
+    })
+}
+
+fn print_inventory(agent: &FileAgent) {
+    let chain = agent.chain();
+    line(format_args!("{BOLD}agent {} on chain {}{BOLD:#}", Plain(agent.id()), Plain(chain.id())));
+    for (place, TierStatus { id, model, capability, .. }) in (1..).zip(chain.tiers()) {
+        let price = model.price().map_or("no price".to_owned(), |price| {
+            format!("${} in and ${} out a million", price.input, price.output)
+        });
+        let (provider, name, window) = (model.provider(), model.name(), model.window_tokens());
+        line(Plain(format_args!(
+            "  {place}. {id}: {name} on {provider}, {capability}, window {window}, {price}"
+        )));
+    }
+    for row in settings(chain.settings()).chunks(4) {
+        let show = |(key, value): &(&str, Value)| {
+            format!(
+                "{key} {}",
+                if value.is_null() { "off".to_owned() } else { value.to_string().replace('"', "") }
+            )
+        };
+        line(format_args!("  {DIM}{}{DIM:#}", row.iter().map(show).collect::<Vec<_>>().join(", ")));
+    }
+    for tools in by_effect(agent).chunk_by(|a, b| a.effect == b.effect) {
+        line(format_args!("\n{BOLD}{} tools{BOLD:#}", tools[0].effect));
+        for tool in tools {
+            print_spec(&tool.spec);
+            let grant =
+                tool.grant.as_ref().map(|grant| format!(", with the grant {grant}")).unwrap_or_default();
+            detail("scope", tool.scope.as_deref().unwrap_or(UNSTATED));
+            detail("failure mode", tool.failure_mode.as_deref().unwrap_or(UNSTATED));
+            detail("approval", &format!("{}{grant}", json!(approval(tool)).as_str().unwrap_or_default()));
+        }
+    }
+    if let Some(deliverable) = agent.deliverable() {
+        line(format_args!("\n{BOLD}deliverable{BOLD:#}"));
+        print_spec(deliverable);
+    }
+}
+
+fn print_spec(spec: &ToolSpec) {
+    line(Plain(format_args!("  {}  {}", spec.name(), spec.description())));
+    detail("input", &spec.schema().to_string());
+}
+
+fn detail(label: &str, text: &str) {
+    line(format_args!("    {DIM}{label:<13}{DIM:#}{}", Plain(text)));
+}
+
+fn print_probe(probe: &Probe) {
+    let observed = match (probe.supports_tools, probe.can_force_tool) {
+        (true, true) => "forced-tools",
+        (true, false) => "unforced-tools",
+        (false, _) if probe.declared.supports_tools() => "no working tools",
+        (false, _) if probe.passed() => "text-only",
+        (false, _) => "no answer",
+    };
+    line(format_args!(
+        "{BOLD}{}{BOLD:#}: declared {}, observed {observed}",
+        Plain(&probe.id),
+        probe.declared
+    ));
+    for check in &probe.checks {
+        match &check.failure {
+            None => line(format_args!("  {GOOD}pass{GOOD:#}  {}", check.name)),
+            Some(why) => line(format_args!("  {BAD}FAIL{BAD:#}  {}: {}", check.name, Plain(why))),
+        }
+    }
+}

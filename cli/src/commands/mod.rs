@@ -1,0 +1,40 @@
+//! One module for each group of commands.
+
+mod batch;
+mod call;
+mod check;
+mod demo;
+mod init;
+mod records;
+mod turn;
+
+use clap::CommandFactory as _;
+use tierline::{Decision, Error};
+
+use crate::args::{Cli, Command};
+use crate::terminal::{self, Exit, Format};
+
+pub(crate) async fn dispatch(Cli { places, command }: Cli, format: Format) -> Result<Exit, Error> {
+    match command {
+        Command::Run(run) => turn::run(&places, run, format).await,
+        Command::Call { prompt, .. } => call::call(&places, prompt, format).await,
+        Command::Batch(batch) => batch::batch(&places, batch).await,
+        Command::Approve(held) => turn::decide(&places, &held, Decision::approve(&held.actor), format).await,
+        Command::Deny { decide: held, reason } => {
+            turn::decide(&places, &held, Decision::deny(&held.actor, reason), format).await
+        }
+        Command::Resume { turn, force, .. } => turn::resume(&places, turn, force, format).await,
+        Command::Show { turn, redact, .. } => records::show(&places, &turn, redact, format).await,
+        Command::Turns(turns) => records::turns(&places, turns, format).await,
+        Command::Prune { older_than, .. } => records::prune(&places, older_than, format).await,
+        Command::Check { probe, .. } => check::check(&places, probe, format).await,
+        Command::Demo => demo::demo(&places).await,
+        Command::Init { .. } => init::init(&places, format),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tierline", &mut script);
+            terminal::write(String::from_utf8_lossy(&script));
+            Ok(Exit::Completed)
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! `run`, `approve`, `deny` and `resume`: the commands that drive one turn.
+
+use std::fs;
+use std::io::{self, IsTerminal as _};
+use std::path::Path;
+
+use serde_json::{Value, json};
+use tierline::agent::Turn;
+use tierline::providers::{Content, Finish, Reply};
+use tierline::record::{CallOutcome, Record};
+use tierline::{Decision, Error, Event, Events, Outcome};
+use tokio::signal::ctrl_c;
+
+use crate::args::{Caller, Decide, Places, Run};
+use crate::describe;
+use crate::setup::FileAgent;
+use crate::terminal::{self, DIM, Exit, Format, Plain};
+
+const MAX_ATTACHMENT_BYTES: u64 = 32 << 20;
+
+impl Caller {
+    pub(super) fn sign(&self, turn: Turn<(), Value>) -> Turn<(), Value> {
+        self.actor.as_deref().into_iter().fold(turn.grants(&self.grants), Turn::actor)
+    }
+}
+
+pub(super) async fn run(places: &Places, run: Run, format: Format) -> Result<Exit, Error> {
+    let attachments = run.attach.iter().map(|path| attachment(path));
+    let input =
+        [Ok(Content::text(run.prompt))].into_iter().chain(attachments).collect::<Result<Vec<_>, _>>()?;
+    let agent = places.agent().await?;
+    let turn = run.after.into_iter().fold(run.caller.sign(agent.turn((), input)), Turn::after);
+    follow(&agent, turn.stream(), format).await
+}
+
+pub(super) async fn decide(
+    places: &Places,
+    held: &Decide,
+    decision: Decision,
+    format: Format,
+) -> Result<Exit, Error> {
+    let agent = places.agent().await?;
+    follow(&agent, agent.decide((), &held.turn, &*held.call, decision).stream(), format).await
+}
+
+pub(super) async fn resume(
+    places: &Places,
+    turn: String,
+    force: bool,
+    format: Format,
+) -> Result<Exit, Error> {
+    let agent = places.agent().await?;
+    let turn = agent.resume((), turn);
+    follow(&agent, if force { turn.force() } else { turn }.stream(), format).await
+}
+
+/// Lets writes that have started finish and be recorded, unless there is a second interrupt.
+pub(super) async fn wind_down(agent: &FileAgent) -> Exit {
+    terminal::note(
+        "interrupted: a write that has started will finish first. `tierline turns --running` lists what can be resumed",
+    );
+    tokio::select! {
+        () = agent.drain() => {}
+        _ = ctrl_c() => {}
+    }
+    Exit::Interrupted
+}
+
+async fn follow(agent: &FileAgent, events: Events<Outcome<Value>>, format: Format) -> Result<Exit, Error> {
+    // A pipe cannot take text back, so it gets only the final reply.
+    let mut screen =
+        Screen { is_live: format == Format::Human && io::stdout().is_terminal(), ..Screen::default() };
+    let ended = tokio::select! {
+        ended = watch(events, format, &mut screen) => Some(ended),
+        Ok(()) = ctrl_c() => None,
+    };
+    screen.end_line();
+    let Some(ended) = ended else { return Ok(wind_down(agent).await) };
+    let outcome = ended.inspect_err(|error| {
+        error.record().filter(|_| format == Format::Human).into_iter().for_each(print_actions);
+    })?;
+    let record = outcome.record();
+    format.result(|| record.summary(), || print_result(record, screen.has_shown_text));
+    Ok(if matches!(outcome, Outcome::Paused(_)) { Exit::Paused } else { Exit::Completed })
+}
+
+async fn watch(
+    mut events: Events<Outcome<Value>>,
+    format: Format,
+    screen: &mut Screen,
+) -> Result<Outcome<Value>, Error> {
+    while let Some(event) = events.next().await {
+        if format == Format::Events {
+            terminal::json_line(&json!(event));
+        } else if screen.is_live {
+            screen.show(&event);
+        }
+    }
+    events.finish().await
+}
+
+#[derive(Default)]
+struct Screen {
+    is_live: bool,
+    has_shown_text: bool,
+    is_mid_line: bool,
+}
+
+impl Screen {
+    fn show(&mut self, event: &Event) {
+        match event {
+            Event::Text { text, .. } => {
+                terminal::write(Plain(text));
+                (self.has_shown_text, self.is_mid_line) = (true, !text.ends_with('\n'));
+            }
+            Event::Discard => {
+                self.end_line();
+                terminal::note("that attempt failed: disregard its text");
+            }
+            _ => self.end_line(),
+        }
+    }
+
+    fn end_line(&mut self) {
+        if std::mem::take(&mut self.is_mid_line) {
+            terminal::line("");
+        }
+    }
+}
+
+fn print_result(record: &Record, text_is_shown: bool) {
+    match (record.deliverable(), record.reply().map(Reply::text)) {
+        (Some(deliverable), _) => terminal::line(Plain(format_args!("{deliverable:#}"))),
+        (None, Some(text)) if !text_is_shown && !text.is_empty() => terminal::line(Plain(text)),
+        _ => {}
+    }
+    if record.reply().is_some_and(|reply| reply.finish() == Finish::Length) {
+        terminal::note("the output limit cut this reply off");
+    }
+    print_actions(record);
+}
+
+fn print_actions(record: &Record) {
+    for action in record.actions() {
+        terminal::aside(describe::action(&action));
+        if action.outcome() == CallOutcome::Held {
+            let (turn, call) = (Plain(record.turn()), action.call());
+            terminal::aside(format_args!("{DIM}         tierline approve {turn} {call}{DIM:#}"));
+        }
+    }
+    terminal::aside(describe::footer(record));
+}
+
+fn attachment(path: &Path) -> Result<Content, Error> {
+    let unusable = |cause: String| Error::bad_input(format!("{}: {cause}", path.display()));
+    if fs::metadata(path).is_ok_and(|file| file.len() > MAX_ATTACHMENT_BYTES) {
+        return Err(unusable(format!("the file is larger than {} MiB", MAX_ATTACHMENT_BYTES >> 20)));
+    }
+    let read = || fs::read(path).map_err(|error| unusable(error.to_string()));
+    match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
+        "pdf" => Ok(Content::pdf(read()?)),
+        "jpg" | "jpeg" => Ok(Content::image("image/jpeg", read()?)),
+        kind @ ("png" | "gif" | "webp") => Ok(Content::image(&format!("image/{kind}"), read()?)),
+        _ => Err(unusable("expected a .png, .jpg, .gif, .webp or .pdf file".to_owned())),
+    }
+}

@@ -1,0 +1,113 @@
+//! A record in words.
+
+use std::time::SystemTime;
+
+use anstyle::Style;
+use tierline::Event;
+use tierline::providers::{Content, Message};
+use tierline::record::{Action, CallOutcome, Entry, Record, Status, Timestamp};
+
+use crate::terminal::{BAD, DIM, GOOD, Plain, WARN, excerpt};
+
+const WIDTH: usize = 100;
+
+/// One line for an event, or `None` for one that others already tell.
+pub(crate) fn entry(entry: &Entry, actions: &[Action]) -> Option<String> {
+    let action = |call: &str| actions.iter().find(|action| action.call() == call);
+    let tool = |call: &str| excerpt(action(call).map_or(call, Action::tool), 64);
+    let (style, label, detail) = match &entry.event {
+        Event::Started(start) => (DIM, "user".to_owned(), excerpt(&said(&start.input), WIDTH).to_string()),
+        Event::Attempted(attempt) => {
+            let why = excerpt(attempt.message.as_deref().unwrap_or_default(), WIDTH);
+            (BAD, "attempt".to_owned(), format!("{} {}: {why}", Plain(&attempt.tier), attempt.reason?))
+        }
+        Event::Fallback(fallback) => {
+            (WARN, "fallback".to_owned(), format!("past {} ({})", Plain(&fallback.tier), fallback.reason))
+        }
+        Event::Replied { tier, reply, forced, .. } => {
+            let calls = reply.calls().map(|call| format!(" {}({})", call.name(), call.arguments()));
+            let said = format!("{}{}", reply.text(), calls.collect::<String>());
+            let forced = if *forced { ", forced" } else { "" };
+            (DIM, "reply".to_owned(), format!("{}{forced}: {}", Plain(tier), excerpt(&said, WIDTH)))
+        }
+        Event::Recovery { round, .. } => {
+            (WARN, "gate".to_owned(), format!("nothing was delivered: recovery round {round}"))
+        }
+        Event::Held { call, .. } => {
+            (WARN, "held".to_owned(), format!("{} waits for a person, as call {call}", tool(call)))
+        }
+        Event::Decided { call, decision, .. } => {
+            let verdict = if decision.approved { "approved" } else { "denied" };
+            (
+                DIM,
+                "decision".to_owned(),
+                format!("{} {verdict} by {}", tool(call), excerpt(&decision.by, WIDTH)),
+            )
+        }
+        Event::Settled { call, outcome, result, .. } => (
+            outcome_style(*outcome),
+            outcome.to_string(),
+            format!("{}: {}", tool(call), excerpt(result, WIDTH)),
+        ),
+        Event::Failed { kind, message, .. } => {
+            (BAD, "failed".to_owned(), format!("{kind}: {}", Plain(message)))
+        }
+        Event::Resumed => (DIM, "resumed".to_owned(), String::new()),
+        _ => return None,
+    };
+    Some(format!("{style}{label:<9}{style:#}{detail}"))
+}
+
+/// A call with its whole arguments, since a person may approve it on this evidence.
+pub(crate) fn action(action: &Action) -> String {
+    let style = outcome_style(action.outcome());
+    let arguments = action.arguments().map_or("(not JSON)".to_owned(), |arguments| arguments.to_string());
+    let cause = action.cause().map(|cause| format!(" ({cause})")).unwrap_or_default();
+    format!(
+        "{style}{:<9}{style:#}{} {}{cause}",
+        action.outcome().to_string(),
+        excerpt(action.tool(), 64),
+        Plain(arguments)
+    )
+}
+
+/// The status, the tier, the usage and the id.
+pub(crate) fn footer(record: &Record) -> String {
+    let usage = record.usage();
+    let facts = [
+        record.tier().map(|tier| format!("tier {}", Plain(tier))),
+        usage
+            .input_tokens
+            .zip(usage.output_tokens)
+            .map(|(input, output)| format!("{input} tokens in, {output} out")),
+        record.cost().map(|cost| format!("${cost:.6}")),
+        record.start().map(|start| format!("turn {}", Plain(&start.turn))),
+    ];
+    format!("{} {DIM}{}{DIM:#}", status(record), facts.into_iter().flatten().collect::<Vec<_>>().join(" · "))
+}
+
+pub(crate) fn status(record: &Record) -> String {
+    let style = match record.status() {
+        Status::Completed => GOOD,
+        Status::Failed => BAD,
+        _ => WARN,
+    };
+    format!("{style}{:<9}{style:#}", record.status().to_string())
+}
+
+pub(crate) fn said(message: &Message) -> String {
+    let Message::User(content) = message else { return String::new() };
+    content.iter().map(|piece| Content::as_text(piece).unwrap_or("[file]")).collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) fn time(moment: Timestamp) -> String {
+    humantime::format_rfc3339_seconds(SystemTime::from(moment)).to_string()
+}
+
+fn outcome_style(outcome: CallOutcome) -> Style {
+    match outcome {
+        CallOutcome::Ran => GOOD,
+        CallOutcome::Held | CallOutcome::Queued => WARN,
+        _ => BAD,
+    }
+}

@@ -1,0 +1,87 @@
+//! Finding the configuration and the store.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tierline::config::Config;
+use tierline::store::{self, Store};
+use tierline::{Agent, Error};
+
+use crate::args::Places;
+use crate::terminal;
+
+const DEFAULT_CONFIG: &str = "tierline.toml";
+const DEFAULT_STORE: &str = ".tierline/record.db";
+
+/// The agent that a file describes.
+pub(crate) type FileAgent = Agent<(), Value>;
+
+impl Places {
+    pub(crate) fn config_path(&self) -> &Path {
+        self.config.as_deref().unwrap_or(Path::new(DEFAULT_CONFIG))
+    }
+
+    pub(crate) fn load_config(&self) -> Result<Config, Error> {
+        if self.config.is_some() || self.config_path().exists() {
+            return Config::load(self.config_path());
+        }
+        let config = Config::from_env().map_err(|error| {
+            Error::bad_input(format!(
+                "there is no {DEFAULT_CONFIG}, and {error}. Set one, write a file with `tierline init`, or try `tierline demo`"
+            ))
+        })?;
+        let tiers: Vec<String> = config
+            .chain()
+            .tiers()
+            .iter()
+            .map(|tier| format!("{} ({})", tier.id, tier.model.name()))
+            .collect();
+        terminal::note(format_args!(
+            "there is no {DEFAULT_CONFIG}, so the keys that are set make the chain: {}",
+            tiers.join(", then ")
+        ));
+        Ok(config)
+    }
+
+    /// The file's agent, on the store.
+    pub(crate) async fn agent(&self) -> Result<FileAgent, Error> {
+        let builder = self.load_config()?.agent().await?;
+        builder.store(self.open_store().await?).build()
+    }
+
+    pub(crate) async fn open_store(&self) -> Result<Arc<dyn Store>, Error> {
+        match self.sqlite_path()? {
+            Some(path) => Ok(store::sqlite(path).await?),
+            None => Ok(store::postgres(self.store_location()).await?),
+        }
+    }
+
+    /// The store, or `None` if it is a file that does not exist. Looking must not create one.
+    pub(crate) async fn existing_store(&self) -> Result<Option<Arc<dyn Store>>, Error> {
+        if self.sqlite_path()?.is_some_and(|path| !path.exists()) {
+            Ok(None)
+        } else {
+            self.open_store().await.map(Some)
+        }
+    }
+
+    /// Where the store is, without any password.
+    pub(crate) fn store_name(&self) -> String {
+        self.sqlite_path().ok().flatten().map_or("Postgres".to_owned(), |path| path.display().to_string())
+    }
+
+    fn store_location(&self) -> &str {
+        self.store.as_deref().filter(|location| !location.is_empty()).unwrap_or(DEFAULT_STORE)
+    }
+
+    fn sqlite_path(&self) -> Result<Option<&Path>, Error> {
+        match self.store_location().split_once("://") {
+            None => Ok(Some(Path::new(self.store_location()))),
+            Some(("postgres" | "postgresql", _)) => Ok(None),
+            Some((scheme, _)) => Err(Error::bad_input(format!(
+                "the store must be a SQLite path or a postgres:// URL, not {scheme}://"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The contract between a chain and whatever talks to a model.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde_json::{Map, Value};
+
+use crate::reply::Body;
+use crate::{Failure, Level, Message, ModelSpec, Reply, Request, ToolSpec, Usage};
+
+/// Sends one request to one model. The chain owns retries, timeouts and fallback.
+pub trait Adapter: Send + Sync + 'static {
+    /// `TextOnly<Self>`, `UnforcedTools<Self>` or `ForcedTools`. The chain never asks for more.
+    type Level: Level;
+
+    /// The model's name, limits and price. It is read once.
+    fn spec(&self) -> ModelSpec;
+
+    /// Makes one attempt. Return only a complete reply; dropping the future must abandon the request.
+    fn send(&self, exchange: &Exchange<'_>) -> impl Future<Output = Result<Reply, Failure>> + Send;
+
+    /// Reports, before any request, a broken set-up or a tool that this model cannot be offered.
+    fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError> {
+        let _ = tools;
+        Ok(())
+    }
+
+    /// Removes this adapter's secrets from text that is about to be stored or shown to a model.
+    fn redact(&self, text: &mut String) {
+        let _ = text;
+    }
+}
+
+/// Why an adapter cannot be used as it is set up.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SetupError(String);
+
+impl SetupError {
+    /// An error whose message names the cause.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+}
+
+/// One attempt as an adapter sees it: what to send, and where to report progress.
+#[derive(Debug)]
+pub struct Exchange<'a> {
+    pub(crate) request: &'a Request,
+    pub(crate) forced: Option<&'a str>,
+    pub(crate) issuer: &'a Arc<str>,
+    pub(crate) wants_text: bool,
+    pub(crate) progress: Mutex<Progress>,
+}
+
+/// What an adapter has reported so far.
+#[derive(Debug, Default)]
+pub struct Progress {
+    /// Whether output arrived since the chain last cleared this.
+    pub advanced: bool,
+    /// Text that the chain has not yet passed on.
+    pub text: Vec<String>,
+    /// The latest counts.
+    pub usage: Usage,
+    /// The HTTP status.
+    pub status: Option<u16>,
+    /// The provider's id for the request.
+    pub request_id: Option<String>,
+}
+
+impl<'a> Exchange<'a> {
+    /// The system prompt, which may be empty.
+    pub fn system(&self) -> &'a str {
+        &self.request.system
+    }
+
+    /// The conversation. Every call in it has its result, and it does not end on a reply.
+    pub fn messages(&self) -> &'a [Message] {
+        &self.request.messages
+    }
+
+    /// The tools on offer. A text-only adapter never gets any.
+    pub fn tools(&self) -> &'a [ToolSpec] {
+        &self.request.tools
+    }
+
+    /// The tool that must be called. Only an adapter that can force ever gets one.
+    pub fn forced_tool(&self) -> Option<&'a str> {
+        self.forced
+    }
+
+    /// The reasoning in an earlier reply, if this very tier issued it.
+    pub fn reasoning<'r>(&self, reply: &'r Reply) -> impl Iterator<Item = &'r Map<String, Value>> + use<'r> {
+        let parts = if self.issued(reply) { reply.parts.as_slice() } else { &[] };
+        parts.iter().filter(|part| matches!(part.body, Body::Reasoning)).map(|part| &part.echo)
+    }
+
+    /// Passes on a piece of the reply's text as it arrives. This counts as output.
+    pub fn report_text(&self, text: &str) {
+        if !text.is_empty() {
+            let mut progress = self.progress();
+            progress.advanced = true;
+            if self.wants_text {
+                progress.text.push(text.to_owned());
+            }
+        }
+    }
+
+    /// Says that output other than text arrived, such as reasoning or arguments. A ping is not output.
+    pub fn report_output(&self) {
+        self.progress().advanced = true;
+    }
+
+    /// Reports counts, which replace earlier ones and are kept even if the attempt fails.
+    pub fn report_usage(&self, usage: Usage) {
+        let mut progress = self.progress();
+        progress.usage = usage.combine(progress.usage, Option::or);
+    }
+
+    /// Reports the response's status and the provider's id for the request.
+    pub fn report_response(&self, status: u16, request_id: Option<String>) {
+        let mut progress = self.progress();
+        (progress.status, progress.request_id) = (Some(status), request_id);
+    }
+
+    pub(crate) fn issued(&self, reply: &Reply) -> bool {
+        reply.origin.as_ref().is_some_and(|origin| *origin.issuer == **self.issuer)
+    }
+
+    pub(crate) fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,131 @@
+//! The current hosted models, as types and by name.
+//!
+//! Limits and prices come from the tables of LiteLLM 1.114 and genai-prices 0.4, as of [`AS_OF`]. A
+//! capability that no source confirms is left out. DeepSeek's prices vary by the hour.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::model::ChatTools;
+use crate::usage::Surcharge;
+use crate::{ForcedTools, Level, Model, ModelSpec, Price, UnforcedTools};
+
+/// The date of the catalog's facts.
+pub const AS_OF: &str = "2026-12-25";
+
+macro_rules! catalog {
+    ($($model:ident: $level:ty = $name:literal, $window:literal, $output:literal, $takes:ident, $price:expr
+        $(, $chat_tools:ident)?;)*) => {
+        $(
+            #[doc = concat!("`", $name, "`")]
+            #[derive(Clone, Copy, Debug, Default)]
+            pub struct $model;
+
+            impl Model for $model {
+                type Level = $level;
+
+                fn spec(&self) -> ModelSpec {
+                    ModelSpec {
+                        capability: <$level>::CAPABILITY,
+                        images: $takes.images,
+                        pdfs: $takes.pdfs,
+                        $(chat_tools: ChatTools::$chat_tools,)?
+                        ..ModelSpec::new($name, $window, $output).with_price($price)
+                    }
+                }
+            }
+        )*
+
+        /// Every model in the catalog.
+        pub fn all() -> impl Iterator<Item = ModelSpec> {
+            [$($model.spec()),*].into_iter()
+        }
+    };
+}
+
+// Type: level = name, input window, output limit, media, price (input, cached, output), tools over Chat.
+catalog! {
+    Gpt63Astra: ForcedTools = "gpt-6.3-astra", 922_000, 128_000, TEXT, gpt6(8.0, 0.40, 40.0), Never;
+    Gpt62Astra: ForcedTools = "gpt-6.2-astra", 922_000, 128_000, ALL, gpt6(8.0, 0.40, 40.0), Never;
+    Gpt62Sol: ForcedTools = "gpt-6.2-sol", 922_000, 128_000, ALL, gpt6(2.0, 0.10, 10.0), Never;
+    Gpt61Sol: ForcedTools = "gpt-6.1-sol", 922_000, 128_000, ALL, gpt6(2.0, 0.10, 10.0), Never;
+    Gpt61Terra: ForcedTools = "gpt-6.1-terra", 922_000, 128_000, ALL, gpt6(1.0, 0.05, 5.0), WithoutReasoning;
+    Gpt6Luna: ForcedTools = "gpt-6-luna", 922_000, 128_000, ALL, gpt6(0.10, 0.01, 0.50), WithoutReasoning;
+    Gpt54Mini: ForcedTools = "gpt-5.4-mini", 272_000, 128_000, ALL, flat(0.75, 0.075, 4.50), WithoutReasoning;
+
+    ClaudeFable52: UnforcedTools<ClaudeFable52> = "claude-fable-5-2", 1_000_000, 128_000, ALL, claude(8.0, 0.20, 40.0);
+    ClaudeOpus56: UnforcedTools<ClaudeOpus56> = "claude-opus-5-6", 1_000_000, 128_000, TEXT, claude(4.0, 0.20, 20.0);
+    ClaudeOpus55: UnforcedTools<ClaudeOpus55> = "claude-opus-5-5", 1_000_000, 128_000, ALL, claude(4.0, 0.20, 20.0);
+    ClaudeSonnet56: UnforcedTools<ClaudeSonnet56> = "claude-sonnet-5-6", 1_000_000, 128_000, TEXT, claude(2.0, 0.10, 10.0);
+    ClaudeSonnet55: UnforcedTools<ClaudeSonnet55> = "claude-sonnet-5-5", 1_000_000, 128_000, ALL, claude(2.0, 0.10, 10.0);
+    ClaudeSonnet5: ForcedTools = "claude-sonnet-5", 1_000_000, 128_000, ALL, claude(2.0, 0.20, 10.0);
+    ClaudeHaiku55: ForcedTools = "claude-haiku-5-5", 1_000_000, 128_000, ALL, haiku_5_5();
+    ClaudeHaiku45: ForcedTools = "claude-haiku-4-5", 200_000, 64_000, ALL, claude(1.0, 0.10, 5.0);
+
+    Gemini4Carbon: ForcedTools = "gemini-4-carbon", 1_048_576, 1_048_576, ALL, flat(4.0, 0.20, 20.0);
+    Gemini4Neon: ForcedTools = "gemini-4-neon", 1_048_576, 1_048_576, ALL, flat(3.0, 0.15, 15.0);
+    Gemini4Hydrogen: ForcedTools = "gemini-4-hydrogen", 1_048_576, 1_048_576, ALL, flat(1.50, 0.075, 7.50);
+    Gemini38Flash: ForcedTools = "gemini-3.8-flash", 1_048_576, 65_536, ALL, gemini_3_8_flash(SystemTime::now());
+    Gemini35FlashLite: ForcedTools = "gemini-3.5-flash-lite", 1_048_576, 65_536, ALL, flat(0.30, 0.03, 2.50);
+
+    DeepSeekV4Pro: UnforcedTools<DeepSeekV4Pro> = "deepseek-v4-pro", 1_000_000, 393_216, TEXT, flat(1.32, 0.044, 3.96);
+    DeepSeekFlash: UnforcedTools<DeepSeekFlash> = "deepseek-flash", 1_000_000, 393_216, IMAGES, flat(0.30, 0.006, 1.20);
+    MistralSmall: ForcedTools = "mistral-small-latest", 262_144, 262_144, IMAGES, flat(0.15, 0.015, 0.60);
+    GroqGptOss120b: ForcedTools = "openai/gpt-oss-120b", 131_072, 65_536, TEXT, flat(0.33, 0.165, 0.71);
+}
+
+/// The model with exactly this name. Nothing is guessed from a prefix.
+pub fn find(name: &str) -> Option<ModelSpec> {
+    all().find(|spec| spec.name == name)
+}
+
+struct Takes {
+    images: bool,
+    pdfs: bool,
+}
+
+const TEXT: Takes = Takes { images: false, pdfs: false };
+const IMAGES: Takes = Takes { images: true, pdfs: false };
+const ALL: Takes = Takes { images: true, pdfs: true };
+
+fn flat(input: f64, cached: f64, output: f64) -> Price {
+    Price::new(input, output).with_cache(cached, input)
+}
+
+fn claude(input: f64, cached: f64, output: f64) -> Price {
+    Price::new(input, output).with_cache(cached, input * 1.25)
+}
+
+fn gpt6(input: f64, cached: f64, output: f64) -> Price {
+    let long_prompt = Some(Surcharge { above_tokens: 272_000, input: 2.0, output: 1.5 });
+    Price { long_prompt, ..Price::new(input, output).with_cache(cached, input * 1.25) }
+}
+
+fn haiku_5_5() -> Price {
+    let long_prompt = Some(Surcharge { above_tokens: 100_000, input: 5.0, output: 5.0 });
+    Price { long_prompt, ..claude(0.10, 0.01, 0.50) }
+}
+
+fn gemini_3_8_flash(now: SystemTime) -> Price {
+    let new_year_2027 = UNIX_EPOCH + Duration::from_secs(1_798_761_600);
+    if now < new_year_2027 { flat(0.75, 0.075, 3.75) } else { flat(1.50, 0.15, 7.50) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Capability;
+
+    #[test]
+    fn a_name_finds_what_the_type_says() {
+        assert_eq!(find("claude-opus-5-5"), Some(ClaudeOpus55.spec()));
+        assert_eq!(ClaudeOpus55.spec().capability(), Some(Capability::UnforcedTools));
+        assert_eq!(find("claude-opus"), None);
+        assert!(all().all(|spec| find(spec.name()).as_ref() == Some(&spec)));
+    }
+
+    #[test]
+    fn an_announced_price_applies_from_its_date() {
+        let on_day = |day: u64| gemini_3_8_flash(UNIX_EPOCH + Duration::from_secs(day * 86_400)).input;
+        assert_eq!((on_day(20_818), on_day(20_819)), (0.75, 1.5));
+    }
+}

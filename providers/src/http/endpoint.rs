@@ -1,0 +1,220 @@
+//! One HTTP exchange, with everything that can be prepared once already prepared.
+
+use std::borrow::Cow;
+use std::error::Error;
+use std::iter;
+use std::time::{Duration, SystemTime};
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use percent_encoding::percent_decode_str;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Method, Response, Url};
+use secrecy::ExposeSecret as _;
+use tokio::time::{Instant, timeout_at};
+
+use super::key::{Fetch, Source};
+use super::provider::Account;
+use super::{Secrets, hints};
+use crate::wire::{self, Decoder, Stage, Target};
+use crate::{Exchange, Failure, Reason, Reply, SetupError};
+
+const MAX_ERROR_BYTES: usize = 64 << 10;
+const MAX_MESSAGE_BYTES: usize = 2000;
+/// How long a finished reply waits for its usage, which comes after the finish reason.
+const USAGE_GRACE: Duration = Duration::from_secs(2);
+/// How long a closed stream waits for the body to end, which is what lets its connection be reused.
+const CLOSE_GRACE: Duration = Duration::from_millis(250);
+
+pub(super) struct Endpoint {
+    pub(super) target: Target,
+    pub(super) secrets: Secrets,
+    client: Client,
+    url: Url,
+    headers: HeaderMap,
+    key_header: Option<&'static str>,
+    refresh: Option<Fetch>,
+}
+
+impl Endpoint {
+    pub(super) fn new(account: &Account, target: Target) -> Result<Self, SetupError> {
+        let mut secrets = Secrets::default();
+        let mut headers = HeaderMap::new();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        for (name, value) in account.host.protocol.headers() {
+            headers.insert(*name, HeaderValue::from_static(value));
+        }
+
+        let mut url = address(account, &target)?;
+        url.query_pairs().for_each(|(_, value)| secrets.add_possible_key(&value));
+        if let Some(login) = take_login(&mut url, &mut secrets) {
+            headers.insert(AUTHORIZATION, sensitive(&login, "the URL's password")?);
+        }
+
+        let key = account.key();
+        let key_header =
+            account.host.key_header.filter(|_| !key.as_ref().is_some_and(|key| key.always_bearer));
+        let mut refresh = None;
+        match key.map(|key| key.source).transpose()? {
+            Some(Source::Fixed(key)) => {
+                authorize(key.expose_secret(), key_header, &mut headers, &mut secrets)?
+            }
+            Some(Source::Refreshed(fetch)) => refresh = Some(fetch),
+            None => {}
+        }
+
+        for (name, value) in &account.headers {
+            let legal = HeaderName::try_from(name);
+            let name = legal.map_err(|_| SetupError::new(format!("{name:?} is not a legal header name")))?;
+            secrets.add_possible_key(value.expose_secret());
+            let value = sensitive(value.expose_secret(), &format!("the header `{name}`"))?;
+            headers.insert(name, value);
+        }
+        Ok(Self { target, secrets, client: account.client(&url)?, url, headers, key_header, refresh })
+    }
+
+    pub(super) async fn send(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
+        let mut secrets = Cow::Borrowed(&self.secrets);
+        self.exchange(exchange, &mut secrets).await.map_err(|mut failure| {
+            secrets.mask_error(&mut failure.message);
+            failure.message.truncate(failure.message.floor_char_boundary(MAX_MESSAGE_BYTES));
+            failure
+        })
+    }
+
+    async fn exchange(
+        &self,
+        exchange: &Exchange<'_>,
+        secrets: &mut Cow<'_, Secrets>,
+    ) -> Result<Reply, Failure> {
+        let mut headers = self.headers.clone();
+        if let Some(fetch) = &self.refresh {
+            let unusable = |cause: String| Failure::new(Reason::Auth, format!("no fresh key: {cause}"));
+            let key = fetch().await.map_err(|error| unusable(error.to_string()))?;
+            authorize(key.trim(), self.key_header, &mut headers, secrets.to_mut())
+                .map_err(|error| unusable(error.to_string()))?;
+        }
+        let mut request = reqwest::Request::new(Method::POST, self.url.clone());
+        *request.headers_mut() = headers;
+        *request.body_mut() = Some(self.target.encode(exchange).into());
+
+        let response = self.client.execute(request).await.map_err(unreachable_host)?;
+        let mut request_id = hints::request_id(response.headers());
+        request_id.iter_mut().for_each(|id| secrets.mask(id));
+        exchange.report_response(response.status().as_u16(), request_id);
+        if response.status().is_redirection() || *response.url() != self.url {
+            return Err(Failure::new(Reason::BadRequest, "the server redirected, which is never followed"));
+        }
+        if !response.status().is_success() {
+            return Err(rejection(response).await);
+        }
+        // Some servers ignore the request's wish, in either direction.
+        let content_type = hints::text(response.headers(), "content-type").unwrap_or_default();
+        let streamed = content_type.contains("event-stream")
+            || (self.target.settings.stream && !content_type.contains("json"));
+        read(response, Decoder::new(&self.target, exchange, secrets, streamed), exchange).await
+    }
+}
+
+async fn read(
+    mut response: Response,
+    mut decoder: Decoder<'_>,
+    exchange: &Exchange<'_>,
+) -> Result<Reply, Failure> {
+    let mut stage = Stage::Open;
+    let mut give_up = None;
+    loop {
+        let chunk = match give_up {
+            None => response.chunk().await.map_err(unreachable_host)?,
+            // The reply is whole, so a connection that now breaks or stalls cannot spoil it.
+            Some(deadline) => {
+                timeout_at(deadline, response.chunk()).await.ok().and_then(Result::ok).flatten()
+            }
+        };
+        let Some(chunk) = chunk else { return decoder.finish() };
+        decoder.feed(&chunk)?;
+        if decoder.stage() != stage {
+            stage = decoder.stage();
+            give_up = Some(Instant::now() + if stage == Stage::Closed { CLOSE_GRACE } else { USAGE_GRACE });
+        }
+        if give_up.is_none() && !exchange.progress().text.is_empty() {
+            // Nothing more is read until the reader has taken this text.
+            tokio::task::yield_now().await;
+        }
+    }
+}
+
+async fn rejection(mut response: Response) -> Failure {
+    let mut body = Vec::new();
+    // The status is already an answer, so a body that stalls is not waited for.
+    let deadline = Instant::now() + USAGE_GRACE;
+    while body.len() < MAX_ERROR_BYTES
+        && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    let mut failure = wire::classify(Some(response.status().as_u16()), &String::from_utf8_lossy(&body));
+    failure.retry_after = hints::retry_after(response.headers(), SystemTime::now()).or(failure.retry_after);
+    failure.retryable = hints::should_retry(response.headers()).or(failure.retryable);
+    failure
+}
+
+fn address(account: &Account, target: &Target) -> Result<Url, SetupError> {
+    let host = account.host;
+    let base = account.base_url.as_ref().map(|url| url.expose_secret()).or(host.url);
+    let base = base.ok_or_else(|| SetupError::new(format!("`{}` needs a base_url", host.name)))?;
+    let illegal = || SetupError::new("base_url is not a URL that starts with http:// or https://");
+    let mut url =
+        Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(illegal)?;
+    let route = host.protocol.route(target);
+    url.set_path(&format!("{}/{}", url.path().trim_end_matches('/'), route.path));
+    url.set_fragment(None);
+    if let Some((name, value)) = route.query {
+        url.query_pairs_mut().append_pair(name, value);
+    }
+    Ok(url)
+}
+
+/// Moves `user:password@` out of the URL and into the value of an `Authorization` header.
+fn take_login(url: &mut Url, secrets: &mut Secrets) -> Option<String> {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let (user, password) = (decode(url.username()), decode(url.password().unwrap_or_default()));
+    if user.is_empty() && password.is_empty() {
+        return None;
+    }
+    url.set_username("").and(url.set_password(None)).ok()?;
+    let token = BASE64.encode(format!("{user}:{password}"));
+    secrets.add_key(&password);
+    secrets.add_key(&token);
+    Some(format!("Basic {token}"))
+}
+
+fn authorize(
+    key: &str,
+    header: Option<&'static str>,
+    headers: &mut HeaderMap,
+    secrets: &mut Secrets,
+) -> Result<(), SetupError> {
+    secrets.add_key(key);
+    match header {
+        Some(name) => headers.insert(name, sensitive(key, "the key")?),
+        None => headers.insert(AUTHORIZATION, sensitive(&format!("Bearer {key}"), "the key")?),
+    };
+    Ok(())
+}
+
+fn sensitive(value: &str, what: &str) -> Result<HeaderValue, SetupError> {
+    let illegal = |_| SetupError::new(format!("{what} holds a character that a header cannot"));
+    let mut value = HeaderValue::from_str(value).map_err(illegal)?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+fn unreachable_host(error: reqwest::Error) -> Failure {
+    Failure::new(Reason::Unavailable, causes(&error.without_url()))
+}
+
+pub(super) fn causes(error: &dyn Error) -> String {
+    let causes = iter::successors(Some(error), |&error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

@@ -1,0 +1,60 @@
+//! What a response's headers say beside its status.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::HeaderMap;
+
+pub(super) fn request_id(headers: &HeaderMap) -> Option<String> {
+    ["x-request-id", "request-id"].into_iter().find_map(|name| text(headers, name)).map(str::to_owned)
+}
+
+pub(super) fn should_retry(headers: &HeaderMap) -> Option<bool> {
+    text(headers, "x-should-retry")?.parse().ok()
+}
+
+/// The wait that the server asks for. A negative or non-finite one counts as none.
+pub(super) fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let number = |name: &str, per_second: f64| {
+        Duration::try_from_secs_f64(text(headers, name)?.parse::<f64>().ok()? / per_second).ok()
+    };
+    let date = || {
+        let until = httpdate::parse_http_date(text(headers, "retry-after")?).ok()?;
+        until.duration_since(now).ok()
+    };
+    number("retry-after-ms", 1000.0).or_else(|| number("retry-after", 1.0)).or_else(date)
+}
+
+pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok().map(str::trim)
+}
+
+#[cfg(test)]
+mod tests {
+    use reqwest::header::HeaderName;
+
+    use super::*;
+
+    fn hint(headers: &[(&'static str, &str)]) -> Option<u128> {
+        let headers = headers
+            .iter()
+            .map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap()))
+            .collect();
+        let now = httpdate::parse_http_date("Fri, 25 Dec 2026 12:00:00 GMT").unwrap();
+        retry_after(&headers, now).map(|wait| wait.as_millis())
+    }
+
+    #[test]
+    fn every_form_of_retry_after_is_read() {
+        assert_eq!(hint(&[("retry-after", "2")]), Some(2000));
+        assert_eq!(hint(&[("retry-after", "0.25")]), Some(250));
+        assert_eq!(hint(&[("retry-after", "9"), ("retry-after-ms", "500")]), Some(500));
+        assert_eq!(hint(&[("retry-after", "Fri, 25 Dec 2026 12:00:30 GMT")]), Some(30_000));
+    }
+
+    #[test]
+    fn nonsense_is_no_hint() {
+        for value in ["NaN", "inf", "-1", "1e400", "soon", "Fri, 25 Dec 2026 11:00:00 GMT"] {
+            assert_eq!(hint(&[("retry-after", value)]), None, "{value}");
+        }
+    }
+}

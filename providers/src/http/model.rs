@@ -1,0 +1,187 @@
+//! A model on an HTTP provider, and its settings.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::endpoint::Endpoint;
+use super::provider::Account;
+use crate::host::Forcing;
+use crate::model::ChatTools;
+use crate::wire::{Kind, Target};
+use crate::{
+    Adapter, Any, Capability, Exchange, Failure, Level, Model, ModelSpec, Reason, Reply, SetupError, ToolSpec,
+};
+
+/// Providers reserve the output limit against rate limits and windows, so the model's own is too much.
+const DEFAULT_OUTPUT_LIMIT: u32 = 32_000;
+
+/// The built-in [`Adapter`]: the model `M` at level `L` on a [`Provider`](crate::Provider).
+pub struct HttpModel<L, M = Any> {
+    account: Account,
+    spec: ModelSpec,
+    settings: Settings,
+    endpoint: OnceLock<Result<Endpoint, SetupError>>,
+    level: PhantomData<fn() -> (L, M)>,
+}
+
+/// How hard a model should reason. Not every model takes every value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Effort {
+    /// No reasoning.
+    None,
+    /// Little reasoning.
+    Low,
+    /// Moderate reasoning.
+    Medium,
+    /// Much reasoning.
+    High,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) stream: bool,
+    pub(crate) max_output_tokens: u32,
+    pub(crate) temperature: Option<f64>,
+    pub(crate) top_p: Option<f64>,
+    pub(crate) effort: Option<Effort>,
+    pub(crate) thinking_budget: Option<u32>,
+    pub(crate) prompt_caching: Option<bool>,
+    pub(crate) body: Map<String, Value>,
+}
+
+impl<L: Level, M: Model> HttpModel<L, M> {
+    #[expect(clippy::needless_pass_by_value, reason = "a model is a unit value, written without `&`")]
+    pub(super) fn new(account: Account, model: M) -> Self {
+        let mut spec = model.spec().with_provider(account.host.name);
+        let ceiling = if account.host.protocol.kind() == Kind::Chat && spec.chat_tools == ChatTools::Never {
+            Capability::TextOnly
+        } else if account.host.forcing == Forcing::Never {
+            Capability::UnforcedTools
+        } else {
+            Capability::ForcedTools
+        };
+        spec.capability = M::Level::CAPABILITY.or(spec.capability).map(|declared| declared.min(ceiling));
+        let settings = Settings {
+            stream: true,
+            max_output_tokens: spec.max_output_tokens.min(DEFAULT_OUTPUT_LIMIT),
+            temperature: None,
+            top_p: None,
+            effort: None,
+            thinking_budget: None,
+            prompt_caching: None,
+            body: Map::new(),
+        };
+        Self { account, spec, settings, endpoint: OnceLock::new(), level: PhantomData }
+    }
+}
+
+impl<L: Level, M: 'static> HttpModel<L, M> {
+    /// Whether replies are streamed, which is the default. A plain reply shows no output until it is whole.
+    #[must_use]
+    pub fn stream(self, stream: bool) -> Self {
+        self.with(|settings| settings.stream = stream)
+    }
+
+    /// Limits each reply. The default is the model's own limit, or 32,000 tokens if that is lower.
+    #[must_use]
+    pub fn max_output_tokens(self, tokens: u32) -> Self {
+        self.with(|settings| settings.max_output_tokens = tokens)
+    }
+
+    /// Sets the sampling temperature. Many reasoning models reject it.
+    #[must_use]
+    pub fn temperature(self, temperature: f64) -> Self {
+        self.with(|settings| settings.temperature = Some(temperature))
+    }
+
+    /// Sets nucleus sampling. Many reasoning models reject it.
+    #[must_use]
+    pub fn top_p(self, top_p: f64) -> Self {
+        self.with(|settings| settings.top_p = Some(top_p))
+    }
+
+    /// Sets how hard the model reasons.
+    #[must_use]
+    pub fn reasoning(self, effort: Effort) -> Self {
+        self.with(|settings| settings.effort = Some(effort))
+    }
+
+    /// Turns on Claude's manual thinking. That rules out forcing, so the level drops.
+    pub fn thinking_budget(mut self, tokens: u32) -> HttpModel<L::WithoutForcing<M>, M> {
+        self.spec.capability = self.spec.capability.map(|declared| declared.min(Capability::UnforcedTools));
+        self.with(|settings| settings.thinking_budget = Some(tokens))
+    }
+
+    /// Whether Anthropic is asked to cache the prompt. By default it is for requests with tools, which
+    /// usually have a next step. The other providers cache unasked.
+    #[must_use]
+    pub fn prompt_caching(self, on: bool) -> Self {
+        self.with(|settings| settings.prompt_caching = Some(on))
+    }
+
+    /// Adds a field to every request body. An object is merged into one that tierline sends, and `null`
+    /// removes a field. The fields that carry the conversation and the tools cannot be set.
+    #[must_use]
+    pub fn body_field(self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.with(|settings| drop(settings.body.insert(name.into(), value.into())))
+    }
+
+    fn with<To>(self, change: impl FnOnce(&mut Settings)) -> HttpModel<To, M> {
+        let Self { account, spec, mut settings, .. } = self;
+        change(&mut settings);
+        HttpModel { account, spec, settings, endpoint: OnceLock::new(), level: PhantomData }
+    }
+
+    fn endpoint(&self) -> Result<&Endpoint, SetupError> {
+        let prepare = || {
+            if L::CAPABILITY > self.spec.capability {
+                let name = self.spec.name();
+                return Err(SetupError::new(format!("`{name}` takes tools only through the host `OpenAi`")));
+            }
+            Endpoint::new(&self.account, self.target()?)
+        };
+        self.endpoint.get_or_init(prepare).as_ref().map_err(Clone::clone)
+    }
+}
+
+impl<L, M> HttpModel<L, M> {
+    pub(crate) fn target(&self) -> Result<Target, SetupError> {
+        Target::new(self.account.host, self.spec.clone(), self.settings.clone())
+    }
+}
+
+impl<L: Level, M: 'static> Adapter for HttpModel<L, M> {
+    type Level = L;
+
+    fn spec(&self) -> ModelSpec {
+        self.spec.clone()
+    }
+
+    async fn send(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
+        let endpoint =
+            self.endpoint().map_err(|error| Failure::new(Reason::BadRequest, error.to_string()))?;
+        endpoint.send(exchange).await
+    }
+
+    fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError> {
+        self.endpoint()?.target.check(tools)
+    }
+
+    fn redact(&self, text: &mut String) {
+        if let Ok(endpoint) = self.endpoint() {
+            endpoint.secrets.mask(text);
+        }
+    }
+}
+
+impl<L, M> fmt::Debug for HttpModel<L, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpModel").field("spec", &self.spec).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,139 @@
+//! An account at a host: its address, key and connections.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::net::IpAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use reqwest::{Client, Url};
+use secrecy::SecretString;
+
+use super::{HttpModel, Key};
+use crate::host::{Host, Row};
+use crate::{Model, SetupError};
+
+/// An account at a [`Host`]. The models made from one provider share its connections.
+///
+/// Nothing here fails: a bad URL or an unset key is reported when the agent is built, or by the first
+/// direct call, before any request.
+#[derive(Clone)]
+pub struct Provider<H> {
+    pub(super) account: Account,
+    host: PhantomData<H>,
+}
+
+#[derive(Clone)]
+pub(super) struct Account {
+    pub(super) host: &'static Row,
+    /// Secret because it may hold a password.
+    pub(super) base_url: Option<SecretString>,
+    key: Option<Key>,
+    pub(super) headers: Vec<(String, SecretString)>,
+    connect_timeout: Duration,
+    own_client: Option<Client>,
+    shared_client: Arc<OnceLock<Result<Client, SetupError>>>,
+}
+
+impl<H: Host> Provider<H> {
+    /// The host at its usual address, with the key in its usual environment variable.
+    pub fn new(host: H) -> Self {
+        let account = Account {
+            host: host.any().0,
+            base_url: None,
+            key: None,
+            headers: Vec::new(),
+            connect_timeout: Duration::from_secs(10),
+            own_client: None,
+            shared_client: Arc::default(),
+        };
+        Self { account, host: PhantomData }
+    }
+
+    /// Uses another address, which includes the version segment (`/v1`). The usual key variable is then
+    /// not read, so no key goes there unless [`key`](Self::key) gives one.
+    #[must_use]
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.account.base_url = Some(url.into().into());
+        self.account.shared_client = Arc::default();
+        self
+    }
+
+    /// Sets the key.
+    #[must_use]
+    pub fn key(mut self, key: Key) -> Self {
+        self.account.key = Some(key);
+        self
+    }
+
+    /// Adds a header to every request.
+    #[must_use]
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.account.headers.push((name.into(), value.into().into()));
+        self
+    }
+
+    /// Limits the time to connect. The default is 10 seconds.
+    #[must_use]
+    pub fn connect_timeout(mut self, limit: Duration) -> Self {
+        self.account.connect_timeout = limit;
+        self.account.shared_client = Arc::default();
+        self
+    }
+
+    /// Sends through your own reqwest 0.13 client, with its own connect timeout.
+    ///
+    /// Build it with `redirect(Policy::none())`. tierline fails an attempt that was redirected, but by
+    /// then the client has already sent the request on.
+    #[must_use]
+    pub fn http_client(mut self, client: reqwest::Client) -> Self {
+        self.account.own_client = Some(client);
+        self
+    }
+
+    /// A model on this account, ready to be a tier.
+    pub fn model<M: Model>(&self, model: M) -> HttpModel<H::Level<M>, M> {
+        HttpModel::new(self.account.clone(), model)
+    }
+}
+
+impl Account {
+    pub(super) fn key(&self) -> Option<Key> {
+        let usual = || self.host.key_variable.filter(|_| self.base_url.is_none()).map(Key::from_env);
+        self.key.clone().or_else(usual)
+    }
+
+    pub(super) fn client(&self, url: &Url) -> Result<Client, SetupError> {
+        match &self.own_client {
+            Some(client) => Ok(client.clone()),
+            None => self.shared_client.get_or_init(|| self.new_client(url)).clone(),
+        }
+    }
+
+    fn new_client(&self, url: &Url) -> Result<Client, SetupError> {
+        let mut builder = Client::builder()
+            .user_agent(concat!("tierline/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(self.connect_timeout)
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never());
+        if is_loopback(url) {
+            builder = builder.no_proxy();
+            if url.scheme() == "http" {
+                // Loading the system's certificates is slow, and fails where there are none.
+                builder = builder.tls_certs_only([]);
+            }
+        }
+        builder.build().map_err(|error| SetupError::new(super::endpoint::causes(&error)))
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+impl<H> fmt::Debug for Provider<H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Provider").field("host", &self.account.host.name).finish_non_exhaustive()
+    }
+}

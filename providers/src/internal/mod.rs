@@ -1,0 +1,112 @@
+//! The chain's side of this crate's types. `tierline` uses it and does not re-export it.
+
+#[cfg(feature = "http")]
+mod codec;
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+#[cfg(feature = "http")]
+pub use self::codec::Codec;
+pub use crate::adapter::Progress;
+pub use crate::reply::MAX_CALLS;
+use crate::reply::{Body, Origin};
+pub use crate::request::{Load, is_legal_name};
+use crate::{Content, Exchange, Message, Reply, Request, ToolCall, ToolResult, ToolSpec};
+
+/// A request's fields.
+#[derive(Clone, Copy, Debug)]
+pub struct View<'a> {
+    /// The system prompt.
+    pub system: &'a Arc<str>,
+    /// The tools on offer.
+    pub tools: &'a Arc<[ToolSpec]>,
+    /// The tool that the caller demands.
+    pub forced: Option<&'a str>,
+    /// The conversation.
+    pub messages: &'a [Message],
+    /// What the conversation asks of a tier.
+    pub load: Load,
+}
+
+/// Looks inside a request.
+pub fn view(request: &Request) -> View<'_> {
+    let Request { system, tools, forced, messages, load, .. } = request;
+    View { system, tools, forced: forced.as_deref(), messages, load: *load }
+}
+
+/// Opens an attempt at the endpoint named `issuer`. Text is kept for the chain only if it `wants_text`.
+pub fn exchange<'a>(
+    request: &'a Request,
+    forced: Option<&'a str>,
+    issuer: &'a Arc<str>,
+    wants_text: bool,
+) -> Exchange<'a> {
+    Exchange { request, forced, issuer, wants_text, progress: Mutex::default() }
+}
+
+/// What the adapter has reported.
+pub fn progress<'a>(exchange: &'a Exchange<'_>) -> MutexGuard<'a, Progress> {
+    exchange.progress()
+}
+
+/// Makes a reply fit for history: its calls get fresh ids, and what must go back is marked with its issuer.
+pub fn adopt(reply: &mut Reply, exchange: &Exchange<'_>) {
+    for part in &mut reply.parts {
+        // An adapter may hand out clones of one reply, as a cache would.
+        if let Body::Call(call) = &mut part.body {
+            call.id = ToolCall::mint_id();
+        }
+    }
+    reply.origin = reply.parts.iter().any(|part| !part.echo.is_empty()).then(|| Origin {
+        issuer: exchange.issuer.to_string(),
+        prefix: exchange.request.prefix(exchange.messages().len()),
+    });
+}
+
+/// A call's id, without a copy.
+pub fn call_id(call: &ToolCall) -> &Arc<str> {
+    &call.id
+}
+
+/// The size of a reply's text and arguments.
+pub fn text_bytes(reply: &Reply) -> usize {
+    reply.text_bytes()
+}
+
+/// Checks that every provider would accept the shape of a conversation, or says what is wrong with it.
+pub fn check_history(messages: &[Message]) -> Result<(), String> {
+    let mut open: Vec<&ToolCall> = Vec::new();
+    for (index, message) in messages.iter().enumerate() {
+        let fault = |what: &str| Err(format!("message {} of the conversation {what}", index + 1));
+        match message {
+            Message::Tool(results) if answers(results, &open) => open.clear(),
+            Message::Tool(_) => return fault("does not hold exactly one result for each call before it"),
+            _ if !open.is_empty() => return fault("follows tool calls that have no results"),
+            Message::User(content) if content.iter().all(Content::is_blank) => return fault("is empty"),
+            Message::User(_) => {}
+            Message::Assistant(reply) => {
+                open.extend(reply.calls());
+                let prompted = matches!(messages[..index].last(), Some(Message::User(_) | Message::Tool(_)));
+                if !open.is_empty() && !prompted {
+                    return fault("calls tools without following a user message or tool results");
+                }
+                if open.len() > MAX_CALLS {
+                    return fault(&format!("has more than {MAX_CALLS} calls"));
+                }
+            }
+        }
+    }
+    match messages.last() {
+        Some(Message::User(_) | Message::Tool(_)) => Ok(()),
+        _ => Err("the conversation must end with a user message or tool results".to_owned()),
+    }
+}
+
+fn answers(results: &[ToolResult], calls: &[&ToolCall]) -> bool {
+    let mut asked: Vec<&str> = calls.iter().map(|call| call.id()).collect();
+    let mut answered: Vec<&str> = results.iter().map(|result| &*result.call).collect();
+    asked.sort_unstable();
+    asked.dedup();
+    answered.sort_unstable();
+    !asked.is_empty() && asked.len() == calls.len() && asked == answered
+}

@@ -1,0 +1,39 @@
+//! One request to one model: the layer under [tierline](https://docs.rs/tierline).
+//!
+//! Depend on `tierline`, which re-exports what is meant for users. This crate promises nothing by itself.
+
+#![cfg_attr(
+    not(all(feature = "openai", feature = "openai-chat", feature = "anthropic", feature = "gemini")),
+    allow(unused, reason = "each protocol uses only a part of what the protocols share")
+)]
+
+mod adapter;
+mod capability;
+pub mod catalog;
+mod failure;
+#[cfg(feature = "http")]
+pub mod host;
+#[cfg(feature = "http")]
+mod http;
+pub mod internal;
+mod message;
+mod model;
+mod reply;
+mod request;
+mod usage;
+#[cfg(feature = "http")]
+mod wire;
+
+pub use adapter::{Adapter, Exchange, SetupError};
+pub use capability::{
+    Any, AtLeast, CanForceTool, Capability, Dynamic, ForcedTools, Level, SupportsTools, TextOnly, Tools,
+    UnforcedTools,
+};
+pub use failure::{Failure, Reason};
+#[cfg(feature = "http")]
+pub use http::{Effort, HttpModel, Key, Provider};
+pub use message::{Content, Input, Media, Message, ToolResult};
+pub use model::{Model, ModelSpec};
+pub use reply::{Finish, Reply, ToolCall};
+pub use request::{Request, ToolSpec};
+pub use usage::{Price, Usage};

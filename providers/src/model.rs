@@ -1,0 +1,139 @@
+//! The facts about a model.
+
+use std::borrow::Cow;
+
+use crate::{Capability, Dynamic, Level, Price};
+
+/// A model as a type, so that the compiler knows its level and can name it in errors.
+///
+/// The [`catalog`](crate::catalog) has the current hosted models. Implement this for any other.
+pub trait Model: 'static {
+    /// `TextOnly<Self>`, `UnforcedTools<Self>` or `ForcedTools`.
+    type Level: Level;
+
+    /// The model's name, limits and price.
+    fn spec(&self) -> ModelSpec;
+}
+
+/// A model's name, limits and price. By itself it is a [`Model`] whose level is [`Dynamic`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelSpec {
+    pub(crate) name: Cow<'static, str>,
+    pub(crate) provider: Cow<'static, str>,
+    pub(crate) capability: Option<Capability>,
+    pub(crate) window_tokens: u32,
+    pub(crate) max_output_tokens: u32,
+    pub(crate) price: Option<Price>,
+    pub(crate) images: bool,
+    pub(crate) pdfs: bool,
+    pub(crate) chat_tools: ChatTools,
+}
+
+/// When a model takes tools over Chat Completions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ChatTools {
+    Always,
+    WithoutReasoning,
+    Never,
+}
+
+impl ModelSpec {
+    /// A model that takes only text and has no known price. `name` is what its provider calls it.
+    pub fn new(name: impl Into<Cow<'static, str>>, window_tokens: u32, max_output_tokens: u32) -> Self {
+        Self {
+            name: name.into(),
+            provider: Cow::Borrowed("custom"),
+            capability: None,
+            window_tokens,
+            max_output_tokens,
+            price: None,
+            images: false,
+            pdfs: false,
+            chat_tools: ChatTools::Always,
+        }
+    }
+
+    /// Declares the capability of a [`Dynamic`] model. Any other level is its own declaration.
+    #[must_use]
+    pub fn with_capability(self, capability: Capability) -> Self {
+        Self { capability: Some(capability), ..self }
+    }
+
+    /// Replaces the window and the output limit.
+    #[must_use]
+    pub fn with_limits(self, window_tokens: u32, max_output_tokens: u32) -> Self {
+        Self { window_tokens, max_output_tokens, ..self }
+    }
+
+    /// Sets the price, without which the model's cost is unknown.
+    #[must_use]
+    pub fn with_price(self, price: Price) -> Self {
+        Self { price: Some(price), ..self }
+    }
+
+    /// Declares whether the model takes images.
+    #[must_use]
+    pub fn with_images(self, images: bool) -> Self {
+        Self { images, ..self }
+    }
+
+    /// Declares whether the model takes PDFs.
+    #[must_use]
+    pub fn with_pdfs(self, pdfs: bool) -> Self {
+        Self { pdfs, ..self }
+    }
+
+    /// Names who serves the model, for telemetry. The built-in adapters set this themselves.
+    #[must_use]
+    pub fn with_provider(self, provider: impl Into<Cow<'static, str>>) -> Self {
+        Self { provider: provider.into(), ..self }
+    }
+
+    /// What the provider calls the model.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Who serves the model.
+    pub fn provider(&self) -> &str {
+        &self.provider
+    }
+
+    /// The declared capability, if there is one.
+    pub fn capability(&self) -> Option<Capability> {
+        self.capability
+    }
+
+    /// The most tokens that a request may hold.
+    pub fn window_tokens(&self) -> u32 {
+        self.window_tokens
+    }
+
+    /// The most tokens that a reply may hold.
+    pub fn max_output_tokens(&self) -> u32 {
+        self.max_output_tokens
+    }
+
+    /// The price, if it is known.
+    pub fn price(&self) -> Option<Price> {
+        self.price
+    }
+
+    /// Whether the model takes images.
+    pub fn takes_images(&self) -> bool {
+        self.images
+    }
+
+    /// Whether the model takes PDFs.
+    pub fn takes_pdfs(&self) -> bool {
+        self.pdfs
+    }
+}
+
+impl Model for ModelSpec {
+    type Level = Dynamic;
+
+    fn spec(&self) -> ModelSpec {
+        self.clone()
+    }
+}

@@ -1,0 +1,218 @@
+//! What is asked of a model.
+
+use std::fmt;
+use std::hash::Hasher;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use bytes::Bytes;
+use fnv::FnvHasher;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+use crate::{Content, Input, Message};
+
+/// One model request: a conversation, and the tools on offer.
+#[derive(Debug)]
+pub struct Request {
+    pub(crate) system: Arc<str>,
+    pub(crate) tools: Arc<[ToolSpec]>,
+    pub(crate) forced: Option<Arc<str>>,
+    /// Only ever appended to, which is what keeps `encoded` true.
+    pub(crate) messages: Vec<Message>,
+    pub(crate) load: Load,
+    pub(crate) encoded: Mutex<Vec<Encoded>>,
+}
+
+/// What the messages ask of a tier, kept up as they are added.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Load {
+    /// The size of all text.
+    pub text_bytes: usize,
+    /// Whether there is an image.
+    pub images: bool,
+    /// Whether there is a PDF.
+    pub pdfs: bool,
+}
+
+/// The last body sent to one endpoint. Its first `settled_bytes` hold `messages` messages and are reused.
+#[derive(Debug)]
+pub(crate) struct Encoded {
+    pub(crate) issuer: Arc<str>,
+    pub(crate) body: Bytes,
+    pub(crate) settled_bytes: usize,
+    pub(crate) messages: usize,
+}
+
+impl Request {
+    /// A request with one message from the user.
+    pub fn new(input: impl Into<Input>) -> Self {
+        Self::from_history([Message::user(input)])
+    }
+
+    /// A request that carries on a conversation, which is checked before it is sent.
+    pub fn from_history(history: impl IntoIterator<Item = Message>) -> Self {
+        let mut request = Self {
+            system: Arc::default(),
+            tools: Arc::default(),
+            forced: None,
+            messages: Vec::new(),
+            load: Load::default(),
+            encoded: Mutex::default(),
+        };
+        request.extend(history);
+        request
+    }
+
+    /// Sets the system prompt.
+    #[must_use]
+    pub fn system(self, prompt: impl Into<Arc<str>>) -> Self {
+        Self { system: prompt.into(), encoded: Mutex::default(), ..self }
+    }
+
+    /// Sets the tools on offer. Text-only tiers are then skipped.
+    #[must_use]
+    pub fn tools(self, tools: impl Into<Arc<[ToolSpec]>>) -> Self {
+        Self { tools: tools.into(), encoded: Mutex::default(), ..self }
+    }
+
+    /// Demands a call to one of the tools. Tiers that cannot force are then skipped.
+    #[must_use]
+    pub fn force(self, tool: impl Into<Arc<str>>) -> Self {
+        Self { forced: Some(tool.into()), ..self }
+    }
+
+    /// A fingerprint of what came before message `index`. It is stored, so its recipe must not change.
+    pub(crate) fn prefix(&self, index: usize) -> String {
+        let mut hasher = FnvHasher::default();
+        hasher.write(self.system.as_bytes());
+        for tool in &*self.tools {
+            hasher.write(&tool.fingerprint().to_le_bytes());
+        }
+        format!("{:016x}:{index}", hasher.finish())
+    }
+}
+
+impl Extend<Message> for Request {
+    fn extend<I: IntoIterator<Item = Message>>(&mut self, messages: I) {
+        for message in messages {
+            self.load.text_bytes += message.text_bytes();
+            if let Message::User(content) = &message {
+                self.load.images |= content.iter().any(|piece| matches!(piece, Content::Image(_)));
+                self.load.pdfs |= content.iter().any(|piece| matches!(piece, Content::Pdf(_)));
+            }
+            self.messages.push(message);
+        }
+    }
+}
+
+impl Clone for Request {
+    fn clone(&self) -> Self {
+        Self {
+            system: self.system.clone(),
+            tools: self.tools.clone(),
+            forced: self.forced.clone(),
+            messages: self.messages.clone(),
+            load: self.load,
+            encoded: Mutex::default(),
+        }
+    }
+}
+
+impl<T: Into<Input>> From<T> for Request {
+    fn from(input: T) -> Self {
+        Self::new(input)
+    }
+}
+
+pub(crate) const MAX_NAME: usize = 64;
+
+/// Whether every provider takes `name` as a tool's name.
+pub fn is_legal_name(name: &str) -> bool {
+    name.len() <= MAX_NAME
+        && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(is_name_char)
+}
+
+pub(crate) fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
+}
+
+/// A tool as a model sees it. Clones share one copy, and its encoding for each protocol.
+#[derive(Clone)]
+pub struct ToolSpec(pub(crate) Arc<Declaration>);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Declaration {
+    name: String,
+    description: String,
+    schema: Value,
+    #[serde(skip)]
+    fingerprint: OnceLock<u64>,
+    /// One slot for each protocol.
+    #[serde(skip)]
+    pub(crate) encoded: [OnceLock<String>; 4],
+}
+
+impl ToolSpec {
+    /// A tool whose input is described by a JSON Schema with `"type": "object"`.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, schema: Value) -> Self {
+        Self(Arc::new(Declaration {
+            name: name.into(),
+            description: description.into(),
+            schema,
+            fingerprint: OnceLock::new(),
+            encoded: Default::default(),
+        }))
+    }
+
+    /// The tool's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// What the model is told that the tool does.
+    pub fn description(&self) -> &str {
+        &self.0.description
+    }
+
+    /// The schema of the tool's input.
+    pub fn schema(&self) -> &Value {
+        &self.0.schema
+    }
+
+    fn fingerprint(&self) -> u64 {
+        *self.0.fingerprint.get_or_init(|| {
+            let mut hasher = FnvHasher::default();
+            for text in [self.name(), self.description(), &self.schema().to_string()] {
+                hasher.write(text.as_bytes());
+                hasher.write(&[0]);
+            }
+            hasher.finish()
+        })
+    }
+}
+
+impl PartialEq for ToolSpec {
+    fn eq(&self, other: &Self) -> bool {
+        (self.name(), self.description(), self.schema())
+            == (other.name(), other.description(), other.schema())
+    }
+}
+
+impl fmt::Debug for ToolSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ToolSpec").field("name", &self.name()).finish_non_exhaustive()
+    }
+}
+
+impl Serialize for ToolSpec {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for ToolSpec {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Arc::deserialize(deserializer).map(Self)
+    }
+}

@@ -1,0 +1,93 @@
+use serde_json::{Value, json};
+
+use super::Messages;
+use crate::wire::replay::{Piece, filled};
+use crate::wire::{Encode, Json, Replay, Target, schema};
+use crate::{Content, Effort, Exchange, Media, ToolSpec};
+
+impl Encode for Messages {
+    fn fields(&self, target: &Target) -> Value {
+        let settings = &target.settings;
+        let thinking = match (settings.thinking_budget, settings.effort) {
+            (Some(budget), _) => json!({"type": "enabled", "budget_tokens": budget}),
+            (None, Some(Effort::None)) => json!({"type": "disabled"}),
+            (None, Some(_)) => json!({"type": "adaptive"}),
+            (None, None) => Value::Null,
+        };
+        let effort = settings.effort.filter(|effort| *effort != Effort::None);
+        json!({
+            "model": target.spec.name(),
+            "stream": settings.stream.then_some(true),
+            "max_tokens": settings.max_output_tokens,
+            "temperature": settings.temperature,
+            "top_p": settings.top_p,
+            "thinking": thinking,
+            "output_config": effort.map(|effort| json!({"effort": effort})),
+        })
+    }
+
+    fn tool(&self, tool: &ToolSpec) -> Value {
+        json!({"name": tool.name(), "description": tool.description(), "input_schema": schema::portable(tool, |_| {})})
+    }
+
+    fn open(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
+        let caching = target.settings.prompt_caching.unwrap_or(!exchange.tools().is_empty());
+        let mark = caching.then(|| json!({"type": "ephemeral"}));
+        // The mark on the request follows the end of the conversation. The one on the system prompt lets
+        // other conversations share the tools and the prompt.
+        if !target.settings.body.contains_key("cache_control") {
+            out.field_if_some("cache_control", mark.as_ref());
+        }
+        if !exchange.system().trim().is_empty() {
+            out.next(r#""system":[{"type":"text""#).field("text", exchange.system());
+            out.field_if_some("cache_control", mark.as_ref()).raw("}]");
+        }
+        out.next(r#""messages":["#);
+    }
+
+    fn message(&self, out: &mut Json, _: &Target, exchange: &Exchange<'_>, message: Replay<'_>) {
+        let role = if matches!(message, Replay::Assistant(_)) { "assistant" } else { "user" };
+        out.next("{").field("role", role).next(r#""content":["#);
+        // Claude rejects thinking whose prompt or tools have changed.
+        match message.bound_to(exchange) {
+            Replay::User { content, .. } => filled(content).for_each(|piece| user_block(out, piece)),
+            Replay::Assistant(step) => step.pieces().for_each(|piece| assistant_block(out, &piece)),
+            Replay::Results(step, results) => {
+                for (call, result) in step.answered(results) {
+                    out.next(r#"{"type":"tool_result""#).field("tool_use_id", &call.id());
+                    out.field("content", &*result.text).field("is_error", &result.is_error).raw("}");
+                }
+            }
+        }
+        out.raw("]}");
+    }
+
+    fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
+        target.write_tools(out.next(r#""tools":"#), exchange.tools());
+        if let Some(name) = exchange.forced_tool() {
+            out.next(r#""tool_choice":{"type":"tool""#).field("name", name).raw("}");
+        }
+    }
+}
+
+fn user_block(out: &mut Json, piece: &Content) {
+    let file = |kind: &str, media: &Media| json!({"type": kind, "source": {"type": "base64", "media_type": media.media_type(), "data": media.base64()}});
+    out.next("").value(&match piece {
+        Content::Text(text) => json!({"type": "text", "text": text}),
+        Content::Image(image) => file("image", image),
+        Content::Pdf(pdf) => file("document", pdf),
+    });
+}
+
+fn assistant_block(out: &mut Json, piece: &Piece<'_>) {
+    match piece {
+        Piece::Text(text, _) => out.next(r#"{"type":"text""#).field("text", text).raw("}"),
+        Piece::Call(call) => {
+            out.next(r#"{"type":"tool_use""#).field("id", &call.id()).field("name", &call.name());
+            out.next(r#""input":"#).raw(call.arguments()).raw("}")
+        }
+        // Thinking that was never signed would be rejected.
+        Piece::Reasoning(block) if !block.contains_key("signature") && !block.contains_key("data") => out,
+        Piece::Reasoning(block) => out.next("").value(block),
+    };
+}

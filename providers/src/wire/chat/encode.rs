@@ -1,0 +1,139 @@
+use serde_json::{Value, json};
+
+use super::Chat;
+use crate::host::{Forcing, ReasoningField};
+use crate::model::ChatTools;
+use crate::wire::replay::{Call, Step, filled};
+use crate::wire::{Encode, Json, Replay, Target, schema};
+use crate::{Content, Effort, Exchange, ToolSpec};
+
+impl Encode for Chat {
+    fn fields(&self, target: &Target) -> Value {
+        let (settings, dialect) = (&target.settings, target.host.chat);
+        let mut fields = json!({
+            "model": target.spec.name(),
+            "stream": settings.stream.then_some(true),
+            "stream_options": (settings.stream && dialect.stream_options).then(|| json!({"include_usage": true})),
+            dialect.output_limit: settings.max_output_tokens,
+            "temperature": settings.temperature,
+            "top_p": settings.top_p,
+        });
+        match (settings.effort, dialect.reasoning) {
+            (None, _) => {}
+            (Some(Effort::None), ReasoningField::Required) => {
+                fields["thinking"] = json!({"type": "disabled"})
+            }
+            (Some(effort), ReasoningField::Details) => fields["reasoning"] = json!({"effort": effort}),
+            (Some(effort), _) => fields["reasoning_effort"] = json!(effort),
+        }
+        fields
+    }
+
+    fn tool(&self, tool: &ToolSpec) -> Value {
+        let parameters = schema::portable(tool, |_| {});
+        let function =
+            json!({"name": tool.name(), "description": tool.description(), "parameters": parameters});
+        json!({"type": "function", "function": function})
+    }
+
+    fn open(&self, out: &mut Json, _: &Target, exchange: &Exchange<'_>) {
+        out.next(r#""messages":["#);
+        if !exchange.system().is_empty() {
+            out.raw(r#"{"role":"system""#).field("content", exchange.system()).raw("}");
+        }
+    }
+
+    fn message(&self, out: &mut Json, target: &Target, _: &Exchange<'_>, message: Replay<'_>) {
+        match message {
+            Replay::User { content, after_results } => {
+                if after_results && !target.host.chat.user_after_tool {
+                    out.next(r#"{"role":"assistant","content":"OK"}"#);
+                }
+                user(out, content);
+            }
+            Replay::Assistant(step) => assistant(out, step, target.host.chat.reasoning),
+            Replay::Results(step, results) => {
+                for (call, result) in step.answered(results) {
+                    let id = call_id(step, &call, target.host.chat.reasoning);
+                    out.next(r#"{"role":"tool""#)
+                        .field("tool_call_id", &id)
+                        .field("content", &*result.text)
+                        .raw("}");
+                }
+            }
+        }
+    }
+
+    fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
+        out.next(r#""tools":"#);
+        match (exchange.forced_tool(), target.host.forcing) {
+            (Some(name), Forcing::OnlyTool) => {
+                target.write_tools(out, exchange.tools().iter().filter(|tool| tool.name() == name));
+                out.field("tool_choice", "required");
+            }
+            (Some(name), Forcing::ByName) => {
+                target.write_tools(out, exchange.tools());
+                out.next(r#""tool_choice":{"type":"function","function":{"#).field("name", name).raw("}}");
+            }
+            (None, _) | (_, Forcing::Never) => target.write_tools(out, exchange.tools()),
+        }
+        let settings = &target.settings;
+        let effort_is_set = settings.effort.is_some() || settings.body.contains_key("reasoning_effort");
+        if target.spec.chat_tools == ChatTools::WithoutReasoning && !effort_is_set {
+            out.field("reasoning_effort", "none");
+        }
+    }
+}
+
+fn user(out: &mut Json, content: &[Content]) {
+    out.next(r#"{"role":"user","content":"#);
+    if let [Content::Text(text)] = content {
+        out.value(&**text).raw("}");
+        return;
+    }
+    out.raw("[");
+    for piece in filled(content) {
+        out.next("").value(&match piece {
+            Content::Text(text) => json!({"type": "text", "text": text}),
+            Content::Image(image) => json!({"type": "image_url", "image_url": {"url": image.data_url()}}),
+            Content::Pdf(pdf) => {
+                json!({"type": "file", "file": {"filename": "document.pdf", "file_data": pdf.data_url()}})
+            }
+        });
+    }
+    out.raw("]}");
+}
+
+fn assistant(out: &mut Json, step: Step<'_>, field: ReasoningField) {
+    let text = step.reply.text();
+    out.next(r#"{"role":"assistant""#).field("content", &Some(&text).filter(|text| !text.trim().is_empty()));
+    let thought = step.reasoning().find_map(|echo| echo.get("thought"));
+    match field {
+        ReasoningField::None => {}
+        ReasoningField::Optional(name) => _ = out.field_if_some(name, thought),
+        ReasoningField::Required => _ = out.field("reasoning_content", thought.unwrap_or(&json!(""))),
+        ReasoningField::Details => {
+            let details: Vec<_> = step.reasoning().filter(|echo| !echo.contains_key("thought")).collect();
+            out.field_if_some("reasoning_details", Some(&details).filter(|details| !details.is_empty()));
+        }
+    }
+    if step.calls().next().is_some() {
+        out.next(r#""tool_calls":["#);
+        for call in step.calls() {
+            out.next(r#"{"type":"function""#).field("id", &call_id(step, &call, field));
+            out.next(r#""function":{"#)
+                .field("name", &call.name())
+                .field("arguments", call.arguments())
+                .raw("}}");
+        }
+        out.raw("]");
+    }
+    out.raw("}");
+}
+
+/// OpenRouter ties some signatures to the id that it gave a call, so such a call keeps that id.
+fn call_id(step: Step<'_>, call: &Call<'_>, field: ReasoningField) -> String {
+    let issued = call.echo.get("id").filter(|_| field == ReasoningField::Details);
+    let signed = issued.filter(|&id| step.reasoning().any(|detail| detail.get("id") == Some(id)));
+    signed.and_then(Value::as_str).map_or_else(|| call.id(), str::to_owned)
+}

@@ -1,0 +1,31 @@
+//! OpenAI Chat Completions, and the hosts that copy it.
+
+mod decode;
+mod encode;
+
+use super::{Kind, Protocol, Route, Target};
+use crate::model::ChatTools;
+use crate::{Effort, SetupError, ToolSpec};
+
+pub(crate) struct Chat;
+
+impl Protocol for Chat {
+    fn kind(&self) -> Kind {
+        Kind::Chat
+    }
+
+    fn route(&self, _: &Target) -> Route {
+        Route::to("chat/completions")
+    }
+
+    fn check(&self, target: &Target, tools: &[ToolSpec]) -> Result<(), SetupError> {
+        let reasons = target.settings.effort.is_some_and(|effort| effort != Effort::None);
+        if reasons && !tools.is_empty() && target.spec.chat_tools == ChatTools::WithoutReasoning {
+            return Err(SetupError::new(format!(
+                "`{}` takes tools over Chat Completions only without reasoning; use the provider `openai`",
+                target.spec.name()
+            )));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! From the bytes of a successful response to a reply, however the bytes are split.
+
+use super::draft::{Draft, MAX_REPLY_BYTES, Stage, oversized};
+use super::lenient::undecodable;
+use super::sse::Framer;
+use super::{Protocol, Target, classify};
+use crate::http::Secrets;
+use crate::{Exchange, Failure, Reason, Reply};
+
+pub(crate) struct Decoder<'a> {
+    protocol: &'static dyn Protocol,
+    draft: Draft<'a>,
+    body: Body,
+}
+
+enum Body {
+    Plain(Vec<u8>),
+    Streamed { framer: Framer, any_bytes: bool },
+}
+
+impl<'a> Decoder<'a> {
+    pub(crate) fn new(
+        target: &Target,
+        exchange: &'a Exchange<'a>,
+        secrets: &'a Secrets,
+        streamed: bool,
+    ) -> Self {
+        Self {
+            protocol: target.host.protocol,
+            draft: Draft::new(exchange, secrets, target.settings.max_output_tokens, streamed),
+            body: if streamed {
+                Body::Streamed { framer: Framer::default(), any_bytes: false }
+            } else {
+                Body::Plain(Vec::new())
+            },
+        }
+    }
+
+    pub(crate) fn feed(&mut self, chunk: &[u8]) -> Result<(), Failure> {
+        match &mut self.body {
+            Body::Plain(body) if body.len() + chunk.len() > MAX_REPLY_BYTES => Err(oversized()),
+            Body::Plain(body) => {
+                body.extend_from_slice(chunk);
+                Ok(())
+            }
+            Body::Streamed { framer, any_bytes } => {
+                *any_bytes |= !chunk.is_empty();
+                framer.feed(chunk, |data| event(self.protocol, data, &mut self.draft))
+            }
+        }
+    }
+
+    pub(crate) fn stage(&self) -> Stage {
+        self.draft.stage()
+    }
+
+    /// Takes the end of the body.
+    pub(crate) fn finish(self) -> Result<Reply, Failure> {
+        let Self { protocol, mut draft, body } = self;
+        match body {
+            Body::Plain(body) => protocol.whole(str::from_utf8(&body).map_err(undecodable)?, &mut draft)?,
+            Body::Streamed { any_bytes: false, .. } => return Err(undecodable("the body is empty")),
+            Body::Streamed { framer, .. } => end_stream(protocol, framer, &mut draft)?,
+        }
+        draft.into_reply()
+    }
+}
+
+fn event(protocol: &dyn Protocol, data: &[u8], draft: &mut Draft<'_>) -> Result<(), Failure> {
+    let data = data.trim_ascii();
+    if data.is_empty() || draft.stage() == Stage::Closed {
+        return Ok(());
+    }
+    protocol.event(str::from_utf8(data).map_err(undecodable)?, draft)?;
+    draft.check_size()
+}
+
+fn end_stream(protocol: &dyn Protocol, mut framer: Framer, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    // A last event may lack its blank line. If it is not whole JSON, that is where the stream was cut.
+    framer.feed(b"\n\n", |data| {
+        let whole = data == b"[DONE]" || serde_json::from_slice::<serde::de::IgnoredAny>(data).is_ok();
+        if whole { event(protocol, data, draft) } else { Ok(()) }
+    })?;
+    let stray = String::from_utf8_lossy(framer.stray());
+    if draft.stage() == Stage::Closed && !stray.starts_with('{') {
+        Ok(())
+    } else if stray.starts_with('{') && stray.contains("\"error\"") {
+        Err(classify(None, &stray))
+    } else if !stray.is_empty() && !"data:".starts_with(&*stray) && !"event:".starts_with(&*stray) {
+        Err(undecodable(format_args!("this is not an event: {stray}")))
+    } else if draft.stage() == Stage::Open {
+        Err(Failure::new(Reason::Unavailable, "the stream ended before the reply was complete"))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,259 @@
+//! A reply while it is being read.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::http::Secrets;
+use crate::reply::{Body, Echo, MAX_CALLS, Part};
+use crate::{Exchange, Failure, Finish, Reason, Reply, ToolCall, Usage};
+
+/// The cap on a plain body, on one event, and on all that a stream's events add up to.
+pub(super) const MAX_REPLY_BYTES: usize = 32 << 20;
+const MAX_PARTS: usize = 4 * MAX_CALLS - 1;
+
+pub(super) fn oversized() -> Failure {
+    Failure::new(Reason::BadResponse, format!("the reply is larger than {} MiB", MAX_REPLY_BYTES >> 20))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Open,
+    /// The reply is whole, though usage or an error may follow.
+    Finished,
+    /// The stream's terminator has arrived.
+    Closed,
+}
+
+pub(crate) struct Draft<'a> {
+    exchange: &'a Exchange<'a>,
+    secrets: &'a Secrets,
+    pub(super) output_limit: u32,
+    /// Whether text is passed on as it comes.
+    live: bool,
+    /// Text that may turn out to be the start of a key.
+    held_back: String,
+    pub(super) parts: Vec<Part>,
+    /// How the stream refers to the parts that it is still writing.
+    pub(super) slots: Vec<Slot>,
+    refusal: String,
+    /// A failure that waits for the end of the stream, so that the usage after it is still counted.
+    verdict: Option<Failure>,
+    finish: Finish,
+    stage: Stage,
+    bytes: usize,
+}
+
+pub(super) struct Slot {
+    pub(super) index: Option<u64>,
+    pub(super) part: usize,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(
+        exchange: &'a Exchange<'a>,
+        secrets: &'a Secrets,
+        output_limit: u32,
+        live: bool,
+    ) -> Self {
+        Self {
+            exchange,
+            secrets,
+            output_limit,
+            live,
+            held_back: String::new(),
+            parts: Vec::new(),
+            slots: Vec::new(),
+            refusal: String::new(),
+            verdict: None,
+            finish: Finish::Stop,
+            stage: Stage::Open,
+            bytes: 0,
+        }
+    }
+
+    /// Adds to the text that is being written, or starts some.
+    pub(super) fn text(&mut self, delta: &str) {
+        if delta.is_empty() {
+            return;
+        }
+        match self.parts.last_mut() {
+            Some(Part { body: Body::Text { text }, echo }) if echo.is_empty() => text.push_str(delta),
+            _ => self.push(Body::Text { text: delta.to_owned() }, Echo::new()),
+        }
+        self.bytes += delta.len();
+        if self.live {
+            self.show(delta);
+        }
+    }
+
+    fn show(&mut self, delta: &str) {
+        if !(self.exchange.wants_text && self.secrets.could_be_in_a_reply()) {
+            return self.exchange.report_text(delta);
+        }
+        self.held_back.push_str(delta);
+        self.secrets.mask(&mut self.held_back);
+        match self.secrets.safe_prefix(&self.held_back) {
+            0 => self.exchange.report_output(),
+            safe => self.exchange.report_text(self.held_back.drain(..safe).as_str()),
+        }
+    }
+
+    pub(super) fn call(&mut self, name: &str, arguments: &str, echo: Echo) {
+        self.output(name.len() + arguments.len());
+        // The chain mints the id once the reply is complete.
+        let call = ToolCall { id: Arc::default(), name: name.into(), arguments: arguments.to_owned() };
+        self.push(Body::Call(call), echo);
+    }
+
+    pub(super) fn more_arguments(&mut self, part: usize, delta: &str) {
+        self.output(delta.len());
+        if let Some(Part { body: Body::Call(call), .. }) = self.parts.get_mut(part) {
+            call.arguments.push_str(delta);
+        }
+    }
+
+    pub(super) fn reasoning(&mut self, echo: Echo) {
+        self.push(Body::Reasoning, echo);
+    }
+
+    /// Adds to a string in a part's echo.
+    pub(super) fn more_echo(&mut self, part: usize, field: &str, delta: &str) {
+        self.output(delta.len());
+        let Some(Part { echo, .. }) = self.parts.get_mut(part) else { return };
+        match echo.get_mut(field) {
+            Some(Value::String(text)) => text.push_str(delta),
+            _ => drop(echo.insert(field.to_owned(), delta.into())),
+        }
+    }
+
+    fn push(&mut self, body: Body, echo: Echo) {
+        self.bytes += echo.values().map(size).sum::<usize>();
+        self.parts.push(Part { body, echo });
+    }
+
+    /// Lets the stream refer to the newest part by `index`.
+    pub(super) fn open_slot(&mut self, index: Option<u64>) {
+        self.slots.push(Slot { index, part: self.parts.len().saturating_sub(1) });
+    }
+
+    /// The newest part with this index, or the newest of all if the stream gives none.
+    pub(super) fn slot(&self, index: Option<u64>) -> Option<usize> {
+        self.slots.iter().rfind(|slot| index.is_none() || slot.index == index).map(|slot| slot.part)
+    }
+
+    /// Counts output that is kept but not shown, towards progress and towards the size limit.
+    pub(super) fn output(&mut self, bytes: usize) {
+        if bytes > 0 {
+            self.bytes += bytes;
+            self.exchange.report_output();
+        }
+    }
+
+    /// Counts output that is not kept, towards progress alone.
+    pub(super) fn alive(&self, delta: &str) {
+        if !delta.is_empty() {
+            self.exchange.report_output();
+        }
+    }
+
+    pub(super) fn refusal(&mut self, delta: &str) {
+        self.output(delta.len());
+        self.refusal.push_str(delta);
+    }
+
+    pub(super) fn usage(&mut self, usage: Usage) {
+        self.exchange.report_usage(usage);
+    }
+
+    pub(super) fn reported_usage(&self) -> Usage {
+        self.exchange.progress().usage
+    }
+
+    /// Starts again from a final copy of the reply, which is not shown a second time.
+    pub(super) fn restart(&mut self) {
+        self.parts.clear();
+        self.refusal.clear();
+        (self.bytes, self.live) = (0, false);
+    }
+
+    /// Ends the reply. Once it is known to be cut, a later chunk cannot make it whole.
+    pub(super) fn end(&mut self, finish: Finish) {
+        if finish == Finish::Length {
+            self.finish = finish;
+        }
+        self.stage = self.stage.max(Stage::Finished);
+    }
+
+    /// Ends the reply as one that must not be used.
+    pub(super) fn reject(&mut self, reason: Reason, message: String) {
+        self.verdict.get_or_insert(Failure::new(reason, message));
+        self.end(Finish::Stop);
+    }
+
+    pub(super) fn close(&mut self) {
+        self.stage = Stage::Closed;
+    }
+
+    pub(super) fn stage(&self) -> Stage {
+        self.stage
+    }
+
+    pub(super) fn check_size(&self) -> Result<(), Failure> {
+        if self.parts.len() > MAX_PARTS || self.slots.len() > MAX_PARTS {
+            return Err(Failure::new(
+                Reason::BadResponse,
+                format!("the reply has more than {MAX_PARTS} parts"),
+            ));
+        }
+        if self.bytes > MAX_REPLY_BYTES { Err(oversized()) } else { Ok(()) }
+    }
+
+    pub(super) fn into_reply(mut self) -> Result<Reply, Failure> {
+        self.check_size()?;
+        if !self.refusal.is_empty() {
+            return Err(Failure::new(Reason::ContentFilter, self.refusal));
+        }
+        if let Some(failure) = self.verdict {
+            return Err(failure);
+        }
+        self.exchange.report_text(&self.held_back);
+        if self.secrets.could_be_in_a_reply() {
+            self.parts.iter_mut().for_each(|part| mask(part, self.secrets));
+        }
+        Ok(Reply { parts: self.parts, finish: self.finish, origin: None })
+    }
+}
+
+fn size(value: &Value) -> usize {
+    value.as_str().map_or_else(|| value.to_string().len(), str::len)
+}
+
+fn mask(part: &mut Part, secrets: &Secrets) {
+    match &mut part.body {
+        Body::Text { text } => secrets.mask(text),
+        Body::Call(call) => {
+            let mut name = call.name.to_string();
+            secrets.mask(&mut name);
+            call.name = name.into();
+            secrets.mask(&mut call.arguments);
+        }
+        Body::Reasoning => {}
+    }
+    part.echo.values_mut().for_each(|value| mask_value(value, secrets));
+}
+
+fn mask_value(value: &mut Value, secrets: &Secrets) {
+    match value {
+        Value::String(text) => secrets.mask(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| mask_value(item, secrets)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| mask_value(field, secrets)),
+        _ => {}
+    }
+}
+
+/// An echo of those `fields` that are not empty.
+pub(super) fn echo<const N: usize>(fields: [(&str, &str); N]) -> Echo {
+    let filled = fields.into_iter().filter(|(_, value)| !value.is_empty());
+    filled.map(|(name, value)| (name.to_owned(), value.into())).collect()
+}

@@ -1,0 +1,112 @@
+use serde_json::{Value, json};
+
+use super::GenerateContent;
+use crate::wire::replay::{Piece, Step, filled};
+use crate::wire::schema::{self, Schema};
+use crate::wire::{Encode, Json, Replay, Target};
+use crate::{Content, Effort, Exchange, ToolSpec};
+
+/// Gemini rejects a step whose first call is unsigned, and takes this for calls made elsewhere. It is
+/// `skip_thought_signature_validator` in base64.
+const FOREIGN_SIGNATURE: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
+
+impl Encode for GenerateContent {
+    fn fields(&self, target: &Target) -> Value {
+        let settings = &target.settings;
+        let thinking = settings.effort.map(|effort| match effort {
+            Effort::None => json!({"thinkingBudget": 0}),
+            level => json!({"thinkingLevel": level}),
+        });
+        json!({"generationConfig": {
+            "maxOutputTokens": settings.max_output_tokens,
+            "temperature": settings.temperature,
+            "topP": settings.top_p,
+            "thinkingConfig": thinking,
+        }})
+    }
+
+    fn tool(&self, tool: &ToolSpec) -> Value {
+        let schema = schema::portable(tool, adapt);
+        json!({"name": tool.name(), "description": tool.description(), "parametersJsonSchema": schema})
+    }
+
+    fn open(&self, out: &mut Json, _: &Target, exchange: &Exchange<'_>) {
+        if !exchange.system().trim().is_empty() {
+            out.next(r#""systemInstruction":{"parts":[{"#).field("text", exchange.system()).raw("}]}");
+        }
+        out.next(r#""contents":["#);
+    }
+
+    fn message(&self, out: &mut Json, _: &Target, _: &Exchange<'_>, message: Replay<'_>) {
+        let role = if matches!(message, Replay::Assistant(_)) { "model" } else { "user" };
+        out.next("{").field("role", role).next(r#""parts":["#);
+        match message {
+            Replay::User { content, .. } => filled(content).for_each(|piece| user_part(out, piece)),
+            Replay::Assistant(step) => model_parts(out, step),
+            Replay::Results(step, results) => {
+                for (call, result) in step.answered(results) {
+                    out.next(r#"{"functionResponse":{"#).field("name", &call.name());
+                    out.field_if_some("id", call.echo.get("id")).next(r#""response":{"#);
+                    // Always a string: a `$ref` key inside a response is rejected.
+                    out.field(if result.is_error { "error" } else { "output" }, &*result.text).raw("}}}");
+                }
+            }
+        }
+        out.raw("]}");
+    }
+
+    fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
+        target.write_tools(out.next(r#""tools":[{"functionDeclarations":"#), exchange.tools());
+        out.raw("}]");
+        if let Some(name) = exchange.forced_tool() {
+            out.next(r#""toolConfig":{"functionCallingConfig":{"mode":"ANY""#);
+            out.field("allowedFunctionNames", &[name]).raw("}}");
+        }
+    }
+}
+
+fn user_part(out: &mut Json, piece: &Content) {
+    match piece {
+        Content::Text(text) => out.next("{").field("text", &**text).raw("}"),
+        Content::Image(file) | Content::Pdf(file) => out
+            .next(r#"{"inlineData":{"#)
+            .field("mimeType", file.media_type())
+            .field("data", file.base64())
+            .raw("}}"),
+    };
+}
+
+fn model_parts(out: &mut Json, step: Step<'_>) {
+    let mut substitute = Some(json!(FOREIGN_SIGNATURE));
+    for piece in step.pieces() {
+        match piece {
+            Piece::Reasoning(part) => out.next("").value(part),
+            Piece::Text(text, echo) => out
+                .next("{")
+                .field("text", text)
+                .field_if_some("thoughtSignature", echo.get("signature"))
+                .raw("}"),
+            Piece::Call(call) => {
+                out.next(r#"{"functionCall":{"#)
+                    .field("name", &call.name())
+                    .field_if_some("id", call.echo.get("id"));
+                out.next(r#""args":"#).raw(call.arguments()).raw("}");
+                let for_first_call = substitute.take();
+                out.field_if_some("thoughtSignature", call.echo.get("signature").or(for_first_call.as_ref()))
+                    .raw("}")
+            }
+        };
+    }
+}
+
+fn adapt(schema: &mut Schema) {
+    if schema.contains_key("$ref") {
+        schema.retain(|keyword, _| keyword.starts_with('$'));
+    }
+    for keyword in ["title", "examples", "discriminator", "format", "exclusiveMinimum", "exclusiveMaximum"] {
+        schema.remove(keyword);
+    }
+    if let Some(only) = schema.remove("const") {
+        schema.insert("enum".to_owned(), json!([only]));
+    }
+}

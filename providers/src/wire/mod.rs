@@ -1,0 +1,97 @@
+//! The wire protocols, as plain functions between tierline's types and bytes. There is no I/O here.
+
+#[cfg(feature = "anthropic")]
+mod anthropic;
+#[cfg(feature = "openai-chat")]
+mod chat;
+mod classify;
+mod decoder;
+mod draft;
+#[cfg(feature = "gemini")]
+mod gemini;
+mod json;
+mod lenient;
+mod replay;
+#[cfg(feature = "openai")]
+mod responses;
+mod schema;
+mod sse;
+mod target;
+
+#[cfg(feature = "anthropic")]
+pub(crate) use anthropic::Messages;
+#[cfg(feature = "openai-chat")]
+pub(crate) use chat::Chat;
+pub(crate) use classify::classify;
+pub(crate) use decoder::Decoder;
+pub(crate) use draft::Stage;
+#[cfg(feature = "gemini")]
+pub(crate) use gemini::GenerateContent;
+#[cfg(feature = "openai")]
+pub(crate) use responses::Responses;
+use serde_json::Value;
+pub(crate) use target::Target;
+
+use self::draft::Draft;
+use self::json::Json;
+use self::replay::Replay;
+use crate::{Exchange, Failure, SetupError, ToolSpec};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Chat,
+    Responses,
+    Messages,
+    GenerateContent,
+}
+
+/// Where requests go, below the base URL.
+pub(crate) struct Route {
+    pub(crate) path: String,
+    pub(crate) query: Option<(&'static str, &'static str)>,
+}
+
+impl Route {
+    fn to(path: &str) -> Self {
+        Self { path: path.to_owned(), query: None }
+    }
+}
+
+pub(crate) trait Protocol: Encode + Decode + Sync {
+    fn kind(&self) -> Kind;
+
+    fn route(&self, target: &Target) -> Route;
+
+    fn headers(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
+    /// Finds what this protocol would reject in the settings or the tools.
+    fn check(&self, _target: &Target, _tools: &[ToolSpec]) -> Result<(), SetupError> {
+        Ok(())
+    }
+}
+
+/// A body is `fields`, `open`, each `message`, then `close`. All but the last is kept for the next step.
+pub(crate) trait Encode {
+    /// The fields that are the same in every request. Null ones are left out.
+    fn fields(&self, target: &Target) -> Value;
+
+    fn tool(&self, tool: &ToolSpec) -> Value;
+
+    /// Writes the system prompt and opens the list of messages.
+    fn open(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>);
+
+    fn message(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>, message: Replay<'_>);
+
+    /// Writes the tools and the forcing. It is called only when there are tools.
+    fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>);
+}
+
+pub(crate) trait Decode {
+    /// Reads the body of a plain reply.
+    fn whole(&self, body: &str, draft: &mut Draft<'_>) -> Result<(), Failure>;
+
+    /// Reads the data of one server-sent event.
+    fn event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure>;
+}

@@ -1,0 +1,141 @@
+//! History made legal for any target, whichever provider wrote it.
+
+use std::borrow::Cow;
+
+use serde_json::{Map, Value};
+
+use crate::reply::{Body, Echo, Part};
+use crate::request::{MAX_NAME, is_legal_name, is_name_char};
+use crate::{Content, Exchange, Message, Reply, ToolCall, ToolResult};
+
+/// One message that is worth sending.
+#[derive(Clone, Copy)]
+pub(crate) enum Replay<'a> {
+    User { content: &'a [Content], after_results: bool },
+    Assistant(Step<'a>),
+    Results(Step<'a>, &'a [ToolResult]),
+}
+
+/// An earlier reply, as the present target may see it.
+#[derive(Clone, Copy)]
+pub(crate) struct Step<'a> {
+    pub(super) reply: &'a Reply,
+    index: usize,
+    /// Whether the target issued this reply, and so gets its echoes back.
+    own: bool,
+}
+
+/// A part of an earlier reply. Its echo is there only for the issuer.
+pub(super) enum Piece<'a> {
+    Text(&'a str, Echoed<'a>),
+    Call(Call<'a>),
+    Reasoning(&'a Echo),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Echoed<'a>(Option<&'a Echo>);
+
+pub(super) struct Call<'a> {
+    call: &'a ToolCall,
+    place: (usize, usize),
+    pub(super) echo: Echoed<'a>,
+}
+
+impl<'a> Replay<'a> {
+    pub(super) fn of(exchange: &Exchange<'a>, index: usize) -> Option<Self> {
+        let messages = exchange.messages();
+        let step = |index: usize| match messages.get(index)? {
+            Message::Assistant(reply) if !reply.is_empty() => {
+                Some(Step { reply, index, own: exchange.issued(reply) })
+            }
+            _ => None,
+        };
+        Some(match messages.get(index)? {
+            Message::User(content) => Self::User {
+                content,
+                after_results: matches!(messages[..index].last(), Some(Message::Tool(_))),
+            },
+            Message::Assistant(_) => Self::Assistant(step(index)?),
+            Message::Tool(results) => Self::Results(step(index.checked_sub(1)?)?, results),
+        })
+    }
+
+    /// Drops the echoes of a reply that was made under another prompt, tool list or earlier history.
+    pub(super) fn bound_to(self, exchange: &Exchange<'_>) -> Self {
+        match self {
+            Self::Assistant(step) if step.own => {
+                let prefix = step.reply.origin.as_ref().map(|origin| &origin.prefix);
+                Self::Assistant(Step { own: prefix == Some(&exchange.request.prefix(step.index)), ..step })
+            }
+            other => other,
+        }
+    }
+}
+
+/// The pieces of a user's message, without the blank text that some providers reject.
+pub(super) fn filled(content: &[Content]) -> impl Iterator<Item = &Content> {
+    content.iter().filter(|piece| !piece.is_blank())
+}
+
+impl<'a> Step<'a> {
+    pub(super) fn pieces(self) -> impl Iterator<Item = Piece<'a>> {
+        self.reply.parts.iter().enumerate().filter_map(move |(at, Part { body, echo })| {
+            let echoed = Echoed(self.own.then_some(echo));
+            match body {
+                Body::Text { text } if text.trim().is_empty() => None,
+                Body::Text { text } => Some(Piece::Text(text, echoed)),
+                Body::Call(call) => Some(Piece::Call(Call { call, place: (self.index, at), echo: echoed })),
+                Body::Reasoning => self.own.then_some(Piece::Reasoning(echo)),
+            }
+        })
+    }
+
+    pub(super) fn calls(self) -> impl Iterator<Item = Call<'a>> {
+        self.pieces().filter_map(|piece| if let Piece::Call(call) = piece { Some(call) } else { None })
+    }
+
+    pub(super) fn reasoning(self) -> impl Iterator<Item = &'a Echo> {
+        self.pieces().filter_map(|piece| if let Piece::Reasoning(echo) = piece { Some(echo) } else { None })
+    }
+
+    /// Each call with its result, in the order of the calls.
+    pub(super) fn answered(
+        self,
+        results: &'a [ToolResult],
+    ) -> impl Iterator<Item = (Call<'a>, &'a ToolResult)> {
+        self.calls().filter_map(|call| {
+            let result = results.iter().find(|result| result.call == call.call.id)?;
+            Some((call, result))
+        })
+    }
+}
+
+impl<'a> Echoed<'a> {
+    pub(super) fn get(self, name: &str) -> Option<&'a Value> {
+        self.0?.get(name)
+    }
+}
+
+impl<'a> Call<'a> {
+    /// Nine alphanumerics suit every provider. Deriving them from the call's place makes them unique and
+    /// the same in every request, whatever ids the history came with.
+    pub(super) fn id(&self) -> String {
+        format!("c{:05x}{:03x}", self.place.0, self.place.1)
+    }
+
+    /// The name, with anything that a model invented and a provider would reject replaced.
+    pub(super) fn name(&self) -> Cow<'a, str> {
+        let name = self.call.name();
+        if is_legal_name(name) {
+            return Cow::Borrowed(name);
+        }
+        let legal = name.chars().map(|c| if is_name_char(c) { c } else { '_' });
+        Cow::Owned(['_'].into_iter().chain(legal).take(MAX_NAME).collect())
+    }
+
+    /// The arguments if they are a JSON object, and otherwise an empty one.
+    pub(super) fn arguments(&self) -> &'a str {
+        let written = self.call.arguments();
+        if serde_json::from_str::<Map<String, Value>>(written).is_ok() { written } else { "{}" }
+    }
+}

@@ -1,0 +1,176 @@
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::Responses;
+use crate::reply::{Body, Echo};
+use crate::wire::draft::echo;
+use crate::wire::lenient::{self, Count, Text, parse, undecodable};
+use crate::wire::{Decode, Draft, classify};
+use crate::{Failure, Finish, Reason, Usage};
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Text<'a>,
+    delta: Option<&'a RawValue>,
+    item: Option<&'a RawValue>,
+    response: Option<&'a RawValue>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Response<'a> {
+    #[serde(borrow)]
+    status: Text<'a>,
+    output: Option<Vec<&'a RawValue>>,
+    incomplete_details: Option<Incomplete<'a>>,
+    error: Option<&'a RawValue>,
+    usage: Option<Counts>,
+}
+
+#[derive(Deserialize)]
+struct Incomplete<'a> {
+    #[serde(borrow)]
+    reason: Text<'a>,
+}
+
+#[derive(Deserialize)]
+struct Item<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Text<'a>,
+    id: Text<'a>,
+    phase: Text<'a>,
+    name: Text<'a>,
+    arguments: Option<&'a RawValue>,
+    content: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Block<'a> {
+    #[serde(borrow)]
+    text: Text<'a>,
+    refusal: Text<'a>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    input_tokens: Count,
+    output_tokens: Count,
+    input_tokens_details: Option<Details>,
+    output_tokens_details: Option<Details>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+struct Details {
+    cached_tokens: Count,
+    cache_write_tokens: Count,
+    reasoning_tokens: Count,
+}
+
+impl Decode for Responses {
+    fn whole(&self, body: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+        response(parse(body)?, "completed", draft)
+    }
+
+    fn event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+        // Some hosts add this after the last event. It does not make a reply whole.
+        if data == "[DONE]" {
+            return Ok(());
+        }
+        let event: Event<'_> = parse(data)?;
+        let delta = || lenient::string_or_json(event.delta);
+        match event.kind.strip_prefix("response.").unwrap_or(&event.kind) {
+            "output_text.delta" => draft.text(&delta()?),
+            "refusal.delta" => draft.refusal(&delta()?),
+            "function_call_arguments.delta" | "reasoning_summary_text.delta" | "reasoning_text.delta" => {
+                draft.alive(&delta()?);
+            }
+            "output_item.done" => event.item.map_or(Ok(()), |raw| item(raw, draft, false))?,
+            status @ ("completed" | "incomplete" | "failed") => {
+                let last = event.response.ok_or_else(|| undecodable("the last event has no response"))?;
+                response(parse(last.get())?, status, draft)?;
+                draft.close();
+            }
+            kind if kind == "error" || event.error.is_some() => return Err(classify(None, data)),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn response(response: Response<'_>, implied_status: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    if let Some(counts) = &response.usage {
+        draft.usage(counts.usage());
+    }
+    if let Some(error) = response.error {
+        return Err(classify(None, error.get()));
+    }
+    // The final copy is the authority. Where a host leaves it empty, what was streamed stands.
+    if let Some(output) = response.output.filter(|output| !output.is_empty()) {
+        draft.restart();
+        output.into_iter().try_for_each(|raw| item(raw, draft, true).and(draft.check_size()))?;
+    }
+    // llama.cpp calls a reply that hit the output limit `completed`.
+    let at_limit = draft.reported_usage().output_tokens == Some(draft.output_limit.into());
+    let why = response.incomplete_details.as_ref().map_or("", |details| &details.reason);
+    match (if response.status.is_empty() { implied_status } else { &response.status }, why) {
+        (_, "content_filter") => {
+            draft.reject(Reason::ContentFilter, "a content filter stopped the reply".to_owned())
+        }
+        ("completed", _) if !at_limit => draft.end(Finish::Stop),
+        ("completed" | "incomplete", _) => draft.end(Finish::Length),
+        (status, _) => draft.reject(Reason::Unavailable, format!("the response ended as `{status}`")),
+    }
+    Ok(())
+}
+
+fn item(raw: &RawValue, draft: &mut Draft<'_>, with_text: bool) -> Result<(), Failure> {
+    let item: Item<'_> = parse(raw.get())?;
+    match &*item.kind {
+        "message" if with_text => {
+            for block in
+                item.content.map_or(Ok(Vec::new()), |blocks| parse::<Vec<Block<'_>>>(blocks.get()))?
+            {
+                draft.text(&block.text);
+                draft.refusal(&block.refusal);
+            }
+            if let Some(part) = draft.parts.last_mut()
+                && matches!(part.body, Body::Text { .. })
+                && part.echo.is_empty()
+            {
+                part.echo = echo([("id", &item.id), ("phase", &item.phase)]);
+            }
+        }
+        "function_call" => {
+            draft.call(&item.name, &lenient::string_or_json(item.arguments)?, echo([("id", &item.id)]))
+        }
+        "reasoning" => {
+            draft.alive(raw.get());
+            let mut fields: Echo = parse(raw.get())?;
+            fields.retain(|name, value| name != "status" && !value.is_null());
+            let filled = |value: &Value| *value != json!("") && *value != json!([]);
+            // Nothing is stored at the provider, so an id alone would point nowhere.
+            if ["encrypted_content", "content"].iter().any(|name| fields.get(*name).is_some_and(filled)) {
+                fields.entry("summary").or_insert_with(|| json!([]));
+                draft.reasoning(fields);
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+impl Counts {
+    fn usage(&self) -> Usage {
+        let input = self.input_tokens_details.unwrap_or_default();
+        Usage {
+            input_tokens: self.input_tokens.0,
+            output_tokens: self.output_tokens.0,
+            cached_tokens: input.cached_tokens.0,
+            cache_write_tokens: input.cache_write_tokens.0,
+            reasoning_tokens: self.output_tokens_details.unwrap_or_default().reasoning_tokens.0,
+        }
+    }
+}

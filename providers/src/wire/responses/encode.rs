@@ -1,0 +1,112 @@
+use serde_json::{Value, json};
+
+use super::Responses;
+use crate::wire::replay::{Piece, Step, filled};
+use crate::wire::{Encode, Json, Replay, Target, schema};
+use crate::{Content, Exchange, ToolSpec};
+
+impl Encode for Responses {
+    fn fields(&self, target: &Target) -> Value {
+        let settings = &target.settings;
+        json!({
+            "model": target.spec.name(),
+            "stream": settings.stream.then_some(true),
+            // The default keeps every conversation on OpenAI's servers.
+            "store": false,
+            "include": ["reasoning.encrypted_content"],
+            "max_output_tokens": settings.max_output_tokens,
+            "temperature": settings.temperature,
+            "top_p": settings.top_p,
+            "reasoning": settings.effort.map(|effort| json!({"effort": effort})),
+        })
+    }
+
+    fn tool(&self, tool: &ToolSpec) -> Value {
+        json!({
+            "type": "function",
+            "name": tool.name(),
+            "description": tool.description(),
+            "parameters": schema::portable(tool, |_| {}),
+            // Left unsaid, the server turns this on and makes every optional property required.
+            "strict": false,
+        })
+    }
+
+    fn open(&self, out: &mut Json, _: &Target, exchange: &Exchange<'_>) {
+        if !exchange.system().is_empty() {
+            out.field("instructions", exchange.system());
+        }
+        out.next(r#""input":["#);
+    }
+
+    fn message(&self, out: &mut Json, _: &Target, _: &Exchange<'_>, message: Replay<'_>) {
+        match message {
+            Replay::User { content, .. } => user(out, content),
+            Replay::Assistant(step) => assistant(out, step),
+            Replay::Results(step, results) => {
+                for (call, result) in step.answered(results) {
+                    out.next(r#"{"type":"function_call_output""#).field("call_id", &call.id());
+                    out.field("output", &*result.text).raw("}");
+                }
+            }
+        }
+    }
+
+    fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
+        target.write_tools(out.next(r#""tools":"#), exchange.tools());
+        if let Some(name) = exchange.forced_tool() {
+            out.next(r#""tool_choice":{"type":"function""#).field("name", name).raw("}");
+        }
+    }
+}
+
+fn user(out: &mut Json, content: &[Content]) {
+    out.next(r#"{"type":"message","role":"user","content":["#);
+    for piece in filled(content) {
+        out.next("").value(&match piece {
+            Content::Text(text) => json!({"type": "input_text", "text": text}),
+            Content::Image(image) => {
+                json!({"type": "input_image", "detail": "auto", "image_url": image.data_url()})
+            }
+            Content::Pdf(pdf) => {
+                json!({"type": "input_file", "filename": "document.pdf", "file_data": pdf.data_url()})
+            }
+        });
+    }
+    out.raw("]}");
+}
+
+/// A reasoning item must go back with the item that followed it, and an item's id only with its reasoning.
+fn assistant(out: &mut Json, step: Step<'_>) {
+    let mut waiting = Vec::new();
+    let mut reasoned = false;
+    for piece in step.pieces() {
+        if !matches!(piece, Piece::Reasoning(_)) {
+            for item in waiting.drain(..) {
+                out.next("").value(item);
+                reasoned = true;
+            }
+        }
+        match piece {
+            Piece::Reasoning(item) => waiting.push(item),
+            Piece::Text(text, echo) => {
+                out.next(r#"{"type":"message","role":"assistant""#).field_if_some("phase", echo.get("phase"));
+                match echo.get("id").filter(|_| reasoned) {
+                    Some(id) => {
+                        out.field("id", id).field("status", "completed");
+                        out.next(r#""content":[{"type":"output_text","annotations":[]"#)
+                            .field("text", text)
+                            .raw("}]}")
+                    }
+                    None => out.field("content", text).raw("}"),
+                };
+            }
+            Piece::Call(call) => {
+                out.next(r#"{"type":"function_call""#)
+                    .field_if_some("id", call.echo.get("id").filter(|_| reasoned));
+                out.field("call_id", &call.id()).field("name", &call.name());
+                out.field("arguments", call.arguments()).raw("}");
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Adapting a tool's schema to a target. Arguments are still validated against the original.
+
+use serde_json::{Map, Value, json};
+
+use crate::{SetupError, ToolSpec};
+
+pub(super) type Schema = Map<String, Value>;
+
+const HOLD_NAMED_SCHEMAS: [&str; 5] =
+    ["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"];
+const HOLD_SCHEMAS: [&str; 12] = [
+    "items",
+    "prefixItems",
+    "contains",
+    "additionalProperties",
+    "propertyNames",
+    "anyOf",
+    "oneOf",
+    "allOf",
+    "not",
+    "if",
+    "then",
+    "else",
+];
+
+/// The schema in the form that every provider takes, after `adapt` has seen each schema inside it.
+pub(super) fn portable(tool: &ToolSpec, adapt: fn(&mut Schema)) -> Value {
+    let mut root = tool.schema().clone();
+    if let Value::Object(schema) = &mut root {
+        schema.remove("$schema");
+        schema.entry("properties").or_insert_with(|| json!({}));
+    }
+    visit(&mut root, adapt);
+    root
+}
+
+/// Only keywords are followed, so a property that is named `title` or `items` is left alone.
+fn visit(node: &mut Value, adapt: fn(&mut Schema)) {
+    match node {
+        Value::Array(schemas) => schemas.iter_mut().for_each(|schema| visit(schema, adapt)),
+        Value::Object(schema) => {
+            if has_type(schema, "array") {
+                schema.entry("items").or_insert_with(|| json!({}));
+            }
+            adapt(schema);
+            for (keyword, value) in schema {
+                if HOLD_SCHEMAS.contains(&keyword.as_str()) && !value.is_boolean() {
+                    visit(value, adapt);
+                } else if let (true, Value::Object(named)) =
+                    (HOLD_NAMED_SCHEMAS.contains(&keyword.as_str()), value)
+                {
+                    named.values_mut().for_each(|schema| visit(schema, adapt));
+                }
+            }
+        }
+        // Several servers read every schema as an object.
+        Value::Bool(true) => *node = json!({}),
+        _ => {}
+    }
+}
+
+fn has_type(schema: &Schema, name: &str) -> bool {
+    match schema.get("type") {
+        Some(Value::Array(types)) => types.iter().any(|kind| kind == name),
+        kind => kind.is_some_and(|kind| kind == name),
+    }
+}
+
+pub(super) fn require_plain_root(tool: &ToolSpec) -> Result<(), SetupError> {
+    let is_union = |keyword: &&str| tool.schema().get(keyword).is_some();
+    match ["anyOf", "oneOf", "allOf", "enum", "not"].into_iter().find(is_union) {
+        Some(keyword) => Err(inexpressible(tool, &format!("/{keyword}"), "the root must be a plain object")),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn inexpressible(tool: &ToolSpec, path: &str, why: &str) -> SetupError {
+    SetupError::new(format!(
+        "the schema of the tool `{}` cannot be expressed at `{path}`: {why}",
+        tool.name()
+    ))
+}

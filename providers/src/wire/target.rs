@@ -1,0 +1,125 @@
+//! A model on a host with its settings: all that encoding a request depends on.
+
+use std::sync::PoisonError;
+
+use bytes::Bytes;
+use serde_json::{Map, Value};
+
+use super::{Json, Kind, Replay, schema};
+use crate::host::Row;
+use crate::http::Settings;
+use crate::request::Encoded;
+use crate::{Exchange, ModelSpec, SetupError, ToolSpec};
+
+/// The fields whose replacement would drop the conversation or the tools without anyone noticing.
+const RESERVED: [&str; 10] = [
+    "messages",
+    "input",
+    "contents",
+    "system",
+    "instructions",
+    "systemInstruction",
+    "tools",
+    "tool_choice",
+    "toolConfig",
+    "stream",
+];
+
+pub(crate) struct Target {
+    pub(crate) host: &'static Row,
+    pub(crate) spec: ModelSpec,
+    pub(crate) settings: Settings,
+    /// The opening brace and the constant fields.
+    head: String,
+}
+
+impl Target {
+    pub(crate) fn new(host: &'static Row, spec: ModelSpec, settings: Settings) -> Result<Self, SetupError> {
+        if let Some(name) = RESERVED.iter().find(|name| settings.body.contains_key(**name)) {
+            return Err(SetupError::new(format!("the body field `{name}` is tierline's to set")));
+        }
+        if settings.thinking_budget.is_some() && host.protocol.kind() != Kind::Messages {
+            return Err(SetupError::new("thinking_budget is only for the provider `anthropic`"));
+        }
+        let mut target = Self { host, spec, settings, head: String::new() };
+        let mut fields = Value::Object(Map::new());
+        merge(&mut fields, &host.protocol.fields(&target));
+        merge(&mut fields, &Value::Object(target.settings.body.clone()));
+        target.head = fields.to_string();
+        target.head.pop();
+        Ok(target)
+    }
+
+    pub(crate) fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError> {
+        if self.host.plain_root {
+            tools.iter().try_for_each(schema::require_plain_root)?;
+        }
+        self.host.protocol.check(self, tools)
+    }
+
+    /// The request's body. Messages that this endpoint was sent before are neither encoded nor copied again.
+    pub(crate) fn encode(&self, exchange: &Exchange<'_>) -> Bytes {
+        let protocol = self.host.protocol;
+        let mut cache = exchange.request.encoded.lock().unwrap_or_else(PoisonError::into_inner);
+        let earlier = cache.iter().position(|encoded| encoded.issuer == *exchange.issuer);
+        let (mut out, settled) = match earlier.map(|at| cache.swap_remove(at)) {
+            Some(earlier) => {
+                let mut body = Vec::from(earlier.body);
+                body.truncate(earlier.settled_bytes);
+                (Json(body), earlier.messages)
+            }
+            None => {
+                let mut out = Json(Vec::with_capacity(self.likely_size(exchange)));
+                protocol.open(out.raw(&self.head), self, exchange);
+                (out, 0)
+            }
+        };
+        let messages = exchange.messages().len();
+        for message in (settled..messages).filter_map(|index| Replay::of(exchange, index)) {
+            protocol.message(&mut out, self, exchange, message);
+        }
+        let settled_bytes = out.0.len();
+        out.raw("]");
+        if !exchange.tools().is_empty() {
+            protocol.close(&mut out, self, exchange);
+        }
+        out.raw("}");
+        let body = Bytes::from(out.0);
+        cache.push(Encoded { issuer: exchange.issuer.clone(), body: body.clone(), settled_bytes, messages });
+        body
+    }
+
+    /// Writes `tools` as the elements of an array.
+    pub(super) fn write_tools<'a>(&self, out: &mut Json, tools: impl IntoIterator<Item = &'a ToolSpec>) {
+        out.raw("[");
+        for tool in tools {
+            out.next(self.encoded(tool));
+        }
+        out.raw("]");
+    }
+
+    fn encoded<'a>(&self, tool: &'a ToolSpec) -> &'a str {
+        let protocol = self.host.protocol;
+        tool.0.encoded[protocol.kind() as usize].get_or_init(|| protocol.tool(tool).to_string())
+    }
+
+    fn likely_size(&self, exchange: &Exchange<'_>) -> usize {
+        let tools: usize = exchange.tools().iter().map(|tool| self.encoded(tool).len()).sum();
+        self.head.len() + exchange.system().len() + exchange.request.load.text_bytes + tools + 1024
+    }
+}
+
+/// JSON Merge Patch (RFC 7396): objects merge, null removes, and anything else replaces.
+fn merge(into: &mut Value, patch: &Value) {
+    let Value::Object(changes) = patch else { return *into = patch.clone() };
+    if !into.is_object() {
+        *into = Value::Object(Map::new());
+    }
+    let Value::Object(fields) = into else { return };
+    for (name, change) in changes {
+        match change {
+            Value::Null => drop(fields.remove(name)),
+            change => merge(fields.entry(name).or_insert(Value::Null), change),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Building an agent. This is where a chain that is too weak fails to compile.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+
+use super::{Agent, Definition};
+use crate::providers::{CanForceTool, Capability, Level, SupportsTools};
+use crate::store::Store;
+use crate::{Deliverable, Error, Tool, clock};
+
+/// An agent in the making, on a chain whose weakest level is `L`.
+#[must_use]
+pub struct AgentBuilder<L, Ctx = (), Out = String> {
+    definition: Definition<Ctx>,
+    /// Whether the agent itself declares tools. If only its turns do, the guard skips text-only tiers.
+    declares_tools: bool,
+    types: PhantomData<fn() -> (L, Out)>,
+}
+
+// The capability bounds sit on the methods: on the `impl` block they would lose their error messages.
+impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
+    pub(super) fn new(definition: Definition<Ctx>) -> Self {
+        Self { definition, declares_tools: false, types: PhantomData }
+    }
+
+    /// Sets the system prompt.
+    pub fn prompt(mut self, prompt: impl Into<Arc<str>>) -> Self {
+        self.definition.prompt = prompt.into();
+        self
+    }
+
+    /// Adds a tool. This compiles only if every tier supports tools.
+    pub fn tool<Args: DeserializeOwned + 'static>(self, tool: Tool<Ctx, Args>) -> Self
+    where
+        L: SupportsTools,
+    {
+        self.dynamic_tools([tool.erase()])
+    }
+
+    /// Adds tools on any chain. [`build`](Self::build) then checks what the compiler could not.
+    pub fn dynamic_tools(mut self, tools: impl IntoIterator<Item = Tool<Ctx>>) -> Self {
+        self.definition.tools.extend(tools.into_iter().map(Arc::new));
+        self.declares_tools |= !self.definition.tools.is_empty();
+        self
+    }
+
+    /// Makes every turn owe a `T`. This compiles only if every tier supports tools.
+    pub fn deliverable<T: DeserializeOwned + 'static>(
+        self,
+        deliverable: Deliverable<Ctx, T>,
+    ) -> AgentBuilder<L, Ctx, T>
+    where
+        L: SupportsTools,
+    {
+        self.dynamic_deliverable(deliverable)
+    }
+
+    /// Makes every turn owe a `T`, with every recovery round forced. If there is no other tool, as in
+    /// extraction, the first request is forced too. This compiles only if every tier can force.
+    pub fn forced_deliverable<T: DeserializeOwned + 'static>(
+        mut self,
+        deliverable: Deliverable<Ctx, T>,
+    ) -> AgentBuilder<L, Ctx, T>
+    where
+        L: CanForceTool,
+    {
+        self.definition.always_forces = true;
+        self.dynamic_deliverable(deliverable)
+    }
+
+    /// Makes every turn owe a `T` on any chain. [`build`](Self::build) then checks what the compiler could not.
+    pub fn dynamic_deliverable<T: DeserializeOwned + 'static>(
+        self,
+        deliverable: Deliverable<Ctx, T>,
+    ) -> AgentBuilder<L, Ctx, T> {
+        AgentBuilder { declares_tools: true, ..self.guarded_deliverable(Some(deliverable.erase())) }
+    }
+
+    /// Gives each turn a deliverable as if the turn had added it.
+    pub(crate) fn guarded_deliverable<T>(
+        mut self,
+        deliverable: Option<Deliverable<Ctx>>,
+    ) -> AgentBuilder<L, Ctx, T> {
+        self.definition.deliverable = deliverable;
+        AgentBuilder { definition: self.definition, declares_tools: self.declares_tools, types: PhantomData }
+    }
+
+    /// Limits a turn's model replies, recovery rounds aside. The default is 50.
+    pub fn max_steps(mut self, steps: u32) -> Self {
+        self.definition.limits.max_steps = steps;
+        self
+    }
+
+    /// Limits a turn's tool calls. Further ones are refused, and the turn ends as at its step limit.
+    pub fn max_tool_calls(mut self, calls: usize) -> Self {
+        self.definition.limits.max_tool_calls = calls;
+        self
+    }
+
+    /// Limits a turn's tokens over all attempts. It is checked before each request.
+    pub fn max_tokens(mut self, tokens: u64) -> Self {
+        self.definition.allowance = self.definition.allowance.max_tokens(tokens);
+        self
+    }
+
+    /// Limits a turn's cost in US dollars. It is checked before each request, and every tier needs a price.
+    pub fn max_cost(mut self, dollars: f64) -> Self {
+        self.definition.allowance = self.definition.allowance.max_cost(dollars);
+        self
+    }
+
+    /// Limits a turn's time, pauses aside. A write that has started still finishes. The default is one hour.
+    pub fn turn_timeout(mut self, limit: Duration) -> Self {
+        self.definition.limits.turn_timeout = clock::bounded(limit);
+        self
+    }
+
+    /// Records every turn. Without a store the agent keeps nothing between turns.
+    pub fn store(mut self, store: Arc<dyn Store>) -> Self {
+        self.definition.store = Some(store);
+        self
+    }
+
+    /// How long after a crash a turn can be resumed without force. The default is 30 seconds.
+    pub fn lease(mut self, length: Duration) -> Self {
+        self.definition.limits.lease = length;
+        self
+    }
+
+    /// Checks the tiers, keys, tool names and schemas. No request is sent.
+    pub fn build(self) -> Result<Agent<Ctx, Out>, Error> {
+        let Self { mut definition, declares_tools, .. } = self;
+        if declares_tools && let Some(tiers) = definition.chain.below(Capability::UnforcedTools) {
+            let (agent, chain) = (&definition.id, definition.chain.id());
+            // A model with no declared capability is reported as that, not as text-only.
+            definition.chain.check(&[])?;
+            return Err(Error::setup(format!(
+                "the agent `{agent}` declares tools, but its chain `{chain}` has {tiers}"
+            )));
+        }
+        definition.seal()?;
+        Ok(Agent { definition: Arc::new(definition), out: PhantomData })
+    }
+}
+
+impl<L, Ctx, Out> fmt::Debug for AgentBuilder<L, Ctx, Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("AgentBuilder").field(&self.definition).finish()
+    }
+}

@@ -1,0 +1,104 @@
+//! Agents, and their turns.
+
+mod builder;
+mod definition;
+mod driver;
+mod machine;
+mod opening;
+mod outcome;
+mod turn;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+pub use builder::AgentBuilder;
+pub use outcome::{Completed, Outcome, Paused};
+pub use turn::{Fresh, Resumed, Turn, TurnRef};
+
+use self::definition::Definition;
+use self::opening::Reopening;
+use crate::Chain;
+use crate::providers::{Input, Level, ToolSpec};
+use crate::record::Decision;
+use crate::tool::ToolInfo;
+
+/// A chain with a prompt, tools and perhaps a deliverable. `Ctx` is what its tools get from each turn,
+/// and `Out` is what a turn gives: the deliverable, or else the last reply's text.
+///
+/// Cloning is cheap, and any number of turns can run at once.
+pub struct Agent<Ctx = (), Out = String> {
+    definition: Arc<Definition<Ctx>>,
+    out: PhantomData<fn() -> Out>,
+}
+
+impl<Ctx: Send + Sync + 'static> Agent<Ctx> {
+    /// Starts an agent on `chain`. Records name the agent by its `id`, and only that agent can resume them.
+    pub fn builder<L: Level>(id: impl Into<Arc<str>>, chain: Chain<L>) -> AgentBuilder<L, Ctx> {
+        AgentBuilder::new(Definition::new(id.into(), chain.relabel()))
+    }
+}
+
+impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
+    /// A new turn. The `context` goes to tools and checks, and is never stored.
+    pub fn turn(&self, context: Ctx, input: impl Into<Input>) -> Turn<Ctx, Out> {
+        Turn::new(self.definition.clone(), context, Fresh::new(input.into()))
+    }
+
+    /// Carries on a turn that crashed, was dropped or failed. No write runs twice. A completed turn gives its result.
+    pub fn resume(&self, context: Ctx, turn: impl Into<TurnRef>) -> Turn<Ctx, Out, Resumed> {
+        Turn::new(self.definition.clone(), context, Resumed(Reopening::new(turn.into(), None)))
+    }
+
+    /// Records a decision on a held call and acts on it. A paused turn goes on once nothing holds it up.
+    ///
+    /// A call is decided once: a second decision is a [conflict](crate::ErrorKind::Conflict).
+    pub fn decide(
+        &self,
+        context: Ctx,
+        turn: impl Into<TurnRef>,
+        call: impl Into<Arc<str>>,
+        decision: Decision,
+    ) -> Turn<Ctx, Out, Resumed> {
+        let reopening = Reopening::new(turn.into(), Some((call.into(), decision)));
+        Turn::new(self.definition.clone(), context, Resumed(reopening))
+    }
+
+    /// Waits until dropped turns have finished their writes and stored their records. Call it before
+    /// the process exits, once no turn is running.
+    pub async fn drain(&self) {
+        self.definition.background.closed().await;
+    }
+
+    /// The agent's id.
+    pub fn id(&self) -> &str {
+        &self.definition.id
+    }
+
+    /// The chain, whose health the agent's turns share.
+    pub fn chain(&self) -> &Chain {
+        &self.definition.chain
+    }
+
+    /// The tool inventory.
+    pub fn tools(&self) -> impl Iterator<Item = &ToolInfo> {
+        self.definition.tools.iter().map(|tool| &tool.info)
+    }
+
+    /// The submission tool, if turns owe a deliverable.
+    pub fn deliverable(&self) -> Option<&ToolSpec> {
+        self.definition.deliverable.as_ref().map(|deliverable| &deliverable.input.spec)
+    }
+}
+
+impl<Ctx, Out> Clone for Agent<Ctx, Out> {
+    fn clone(&self) -> Self {
+        Self { definition: self.definition.clone(), out: PhantomData }
+    }
+}
+
+impl<Ctx, Out> fmt::Debug for Agent<Ctx, Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Agent").field(&self.definition).finish()
+    }
+}

@@ -1,0 +1,79 @@
+//! How a turn ends, when it does not fail.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::Error;
+use crate::providers::Reply;
+use crate::record::{Action, ErrorKind, Record, Status};
+
+/// How a turn ended. These two cases are all there will be, so a `match` needs no wildcard.
+#[derive(Clone, Debug)]
+pub enum Outcome<Out = String> {
+    /// The turn is done.
+    Completed(Completed<Out>),
+    /// The turn waits for a person. Pass their answer to [`Agent::decide`](crate::Agent::decide).
+    Paused(Paused),
+}
+
+/// A turn that is done.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Completed<Out = String> {
+    /// The deliverable, or else the last reply's text.
+    pub output: Out,
+    /// The attempts, fallbacks, actions, usage and history.
+    pub record: Record,
+}
+
+/// A turn that waits for a person.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Paused {
+    /// The calls to decide on.
+    pub pending: Vec<Action>,
+    /// The turn so far. Without a store, serialise this and decide on it later.
+    pub record: Record,
+}
+
+impl<Out> Outcome<Out> {
+    /// The completed turn, for an agent whose tools never pause. A pause becomes an error that holds the record.
+    pub fn completed(self) -> Result<Completed<Out>, Error> {
+        match self {
+            Self::Completed(completed) => Ok(completed),
+            Self::Paused(Paused { record, .. }) => {
+                Err(Error::of(ErrorKind::Conflict, format!("turn `{}` waits for a decision", record.turn()))
+                    .with_record(record))
+            }
+        }
+    }
+
+    /// What has happened in the turn.
+    pub fn record(&self) -> &Record {
+        match self {
+            Self::Completed(Completed { record, .. }) | Self::Paused(Paused { record, .. }) => record,
+        }
+    }
+
+    /// Reads the outcome off a record that has come to rest.
+    pub(super) fn of(record: Record) -> Result<Self, Error>
+    where
+        Out: DeserializeOwned,
+    {
+        if let Some((kind, message)) = record.failure() {
+            return Err(Error::of(kind, message).with_record(record));
+        }
+        if record.status() == Status::Paused {
+            return Ok(Self::Paused(Paused { pending: record.pending(), record }));
+        }
+        let text = || Value::String(record.reply().map(Reply::text).unwrap_or_default());
+        match serde_json::from_value(record.deliverable().unwrap_or_else(text)) {
+            Ok(output) => Ok(Self::Completed(Completed { output, record })),
+            Err(error) => {
+                let message =
+                    format!("the output of turn `{}` does not fit this agent's type: {error}", record.turn());
+                Err(Error::setup(message).with_record(record))
+            }
+        }
+    }
+}

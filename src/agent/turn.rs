@@ -1,0 +1,224 @@
+//! A turn that has not started yet.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use super::opening::{Opening, Reopening};
+use super::{Definition, Outcome, driver};
+use crate::providers::{Input, Message};
+use crate::record::Record;
+use crate::{BoxFuture, Budget, Deliverable, Error, Events, Tool};
+
+/// A turn that has not started. Await it, or [`stream`](Self::stream) it: both run the same code.
+///
+/// Dropping a running turn closes its connection and blames no tier. A write that has started finishes
+/// and is recorded, and with a store the turn can be resumed.
+#[must_use = "a turn does nothing until it is awaited or streamed"]
+pub struct Turn<Ctx = (), Out = String, Kind = Fresh> {
+    setup: Setup<Ctx>,
+    kind: Kind,
+    out: PhantomData<fn() -> Out>,
+}
+
+/// What every kind of turn is run with.
+pub(super) struct Setup<Ctx> {
+    pub(super) definition: Arc<Definition<Ctx>>,
+    /// Whether the turn added to the definition, which must then be checked again.
+    pub(super) extended: bool,
+    pub(super) context: Arc<Ctx>,
+    pub(super) budget: Option<Budget>,
+    pub(super) buffered: bool,
+}
+
+/// Marks a [`Turn`] that is new.
+#[derive(Debug)]
+pub struct Fresh {
+    pub(super) input: Message,
+    pub(super) id: Option<Arc<str>>,
+    pub(super) history: Vec<Message>,
+    pub(super) parent: Option<Arc<str>>,
+    pub(super) actor: Option<Arc<str>>,
+    pub(super) grants: BTreeSet<String>,
+    pub(super) pinned: Option<Arc<str>>,
+}
+
+/// Marks a [`Turn`] that carries on an earlier one.
+#[derive(Debug)]
+pub struct Resumed(pub(super) Reopening);
+
+/// An earlier turn: its id in the agent's store or, for an agent without one, its [`Record`].
+#[derive(Clone, Debug)]
+pub struct TurnRef {
+    pub(super) id: Arc<str>,
+    pub(super) record: Option<Record>,
+}
+
+impl Fresh {
+    pub(super) fn new(input: Input) -> Self {
+        let input = Message::user(input);
+        Self {
+            input,
+            id: None,
+            history: Vec::new(),
+            parent: None,
+            actor: None,
+            grants: BTreeSet::new(),
+            pinned: None,
+        }
+    }
+}
+
+impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
+    pub(super) fn new(definition: Arc<Definition<Ctx>>, context: Ctx, kind: Kind) -> Self {
+        let setup =
+            Setup { definition, extended: false, context: Arc::new(context), budget: None, buffered: false };
+        Self { setup, kind, out: PhantomData }
+    }
+
+    /// Adds a tool for this turn alone. Text-only tiers are then skipped, loudly. Add it again to resume the turn.
+    pub fn tool<Args: DeserializeOwned + 'static>(mut self, tool: Tool<Ctx, Args>) -> Self {
+        self.extend().tools.push(Arc::new(tool.erase()));
+        self
+    }
+
+    /// Makes this turn owe a `T`, in place of the agent's deliverable. Text-only tiers are then skipped,
+    /// loudly. Add it again to resume the turn.
+    pub fn deliverable<T: DeserializeOwned + 'static>(
+        mut self,
+        deliverable: Deliverable<Ctx, T>,
+    ) -> Turn<Ctx, T, Kind> {
+        self.extend().deliverable = Some(deliverable.erase());
+        Turn { setup: self.setup, kind: self.kind, out: PhantomData }
+    }
+
+    /// Draws on a budget that other turns share, beside the agent's limits for one turn.
+    pub fn budget(mut self, budget: &Budget) -> Self {
+        self.setup.budget = Some(budget.clone());
+        self
+    }
+
+    /// Holds each reply's text back until the reply is complete, for a reader that cannot take text back.
+    pub fn buffered(mut self) -> Self {
+        self.setup.buffered = true;
+        self
+    }
+
+    fn extend(&mut self) -> &mut Definition<Ctx> {
+        self.setup.extended = true;
+        Arc::make_mut(&mut self.setup.definition)
+    }
+}
+
+impl<Ctx, Out> Turn<Ctx, Out> {
+    /// Chooses the turn's id. With a store, running the same id and input again gives the stored result,
+    /// or resumes the turn if it has none. The same id with other input is a conflict.
+    pub fn id(mut self, id: impl Into<Arc<str>>) -> Self {
+        self.kind.id = Some(id.into());
+        self
+    }
+
+    /// Carries on a conversation, such as an earlier turn's [`Record::history`]. It is checked before it is sent.
+    pub fn history(mut self, history: impl IntoIterator<Item = Message>) -> Self {
+        (self.kind.history, self.kind.parent) = (history.into_iter().collect(), None);
+        self
+    }
+
+    /// Carries on the conversation of a stored turn, with news of the drafts that were decided since.
+    pub fn after(mut self, turn: impl Into<Arc<str>>) -> Self {
+        (self.kind.history, self.kind.parent) = (Vec::new(), Some(turn.into()));
+        self
+    }
+
+    /// Says on whose instruction the turn runs, for the tools and the record.
+    pub fn actor(mut self, actor: impl Into<Arc<str>>) -> Self {
+        self.kind.actor = Some(actor.into());
+        self
+    }
+
+    /// Adds grants that the actor holds.
+    pub fn grants(mut self, grants: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.kind.grants.extend(grants.into_iter().map(Into::into));
+        self
+    }
+
+    /// Uses only this tier.
+    pub fn pin(mut self, tier: impl Into<Arc<str>>) -> Self {
+        self.kind.pinned = Some(tier.into());
+        self
+    }
+}
+
+impl<Ctx, Out> Turn<Ctx, Out, Resumed> {
+    /// Takes the turn over at once from an owner that is known to be dead. If it is alive, it can start no further write.
+    pub fn force(mut self) -> Self {
+        self.kind.0.force = true;
+        self
+    }
+
+    /// Says which grants the original actor still holds. The turn loses the others, and gains none.
+    pub fn still_granted(mut self, grants: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.kind.0.still_granted = Some(grants.into_iter().map(Into::into).collect());
+        self
+    }
+}
+
+macro_rules! runnable {
+    ($kind:ident, $opening:expr) => {
+        impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Turn<Ctx, Out, $kind> {
+            /// Gives the events as they happen, and then the outcome.
+            pub fn stream(self) -> Events<Outcome<Out>> {
+                Events::new(|listener| driver::run(self.setup, $opening(self.kind), Some(listener)))
+            }
+        }
+
+        impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> IntoFuture
+            for Turn<Ctx, Out, $kind>
+        {
+            type Output = Result<Outcome<Out>, Error>;
+            type IntoFuture = BoxFuture<'static, Self::Output>;
+
+            fn into_future(self) -> Self::IntoFuture {
+                Box::pin(driver::run(self.setup, $opening(self.kind), None))
+            }
+        }
+    };
+}
+runnable!(Fresh, Opening::Fresh);
+runnable!(Resumed, |Resumed(reopening)| Opening::Again(reopening));
+
+impl From<&str> for TurnRef {
+    fn from(id: &str) -> Self {
+        Self { id: id.into(), record: None }
+    }
+}
+
+impl From<&String> for TurnRef {
+    fn from(id: &String) -> Self {
+        id.as_str().into()
+    }
+}
+
+impl From<String> for TurnRef {
+    fn from(id: String) -> Self {
+        id.as_str().into()
+    }
+}
+
+impl From<Record> for TurnRef {
+    fn from(record: Record) -> Self {
+        Self { id: record.turn().into(), record: Some(record) }
+    }
+}
+
+impl<Ctx, Out, Kind: fmt::Debug> fmt::Debug for Turn<Ctx, Out, Kind> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Turn")
+            .field("agent", &self.setup.definition.id)
+            .field("kind", &self.kind)
+            .finish_non_exhaustive()
+    }
+}

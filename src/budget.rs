@@ -1,0 +1,77 @@
+//! A limit on tokens and money that many turns can share.
+
+use std::sync::{Arc, Mutex};
+
+use crate::record::ErrorKind;
+use crate::{Error, lock};
+
+/// Tokens and money that any number of turns and calls draw on. Clones share one account.
+///
+/// It is checked before each request, so the requests in flight when it runs out may overdraw it. Failed
+/// attempts count. A reply with no reported usage is charged a token for every four bytes of text.
+#[derive(Clone, Debug, Default)]
+pub struct Budget {
+    max_tokens: Option<u64>,
+    max_cost: Option<f64>,
+    spent: Arc<Mutex<Spent>>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Spent {
+    tokens: u64,
+    cost: f64,
+}
+
+impl Budget {
+    /// A budget with no limit, which only counts.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Limits input and output tokens together.
+    #[must_use]
+    pub fn max_tokens(self, tokens: u64) -> Self {
+        Self { max_tokens: Some(tokens), ..self }
+    }
+
+    /// Limits the cost, in US dollars. Every tier must then have a price.
+    #[must_use]
+    pub fn max_cost(self, dollars: f64) -> Self {
+        Self { max_cost: Some(dollars), ..self }
+    }
+
+    /// The tokens charged so far.
+    pub fn spent_tokens(&self) -> u64 {
+        lock(&self.spent).tokens
+    }
+
+    /// The US dollars charged so far.
+    pub fn spent_cost(&self) -> f64 {
+        lock(&self.spent).cost
+    }
+
+    /// An account of its own with the same limits, or `None` if there are none.
+    pub(crate) fn fresh(&self) -> Option<Self> {
+        let limited = self.max_tokens.is_some() || self.max_cost.is_some();
+        limited.then(|| Self { spent: Arc::default(), ..*self })
+    }
+
+    pub(crate) fn cost_limit(&self) -> Option<f64> {
+        self.max_cost
+    }
+
+    pub(crate) fn charge(&self, tokens: u64, cost: f64) {
+        let mut spent = lock(&self.spent);
+        *spent = Spent { tokens: spent.tokens.saturating_add(tokens), cost: spent.cost + cost };
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let Spent { tokens, cost } = *lock(&self.spent);
+        let message = match (self.max_tokens, self.max_cost) {
+            (Some(limit), _) if tokens >= limit => format!("max_tokens is {limit}, and {tokens} are spent"),
+            (_, Some(limit)) if cost >= limit => format!("max_cost is ${limit}, and ${cost:.6} is spent"),
+            _ => return Ok(()),
+        };
+        Err(Error::of(ErrorKind::Limit, message))
+    }
+}

@@ -1,0 +1,102 @@
+//! A direct call: one model request, without an agent.
+
+use std::sync::Arc;
+
+use tierline_providers::internal;
+
+use super::{Chain, Route};
+use crate::providers::{Reply, Request};
+use crate::record::{Event, Record};
+use crate::run::{self, Listener, Log};
+use crate::{BoxFuture, Budget, Error, Events};
+
+/// A direct call that has not started. Await it, or [`stream`](Self::stream) it.
+#[derive(Debug)]
+#[must_use = "a call does nothing until it is awaited or streamed"]
+pub struct Call {
+    chain: Chain,
+    request: Request,
+    pinned: Option<Arc<str>>,
+    budget: Option<Budget>,
+    buffered: bool,
+}
+
+/// What a direct call got.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The reply. Its tool calls have not run, and their arguments are not validated.
+    pub reply: Reply,
+    /// Who answered, every attempt and fallback, and the usage.
+    pub record: Record,
+}
+
+impl Call {
+    pub(super) fn new(chain: Chain, request: Request) -> Self {
+        Self { chain, request, pinned: None, budget: None, buffered: false }
+    }
+
+    /// Uses only this tier.
+    pub fn pin(self, tier: impl Into<Arc<str>>) -> Self {
+        Self { pinned: Some(tier.into()), ..self }
+    }
+
+    /// Draws on a budget.
+    pub fn budget(self, budget: &Budget) -> Self {
+        Self { budget: Some(budget.clone()), ..self }
+    }
+
+    /// Holds the text back until the reply is complete, for a reader that cannot take text back.
+    pub fn buffered(self) -> Self {
+        Self { buffered: true, ..self }
+    }
+
+    /// Gives the events as they happen, and then the answer.
+    pub fn stream(self) -> Events<Answer> {
+        Events::new(|listener| self.run(Some(listener)))
+    }
+
+    async fn run(self, listener: Option<Arc<Listener>>) -> Result<Answer, Error> {
+        let Self { chain, request, pinned, budget, buffered } = self;
+        let (view, pinned) = (internal::view(&request), pinned.as_deref());
+        chain.check(view.tools)?;
+        chain.check_use(pinned, budget.as_ref())?;
+        internal::check_history(view.messages).map_err(Error::bad_input)?;
+        if let Some(forced) =
+            view.forced.filter(|forced| view.tools.iter().all(|tool| tool.name() != *forced))
+        {
+            return Err(Error::bad_input(format!(
+                "the forced tool `{forced}` is not among the request's tools"
+            )));
+        }
+
+        let log = Log::new(Record::new(run::new_id()), None, listener, Vec::from_iter(budget));
+        let route = Route {
+            chain: &chain,
+            request: &request,
+            log: &log,
+            force: view.forced,
+            start: None,
+            given_up: &[],
+            pinned,
+            may_hedge: true,
+            buffered,
+        };
+        if let Err(error) = route.run().await {
+            log.note(Event::Failed { kind: error.kind(), message: error.to_string() });
+            return Err(error.with_record(log.take_record()));
+        }
+        log.note(Event::Completed { submission: None });
+        let record = log.take_record();
+        Ok(Answer { reply: record.reply().cloned().unwrap_or_default(), record })
+    }
+}
+
+impl IntoFuture for Call {
+    type Output = Result<Answer, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.run(None))
+    }
+}

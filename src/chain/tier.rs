@@ -1,0 +1,248 @@
+//! One place in a chain.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+
+use super::breaker::Breaker;
+use crate::providers::{
+    Adapter, Capability, Exchange, Failure, Level, ModelSpec, Reply, SetupError, ToolSpec,
+};
+use crate::{BoxFuture, clock};
+
+/// One place in a chain: a model at level `L`, and how long to wait for it.
+///
+/// A bare adapter converts into a tier that is named after its model. Clones share health and limits.
+pub struct Tier<L> {
+    inner: AnyTier,
+    level: PhantomData<fn() -> L>,
+}
+
+#[derive(Clone)]
+pub(super) struct AnyTier {
+    pub(super) id: Arc<str>,
+    /// Never empty.
+    pub(super) endpoints: Vec<Endpoint>,
+    max_concurrency: Option<usize>,
+    pub(super) slots: Option<Arc<Semaphore>>,
+    pub(super) max_queue_wait: Option<Duration>,
+    pub(super) max_wait: Option<Duration>,
+    counters: Arc<Counters>,
+}
+
+#[derive(Default)]
+struct Counters {
+    retries_owed: AtomicU32,
+    requests: AtomicU64,
+}
+
+#[derive(Clone)]
+pub(super) struct Endpoint {
+    pub(super) adapter: Arc<dyn AnyAdapter>,
+    pub(super) spec: ModelSpec,
+    pub(super) model: Arc<str>,
+    pub(super) provider: Arc<str>,
+    /// Marks the reasoning that may come back here. It is stored, so its recipe must not change.
+    pub(super) issuer: Arc<str>,
+    pub(super) breaker: Arc<Breaker>,
+    capability: Option<Capability>,
+    weight: u32,
+}
+
+/// [`Adapter`] without its types.
+pub(super) trait AnyAdapter: Send + Sync {
+    fn send<'a>(&'a self, exchange: &'a Exchange<'a>) -> BoxFuture<'a, Result<Reply, Failure>>;
+    fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError>;
+    fn redact(&self, text: &mut String);
+}
+
+impl<A: Adapter> AnyAdapter for A {
+    fn send<'a>(&'a self, exchange: &'a Exchange<'a>) -> BoxFuture<'a, Result<Reply, Failure>> {
+        Box::pin(Adapter::send(self, exchange))
+    }
+
+    fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError> {
+        Adapter::check(self, tools)
+    }
+
+    fn redact(&self, text: &mut String) {
+        Adapter::redact(self, text);
+    }
+}
+
+impl<L: Level> Tier<L> {
+    /// A tier with one endpoint, of weight 1.
+    pub fn new(id: impl Into<Arc<str>>, adapter: impl Adapter<Level = L>) -> Self {
+        Self::weighted(id, 1, adapter)
+    }
+
+    /// A tier whose first endpoint has this weight. Add others with [`endpoint`](Self::endpoint).
+    pub fn weighted(id: impl Into<Arc<str>>, weight: u32, adapter: impl Adapter<Level = L>) -> Self {
+        let inner = AnyTier {
+            id: id.into(),
+            endpoints: Vec::new(),
+            max_concurrency: None,
+            slots: None,
+            max_queue_wait: None,
+            max_wait: None,
+            counters: Arc::default(),
+        };
+        Self { inner, level: PhantomData }.endpoint(weight, adapter)
+    }
+
+    /// Adds another address or key. Turns are spread by weight and stay where they start. Each endpoint
+    /// has its own breaker, and when one fails the others are tried before the next tier.
+    #[must_use]
+    pub fn endpoint(mut self, weight: u32, adapter: impl Adapter<Level = L>) -> Self {
+        let spec = adapter.spec();
+        let AnyTier { id, endpoints, .. } = &mut self.inner;
+        endpoints.push(Endpoint {
+            adapter: Arc::new(adapter),
+            model: spec.name().into(),
+            provider: spec.provider().into(),
+            issuer: format!("{id}/{}/{}/{}", endpoints.len(), spec.provider(), spec.name()).into(),
+            breaker: Arc::default(),
+            capability: L::CAPABILITY.or(spec.capability()),
+            spec,
+            weight,
+        });
+        self
+    }
+
+    /// Limits the requests in flight. Further ones queue.
+    #[must_use]
+    pub fn max_concurrency(mut self, requests: usize) -> Self {
+        self.inner.max_concurrency = Some(requests);
+        self.inner.slots = Some(Arc::new(Semaphore::new(requests.min(Semaphore::MAX_PERMITS))));
+        self
+    }
+
+    /// How long a request queues at a full tier before it moves on as `saturated`. Zero moves on at once.
+    #[must_use]
+    pub fn max_queue_wait(mut self, limit: Duration) -> Self {
+        self.inner.max_queue_wait = Some(limit);
+        self
+    }
+
+    /// How long a request waits out rate limits and an open breaker before it moves on, as a batch would
+    /// rather do than pay for a dearer tier. Waiting out a rate limit in this way uses no retries.
+    #[must_use]
+    pub fn max_wait(mut self, limit: Duration) -> Self {
+        self.inner.max_wait = Some(clock::bounded(limit));
+        self
+    }
+
+    pub(super) fn erase(self) -> AnyTier {
+        self.inner
+    }
+}
+
+impl<A: Adapter> From<A> for Tier<A::Level> {
+    fn from(adapter: A) -> Self {
+        Self::new(adapter.spec().name(), adapter)
+    }
+}
+
+impl AnyTier {
+    pub(super) fn capability(&self) -> Capability {
+        self.endpoints
+            .iter()
+            .map(|endpoint| endpoint.capability)
+            .min()
+            .flatten()
+            .unwrap_or(Capability::TextOnly)
+    }
+
+    pub(super) fn specs(&self) -> impl Iterator<Item = &ModelSpec> {
+        self.endpoints.iter().map(|endpoint| &endpoint.spec)
+    }
+
+    /// How long until some endpoint takes requests, if none does now.
+    pub(super) fn blocked_for(&self) -> Option<Duration> {
+        self.endpoints
+            .iter()
+            .map(|endpoint| endpoint.breaker.blocked().map(|blocked| blocked.wait))
+            .min()
+            .flatten()
+    }
+
+    /// Picks among the endpoints in `candidates`, in proportion to their weights.
+    pub(super) fn pick(&self, candidates: &[usize]) -> Option<usize> {
+        let weight = |at: usize| u64::from(self.endpoints[at].weight);
+        let total: u64 = candidates.iter().copied().map(weight).sum();
+        let ticket = self.counters.requests.fetch_add(1, Ordering::Relaxed).checked_rem(total)?;
+        let mut passed = 0;
+        candidates.iter().copied().find(|&at| {
+            passed += weight(at);
+            ticket < passed
+        })
+    }
+
+    /// Takes one retry from the allowance that all turns share.
+    pub(super) fn spend_retry(&self, allowance: u32) -> bool {
+        let spend = |owed: u32| (owed < allowance).then(|| owed + 1);
+        self.counters.retries_owed.fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend).is_ok()
+    }
+
+    pub(super) fn earn_retry(&self) {
+        let _ = self
+            .counters
+            .retries_owed
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |owed| owed.checked_sub(1));
+    }
+
+    #[cfg(any(feature = "measure", feature = "testing"))]
+    pub(super) fn detached(&self) -> Self {
+        let fresh = |endpoint: &Endpoint| Endpoint { breaker: Arc::default(), ..endpoint.clone() };
+        let endpoints = self.endpoints.iter().map(fresh).collect();
+        Self { endpoints, counters: Arc::default(), slots: None, max_wait: None, ..self.clone() }
+    }
+
+    pub(super) fn reset(&self) {
+        self.counters.retries_owed.store(0, Ordering::Relaxed);
+        self.endpoints.iter().for_each(|endpoint| endpoint.breaker.reset());
+    }
+
+    pub(super) fn check(&self, tools: &[ToolSpec]) -> Result<(), String> {
+        if self.id.trim().is_empty() {
+            return Err("its id is empty".to_owned());
+        }
+        if self.max_concurrency == Some(0) {
+            return Err("max_concurrency must be above zero".to_owned());
+        }
+        let offered = if self.capability().supports_tools() { tools } else { &[] };
+        self.endpoints.iter().try_for_each(|endpoint| endpoint.check(offered))
+    }
+}
+
+impl Endpoint {
+    fn check(&self, tools: &[ToolSpec]) -> Result<(), String> {
+        let prices =
+            self.spec.price().map(|price| [price.input, price.output, price.cached_input, price.cache_write]);
+        if self.capability.is_none() {
+            Err(format!("the model `{}` has no declared capability, and none is guessed", self.model))
+        } else if self.weight == 0 || self.spec.window_tokens() == 0 || self.spec.max_output_tokens() == 0 {
+            Err("weight, window_tokens and max_output_tokens must be above zero".to_owned())
+        } else if prices.into_iter().flatten().any(|price| !price.is_finite() || price < 0.0) {
+            Err("a price must be a number that is not negative".to_owned())
+        } else {
+            self.adapter.check(tools).map_err(|error| error.to_string())
+        }
+    }
+}
+
+impl<L> Clone for Tier<L> {
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone(), level: PhantomData }
+    }
+}
+
+impl<L> fmt::Debug for Tier<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tier").field("id", &self.inner.id).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,127 @@
+//! Every sentence that tierline writes into a conversation.
+//!
+//! History is read again on every later turn, so an order in it would never expire. Each text here says
+//! what was true at one moment, and orders nothing. What is true *now* belongs in the system prompt.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde_json::json;
+
+pub(crate) const EMPTY_RESULT: &str = "The call ran, and its result was empty.";
+pub(crate) const ACCEPTED: &str = "The submission was accepted.";
+pub(crate) const SUPERSEDED: &str =
+    "Refused (superseded): an earlier submission in this reply had been accepted.";
+pub(crate) const CUT_OFF: &str =
+    "Refused (truncated): the output limit cut this reply off, so none of its calls ran.";
+pub(crate) const DRAFTED: &str =
+    "Held (approval): this call was saved as a draft for a person to decide on. At that time it had not run.";
+pub(crate) const EXPIRED: &str = "Denied (approval): nobody approved this call in time, so it did not run.";
+pub(crate) const INTERRUPTED: &str = "Unknown: this call started and was interrupted before it had a result. It may or may not have taken effect.";
+pub(crate) const NEVER_REACHED: &str = "Refused (turn ended): the turn ended before this call ran.";
+pub(crate) const PANICKED: &str = "the tool crashed";
+
+pub(crate) fn unknown_tool<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let known =
+        if let known @ [_, ..] = &*known.collect::<Vec<_>>() { known.join(", ") } else { "none".to_owned() };
+    format!(
+        "Refused (unknown tool): there was no tool named {}, so nothing ran. The tools at that time: {known}.",
+        json!(name)
+    )
+}
+
+pub(crate) fn not_granted(grant: &str) -> String {
+    format!(
+        "Refused (grant): at the time of this call, the grant `{grant}` was not held, so nothing ran. That can change."
+    )
+}
+
+pub(crate) fn invalid(why: &str) -> String {
+    format!("Refused (invalid arguments): nothing ran, because {why}.")
+}
+
+pub(crate) fn out_of_scope(why: &str) -> String {
+    format!(
+        "Refused (scope): at the time of this call it was outside the caller's scope, so nothing ran. The reason: {why}"
+    )
+}
+
+pub(crate) fn repeated(tool: &str) -> String {
+    format!(
+        "Refused (repeated): this turn had already made the same call to `{tool}`, and this copy of it did not run."
+    )
+}
+
+pub(crate) fn over_call_limit(limit: usize) -> String {
+    format!("Refused (limit): this turn had used its {limit} tool calls, so this one did not run.")
+}
+
+pub(crate) fn only_submission_was_open(submission: &str) -> String {
+    format!("Refused (close gate): in this round only `{submission}` was open, so this call did not run.")
+}
+
+pub(crate) fn beside_unfinished_call(tool: &str) -> String {
+    format!(
+        "Refused (close gate): this submission was written before it was known that the call to {} in the same reply did not succeed.",
+        json!(tool)
+    )
+}
+
+pub(crate) fn rejected(why: &str) -> String {
+    format!("Refused (close gate): the submission did not pass its check. The reason: {why}")
+}
+
+pub(crate) fn nothing_submitted(submission: &str) -> String {
+    format!(
+        "[Notice] At this point nothing had been submitted. That turn could close only with a valid call to the tool `{submission}`, and text did not count as one."
+    )
+}
+
+pub(crate) fn denied(reason: Option<&str>) -> String {
+    let reason = reason.map(|reason| format!(" The reason: {reason}")).unwrap_or_default();
+    format!("Denied (approval): a person declined this call, so it did not run.{reason}")
+}
+
+pub(crate) fn failed(why: &str) -> String {
+    format!("Failed: {why}")
+}
+
+pub(crate) fn in_doubt(why: &str) -> String {
+    format!("Unknown: this call may or may not have taken effect. The reason: {why}")
+}
+
+pub(crate) fn timed_out(limit: Duration) -> String {
+    format!("there was no result within {limit:?}")
+}
+
+pub(crate) fn oversized_result(limit: usize) -> String {
+    format!("the result was larger than {} MiB and was dropped", limit >> 20)
+}
+
+pub(crate) fn ran_without_result(why: &str) -> String {
+    format!("The call ran, but {why}.")
+}
+
+/// The result is quoted, so that a tool's output cannot pass for the user's words.
+pub(crate) fn draft_settled(tool: &str, arguments: &str, ran: bool, result: &str) -> String {
+    let fate = if ran { "was approved and ran" } else { "was settled without success" };
+    format!("[Notice] The draft call to `{tool}` with {arguments} {fate}. Its result: {}", json!(result))
+}
+
+/// The agent's prompt, followed by what is true for this turn.
+pub(crate) fn system_prompt(
+    prompt: &str,
+    grants: Option<&BTreeSet<String>>,
+    submission: Option<&str>,
+) -> String {
+    let grants = grants.map(|held| match held.iter().map(String::as_str).collect::<Vec<_>>().join(", ") {
+        none if none.is_empty() => "No grants are held now.".to_owned(),
+        held => {
+            format!("Grants held now: {held}. An earlier refusal for lack of one of these is out of date.")
+        }
+    });
+    let owed =
+        submission.map(|name| format!("This turn closes only with a valid call to the tool `{name}`."));
+    let paragraphs = [Some(prompt), grants.as_deref(), owed.as_deref()];
+    paragraphs.into_iter().flatten().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
+}

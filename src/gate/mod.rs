@@ -1,0 +1,101 @@
+//! The close gate: a turn that owes a deliverable closes only when a valid one was accepted.
+
+mod rounds;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+pub(crate) use rounds::{Recovery, Rounds};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::providers::ToolSpec;
+use crate::record::{CallOutcome, Cause, Event};
+use crate::tool::{Check, Input};
+use crate::{Context, ToolError, facts};
+
+const CHECK_TIMEOUT: Duration = Duration::from_mins(5);
+
+/// A value of type `Out` that a turn owes. The model is offered it as a submission tool.
+pub struct Deliverable<Ctx = (), Out = Value> {
+    pub(crate) input: Input,
+    check: Option<Check<Ctx>>,
+    pub(crate) recovery_rounds: u32,
+    out: PhantomData<fn() -> Out>,
+}
+
+impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Deliverable<Ctx, Out> {
+    /// A deliverable whose schema comes from `Out`, which must be a struct. `name` is the submission tool's.
+    pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self
+    where
+        Out: JsonSchema,
+    {
+        Self::assemble(Input::of::<Out>(name.into(), description.into()))
+    }
+
+    fn assemble(input: Input) -> Self {
+        Self { input, check: None, recovery_rounds: 2, out: PhantomData }
+    }
+
+    /// Adds your own check, which can hold the claim against the turn's [tool results](Context::actions).
+    /// An error rejects the submission, and the model is told why. It may take five minutes.
+    #[must_use]
+    pub fn check<F, Fut>(self, check: F) -> Self
+    where
+        F: Fn(Context<Ctx>, Out) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<(), ToolError>> + Send + 'static,
+    {
+        Self { check: Some(Check::new(check)), ..self }
+    }
+
+    /// How many more replies each tier gets once one has failed to deliver. The default is 2.
+    #[must_use]
+    pub fn recovery_rounds(self, rounds: u32) -> Self {
+        Self { recovery_rounds: rounds, ..self }
+    }
+
+    pub(crate) fn erase(self) -> Deliverable<Ctx> {
+        Deliverable {
+            input: self.input,
+            check: self.check,
+            recovery_rounds: self.recovery_rounds,
+            out: PhantomData,
+        }
+    }
+}
+
+impl<Ctx: Send + Sync + 'static> Deliverable<Ctx> {
+    /// A deliverable that only run time knows.
+    pub fn from_spec(spec: ToolSpec) -> Self {
+        Self::assemble(Input::new::<Value>(spec))
+    }
+
+    /// Holds a submission against the schema, the type and the check, and gives the event that settles it.
+    pub(crate) async fn judge(&self, context: Context<Ctx>) -> Event {
+        let submission = context.action();
+        let value = match self.input.admit(submission.call.arguments()) {
+            Ok(value) => value,
+            Err(why) => return submission.refuse(Cause::Invalid, facts::invalid(&why)),
+        };
+        if let Some(check) = &self.check
+            && let Err(why) = check.run(context.clone(), &value, CHECK_TIMEOUT).await
+        {
+            return submission.refuse(Cause::Rejected, facts::rejected(&why.to_string()));
+        }
+        submission.settle(CallOutcome::Ran, None, facts::ACCEPTED)
+    }
+}
+
+impl<Ctx, Out> Clone for Deliverable<Ctx, Out> {
+    fn clone(&self) -> Self {
+        Self { input: self.input.clone(), check: self.check.clone(), ..*self }
+    }
+}
+
+impl<Ctx, Out> fmt::Debug for Deliverable<Ctx, Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Deliverable").field("name", &self.input.spec.name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,116 @@
+//! Testing, with real requests, that tiers can do what they declare.
+//!
+//! Some servers accept tools or forcing with a 200 and ignore them, so only behaviour is evidence.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::providers::{Capability, Level, Message, Reply, Request, ToolResult, ToolSpec};
+use crate::{Chain, Error};
+
+const LOOKUP: &str = "get_door_code";
+const QUESTION: &str =
+    "What is the door code of room A? Call get_door_code to find out, then tell me the code.";
+/// A model may miss once by chance.
+const TRIES: usize = 2;
+
+/// What one tier declares, against what it did. What it does not declare is not tried.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Probe {
+    /// The tier's id.
+    pub id: Arc<str>,
+    /// What it declares.
+    pub declared: Capability,
+    /// Whether it called a tool and then used the result.
+    pub supports_tools: bool,
+    /// Whether it called a forced tool against a prompt that wanted something else.
+    pub can_force_tool: bool,
+    /// Each thing that was tried, in order.
+    pub checks: Vec<Check>,
+}
+
+/// One thing that a probe tried.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// `text`, `tool call`, `result replay` or `forcing`.
+    pub name: &'static str,
+    /// What went wrong. `None` if it passed.
+    pub failure: Option<String>,
+}
+
+impl Probe {
+    /// Whether the tier did all that it declares.
+    pub fn passed(&self) -> bool {
+        self.checks.iter().all(|check| check.failure.is_none())
+    }
+
+    fn note<T>(&mut self, name: &'static str, result: Result<T, String>) -> Option<T> {
+        self.checks.push(Check { name, failure: result.as_ref().err().cloned() });
+        result.ok()
+    }
+}
+
+impl<L: Level> Chain<L> {
+    /// Probes each tier by itself, with up to six short requests that its provider bills. The chain's health
+    /// is not touched.
+    pub async fn probe(&self) -> Result<Vec<Probe>, Error> {
+        self.check(&[])?;
+        Ok(join_all(self.each_alone().map(probe)).await)
+    }
+}
+
+async fn probe(tier: Chain) -> Probe {
+    let status = tier.tiers().swap_remove(0);
+    let declared = status.capability;
+    let mut probe =
+        Probe { id: status.id, declared, supports_tools: false, can_force_tool: false, checks: Vec::new() };
+    if !declared.supports_tools() {
+        probe.note("text", expect(&tier, Request::new("Say hello."), "", |_| true).await);
+        return probe;
+    }
+
+    let room = json!({"type": "object", "required": ["room"], "properties": {"room": {"type": "string"}}});
+    let tools = [ToolSpec::new(LOOKUP, "Look up the door code of a room.", room)];
+    let calls_it = |reply: &Reply| reply.calls().any(|call| call.name() == LOOKUP);
+    let called = expect(&tier, Request::new(QUESTION).tools(tools.clone()), "called no tool", calls_it).await;
+    let Some(reply) = probe.note("tool call", called) else { return probe };
+
+    let code = fastrand::u32(1000..10_000).to_string();
+    let results =
+        reply.calls().map(|call| ToolResult::output(call, format!("The door code is {code}."))).collect();
+    let replay = Request::from_history([Message::user(QUESTION), reply.into(), Message::Tool(results)]);
+    let used = expect(&tier, replay.tools(tools.clone()), "did not use the result", |reply| {
+        reply.text().contains(&code)
+    });
+    probe.supports_tools = probe.note("result replay", used.await).is_some();
+
+    if declared.can_force_tool() {
+        let small_talk =
+            Request::new("Say hello in plain words. No tool is needed.").tools(tools).force(LOOKUP);
+        probe.can_force_tool =
+            probe.note("forcing", expect(&tier, small_talk, "ignored the forcing", calls_it).await).is_some();
+    }
+    probe
+}
+
+async fn expect(
+    tier: &Chain,
+    request: Request,
+    miss: &str,
+    is_right: impl Fn(&Reply) -> bool,
+) -> Result<Reply, String> {
+    let mut said = String::new();
+    for _ in 0..TRIES {
+        let reply = tier.call(request.clone()).await.map_err(|error| error.to_string())?.reply;
+        if is_right(&reply) {
+            return Ok(reply);
+        }
+        said = reply.text().chars().take(80).collect();
+    }
+    Err(format!("{miss} in {TRIES} tries, and said {said:?}"))
+}

@@ -1,0 +1,248 @@
+//! The events of a turn. They are its live stream, its record and the log from which it resumes.
+//!
+//! Their JSON is a stored format: a change that an older reader would misread needs a new `FORMAT`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{CallOutcome, Cause, Decision, Effect, Timestamp};
+use crate::providers::{Message, Reason, Reply, ToolSpec, Usage};
+
+/// An event, with its place and time in the record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its place, from zero.
+    pub seq: u64,
+    /// When it happened.
+    pub at: Timestamp,
+    /// What happened.
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// Something that happened in a turn. All but `Text` and `Discard` are stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Event {
+    /// The turn began.
+    Started(Arc<Start>),
+    /// A piece of a reply's text. It is provisional until `Replied`.
+    #[non_exhaustive]
+    Text {
+        /// The piece.
+        text: String,
+    },
+    /// The attempt in progress died: drop the text that it showed.
+    Discard,
+    /// A request is being sent.
+    #[non_exhaustive]
+    Requested {
+        /// The attempt's number in the turn, from one.
+        attempt: u32,
+        /// Where it goes.
+        tier: Arc<str>,
+        /// The tier's model.
+        model: Arc<str>,
+        /// Who serves that model.
+        provider: Arc<str>,
+        /// How many messages of the conversation it holds.
+        messages: usize,
+        /// The tool that the model must call.
+        forced: Option<Arc<str>>,
+    },
+    /// A request ended, well or not.
+    Attempted(Arc<Attempt>),
+    /// The chain moved past a tier.
+    Fallback(Fallback),
+    /// A complete reply entered the conversation.
+    #[non_exhaustive]
+    Replied {
+        /// Who gave it.
+        tier: Arc<str>,
+        /// Which of that tier's endpoints, from zero.
+        endpoint: usize,
+        /// Whether the request forced a tool.
+        forced: bool,
+        /// The reply.
+        reply: Arc<Reply>,
+    },
+    /// The close gate began a recovery round.
+    #[non_exhaustive]
+    Recovery {
+        /// The round's number in the turn, from one.
+        round: u32,
+        /// What the model is told, unless a rejected submission's result already says it.
+        notice: Option<Arc<str>>,
+    },
+    /// A call waits for a person.
+    #[non_exhaustive]
+    Held {
+        /// The call's id.
+        call: Arc<str>,
+        /// For a draft, what the model is told as the turn goes on. `None` if the turn pauses.
+        draft: Option<Arc<str>>,
+        /// When it can no longer be approved.
+        expires_at: Option<Timestamp>,
+    },
+    /// A person decided on a held call.
+    #[non_exhaustive]
+    Decided {
+        /// The call's id.
+        call: Arc<str>,
+        /// The decision.
+        decision: Arc<Decision>,
+    },
+    /// A write is about to run. This is stored first.
+    #[non_exhaustive]
+    Running {
+        /// The call's id.
+        call: Arc<str>,
+    },
+    /// A call got its result.
+    #[non_exhaustive]
+    Settled {
+        /// The call's id.
+        call: Arc<str>,
+        /// What became of it.
+        outcome: CallOutcome,
+        /// The gate that stopped it, if one did.
+        cause: Option<Cause>,
+        /// What the model is told.
+        result: Arc<str>,
+        /// How long the tool took.
+        elapsed_ms: Option<f64>,
+    },
+    /// The turn waits for a decision.
+    Paused,
+    /// The turn goes on after a pause, a failure or a crash.
+    Resumed,
+    /// The turn is done.
+    #[non_exhaustive]
+    Completed {
+        /// The id of the call that delivered, if the turn owed a deliverable.
+        submission: Option<Arc<str>>,
+    },
+    /// The turn failed. It can be resumed.
+    #[non_exhaustive]
+    Failed {
+        /// What kind of failure.
+        kind: ErrorKind,
+        /// The cause.
+        message: String,
+    },
+}
+
+/// How a turn began. The system prompt and the tools hold for its whole length.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Start {
+    /// The turn's id.
+    pub turn: Arc<str>,
+    /// The agent's id.
+    pub agent: Arc<str>,
+    /// The chain's id.
+    pub chain: Arc<str>,
+    /// On whose instruction the turn runs.
+    pub actor: Option<Arc<str>>,
+    /// The grants that the actor held.
+    pub grants: BTreeSet<String>,
+    /// The system prompt as it was sent.
+    pub system: Arc<str>,
+    /// The tools on offer, the submission tool among them.
+    pub tools: Arc<[Offer]>,
+    /// The name of the submission tool.
+    pub deliverable: Option<Arc<str>>,
+    /// The only tier that the turn may use.
+    pub pinned: Option<Arc<str>>,
+    /// The stored turn that this one carries on.
+    pub parent: Option<Arc<str>>,
+    /// The drafts of earlier turns that still waited for a person.
+    pub open_drafts: Vec<OpenDraft>,
+    /// The conversation before this turn.
+    pub history: Vec<Message>,
+    /// What the user said.
+    pub input: Message,
+}
+
+/// A tool on offer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Offer {
+    /// What the model sees.
+    pub spec: ToolSpec,
+    /// What running it does. A submission counts as a read.
+    pub effect: Effect,
+}
+
+/// A draft in another turn of the same conversation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OpenDraft {
+    /// The turn that holds it.
+    pub turn: Arc<str>,
+    /// The call's id.
+    pub call: Arc<str>,
+}
+
+/// One request to one tier.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// Its number in the turn, from one.
+    pub attempt: u32,
+    /// Where it went.
+    pub tier: Arc<str>,
+    /// Why it failed. `None` if it succeeded.
+    pub reason: Option<Reason>,
+    /// The provider's own words about the failure.
+    pub message: Option<String>,
+    /// The HTTP status.
+    pub status: Option<u16>,
+    /// The provider's id for the request.
+    pub request_id: Option<String>,
+    /// The time to the first text, reasoning or arguments.
+    pub first_output_ms: Option<f64>,
+    /// The time to its end.
+    pub total_ms: f64,
+    /// What the provider reported.
+    pub usage: Usage,
+    /// US dollars. `None` without usage or without a price.
+    pub cost: Option<f64>,
+}
+
+/// The chain moved past a tier.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Fallback {
+    /// The tier that was left.
+    pub tier: Arc<str>,
+    /// Why.
+    pub reason: Reason,
+    /// The details.
+    pub message: String,
+}
+
+/// The kinds of failure of a turn or a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The set-up or the input is unusable, and nothing was sent.
+    Config,
+    /// No tier answered.
+    Exhausted,
+    /// The turn owed a deliverable, and no tier submitted a valid one.
+    Undelivered,
+    /// A content filter or the model refused.
+    Refused,
+    /// The turn ran out of steps, tool calls, time, tokens or money.
+    Limit,
+    /// The call was already decided, or another process owns the turn.
+    Conflict,
+    /// The store failed.
+    Store,
+}

@@ -1,0 +1,200 @@
+//! What happened in a turn: its events, and every view that is folded from them.
+
+mod action;
+mod event;
+mod index;
+mod redact;
+mod summary;
+mod transcript;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use action::{Action, CallOutcome, Cause, Decision, Effect};
+pub use event::{Attempt, Entry, ErrorKind, Event, Fallback, Offer, OpenDraft, Start};
+pub use index::{Index, Status};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+pub(crate) use transcript::Transcript;
+
+pub use crate::clock::Timestamp;
+use crate::providers::{Message, Reply, Usage};
+
+/// The version of the event format that this release writes. It reads this one and every earlier one.
+pub const FORMAT: u32 = 1;
+
+/// Everything that happened in one turn or direct call.
+///
+/// It serialises with its format version. Without a store, that is how a paused turn is kept.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Unchecked")]
+pub struct Record {
+    format: u32,
+    turn: Arc<str>,
+    events: Vec<Entry>,
+}
+
+/// The version is read first, so that a newer record is reported as newer and not as malformed.
+#[derive(Deserialize)]
+struct Unchecked {
+    format: u32,
+    turn: Arc<str>,
+    #[serde(default)]
+    events: Value,
+}
+
+impl TryFrom<Unchecked> for Record {
+    type Error = String;
+
+    fn try_from(Unchecked { format, turn, events }: Unchecked) -> Result<Self, String> {
+        check_format(&turn, format.into())?;
+        let events = serde_json::from_value(events).map_err(|error| damaged(&turn, &error))?;
+        Ok(Self::from_entries(turn, events))
+    }
+}
+
+pub(crate) fn check_format(turn: &str, format: i64) -> Result<(), String> {
+    if format > FORMAT.into() {
+        return Err(format!(
+            "turn `{turn}` is in record format {format}, and this release reads up to {FORMAT}: upgrade tierline"
+        ));
+    }
+    Ok(())
+}
+
+pub(crate) fn damaged(turn: &str, error: &serde_json::Error) -> String {
+    format!("the record of turn `{turn}` is damaged: {error}")
+}
+
+impl Record {
+    pub(crate) fn new(turn: Arc<str>) -> Self {
+        Self::from_entries(turn, Vec::new())
+    }
+
+    /// Puts a record together from the entries that a [`Store`](crate::store::Store) was given.
+    pub fn from_entries(turn: impl Into<Arc<str>>, entries: Vec<Entry>) -> Self {
+        Self { format: FORMAT, turn: turn.into(), events: entries }
+    }
+
+    pub(crate) fn push(&mut self, entry: Entry) {
+        self.events.push(entry);
+    }
+
+    /// The turn's id.
+    pub fn turn(&self) -> &str {
+        &self.turn
+    }
+
+    /// The events, in order.
+    pub fn entries(&self) -> &[Entry] {
+        &self.events
+    }
+
+    fn events(&self) -> impl DoubleEndedIterator<Item = &Event> {
+        self.events.iter().map(|entry| &entry.event)
+    }
+
+    /// How the turn began. A direct call has none.
+    pub fn start(&self) -> Option<&Start> {
+        if let Event::Started(start) = self.events().next()? { Some(start) } else { None }
+    }
+
+    /// Where the turn stands.
+    pub fn status(&self) -> Status {
+        self.events().rev().find_map(Status::after).unwrap_or_default()
+    }
+
+    /// Why the turn failed, if it stands failed.
+    pub fn failure(&self) -> Option<(ErrorKind, &str)> {
+        let last = self.events().rfind(|event| Status::after(event).is_some())?;
+        if let Event::Failed { kind, message } = last { Some((*kind, message)) } else { None }
+    }
+
+    /// The last reply.
+    pub fn reply(&self) -> Option<&Reply> {
+        self.last_reply().map(|(_, reply)| reply)
+    }
+
+    /// The tier that gave the last reply.
+    pub fn tier(&self) -> Option<&str> {
+        self.last_reply().map(|(tier, _)| tier)
+    }
+
+    fn last_reply(&self) -> Option<(&str, &Reply)> {
+        self.events().rev().find_map(|event| match event {
+            Event::Replied { tier, reply, .. } => Some((&**tier, &**reply)),
+            _ => None,
+        })
+    }
+
+    /// The submission that the close gate accepted.
+    pub fn deliverable(&self) -> Option<Value> {
+        let accepted = self.events().rev().find_map(|event| match event {
+            Event::Completed { submission } => Some(submission.as_deref()),
+            _ => None,
+        })??;
+        serde_json::from_str(self.reply()?.calls().find(|call| call.id() == accepted)?.arguments()).ok()
+    }
+
+    /// Every request that was sent, in the order in which they ended.
+    pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.events()
+            .filter_map(|event| if let Event::Attempted(attempt) = event { Some(&**attempt) } else { None })
+    }
+
+    /// Each time the chain moved past a tier.
+    pub fn fallbacks_taken(&self) -> impl Iterator<Item = &Fallback> {
+        self.events()
+            .filter_map(|event| if let Event::Fallback(fallback) = event { Some(fallback) } else { None })
+    }
+
+    /// What all attempts reported, failed ones included.
+    pub fn usage(&self) -> Usage {
+        self.attempts().map(|attempt| attempt.usage).sum()
+    }
+
+    /// The cost in US dollars. `None` if nothing reported usage, or if a tier that did has no price.
+    pub fn cost(&self) -> Option<f64> {
+        let metered = self.attempts().filter(|attempt| attempt.usage.total_tokens().is_some());
+        metered.map(|attempt| attempt.cost).reduce(|sum, cost| Some(sum? + cost?))?
+    }
+
+    /// Every tool call, with what became of it.
+    pub fn actions(&self) -> Vec<Action> {
+        self.replay(&mut Vec::new()).into_actions()
+    }
+
+    /// The calls that wait for a person.
+    pub fn pending(&self) -> Vec<Action> {
+        self.actions().into_iter().filter(|action| action.outcome() == CallOutcome::Held).collect()
+    }
+
+    /// The actions that are not reads: what changed or was refused, for whom, and who proposed and approved it.
+    pub fn decision_log(&self) -> Vec<Action> {
+        self.actions().into_iter().filter(|action| action.effect() != Some(Effect::Read)).collect()
+    }
+
+    /// The whole conversation, to pass to the next turn. A call that never got a result is given one that says so.
+    pub fn history(&self) -> Vec<Message> {
+        let mut history = Vec::new();
+        self.replay(&mut history).abandon(&mut history);
+        history
+    }
+
+    fn replay(&self, history: &mut Vec<Message>) -> Transcript {
+        let mut transcript = Transcript::default();
+        self.events().for_each(|event| transcript.apply(event, history));
+        transcript
+    }
+}
+
+macro_rules! display_as_serialized {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+display_as_serialized!(Effect, CallOutcome, Cause, Status, ErrorKind);

@@ -1,0 +1,26 @@
+//! A turn's result as one JSON object.
+
+use serde_json::{Value, json};
+
+use super::Record;
+use crate::providers::Reply;
+
+impl Record {
+    /// The result as the `tierline` command prints it with `--json`. Later releases only add fields.
+    pub fn summary(&self) -> Value {
+        json!({
+            "turn": self.turn(),
+            "status": self.status(),
+            "text": self.reply().map(Reply::text).unwrap_or_default(),
+            "finish": self.reply().map(Reply::finish).unwrap_or_default(),
+            "deliverable": self.deliverable(),
+            "tier": self.tier(),
+            "fallbacks_taken": self.fallbacks_taken().collect::<Vec<_>>(),
+            "attempts": self.attempts().collect::<Vec<_>>(),
+            "actions": self.actions(),
+            "usage": self.usage(),
+            "cost": self.cost(),
+            "error": self.failure().map(|(kind, message)| json!({"kind": kind, "message": message})),
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! The one place where events are written.
+
+use std::mem;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::{Journal, Listener};
+use crate::record::{Entry, Event, Record, Timestamp};
+use crate::{Budget, Error, lock, telemetry};
+
+pub(crate) struct Log {
+    record: Mutex<Record>,
+    attempts: AtomicU32,
+    budgets: Vec<Budget>,
+    listener: Option<Arc<Listener>>,
+    journal: Option<Journal>,
+}
+
+impl Log {
+    pub(crate) fn new(
+        record: Record,
+        journal: Option<Journal>,
+        listener: Option<Arc<Listener>>,
+        budgets: Vec<Budget>,
+    ) -> Self {
+        let sent =
+            record.entries().iter().filter(|entry| matches!(entry.event, Event::Requested { .. })).count();
+        Self { attempts: AtomicU32::new(sent as u32), record: Mutex::new(record), budgets, listener, journal }
+    }
+
+    /// Records an event. It reaches the store with the next flush.
+    pub(crate) fn note(&self, event: Event) {
+        if let Event::Fallback(fallback) = &event {
+            telemetry::fell_back(fallback);
+        }
+        self.publish(self.stage(event));
+    }
+
+    /// Records an event only if the store has taken it.
+    pub(crate) async fn commit(&self, event: Event) -> Result<(), Error> {
+        let entry = self.stage(event);
+        self.flush().await?;
+        self.publish(entry);
+        Ok(())
+    }
+
+    /// Stores everything and gives the turn up. The `last` event is shown only then, so that whoever
+    /// acts on it finds the turn stored and free.
+    pub(crate) async fn close(&self, last: Option<Event>) -> Result<(), Error> {
+        let last = last.map(|event| self.stage(event));
+        if let Some(journal) = &self.journal {
+            journal.close().await?;
+        }
+        last.into_iter().for_each(|entry| self.publish(entry));
+        Ok(())
+    }
+
+    pub(crate) async fn flush(&self) -> Result<(), Error> {
+        match &self.journal {
+            Some(journal) => Ok(Box::pin(journal.flush()).await?),
+            None => Ok(()),
+        }
+    }
+
+    fn stage(&self, event: Event) -> Entry {
+        let entry = Entry { seq: lock(&self.record).entries().len() as u64, at: Timestamp::now(), event };
+        if let Some(journal) = &self.journal {
+            journal.push(entry.clone());
+        }
+        entry
+    }
+
+    fn publish(&self, entry: Entry) {
+        if let Some(listener) = &self.listener {
+            listener.send([entry.event.clone()]);
+        }
+        lock(&self.record).push(entry);
+    }
+
+    /// Passes on events that are shown and never stored.
+    pub(crate) fn show(&self, events: impl IntoIterator<Item = Event>) {
+        if let Some(listener) = &self.listener {
+            listener.send(events);
+        }
+    }
+
+    pub(crate) fn has_reader(&self) -> bool {
+        self.listener.is_some()
+    }
+
+    /// How long the work has stood still for its reader.
+    pub(crate) fn time_away(&self) -> Duration {
+        self.listener.as_deref().map_or(Duration::ZERO, Listener::time_away)
+    }
+
+    pub(crate) fn next_attempt(&self) -> u32 {
+        self.attempts.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub(crate) fn check_budgets(&self) -> Result<(), Error> {
+        self.budgets.iter().try_for_each(Budget::check)
+    }
+
+    pub(crate) fn charge(&self, tokens: u64, cost: f64) {
+        self.budgets.iter().for_each(|budget| budget.charge(tokens, cost));
+    }
+
+    pub(crate) fn read<T>(&self, read: impl FnOnce(&Record) -> T) -> T {
+        read(&lock(&self.record))
+    }
+
+    pub(crate) fn take_record(&self) -> Record {
+        mem::replace(&mut *lock(&self.record), Record::new(Arc::default()))
+    }
+}

@@ -1,0 +1,17 @@
+//! Where the events of a running turn or call go: to its record, its store and its reader.
+
+mod events;
+mod journal;
+mod log;
+
+pub use events::Events;
+pub(crate) use events::Listener;
+pub(crate) use journal::Journal;
+pub(crate) use log::Log;
+
+use std::sync::Arc;
+
+/// An id that sorts by time.
+pub(crate) fn new_id() -> Arc<str> {
+    Arc::from(&*uuid::Uuid::now_v7().hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()))
+}

@@ -1,0 +1,164 @@
+//! Spans and metrics under OpenTelemetry's GenAI conventions.
+//!
+//! Metrics are events on the target `tierline::metrics`, with the field prefixes that
+//! tracing-opentelemetry's `MetricsLayer` reads, so the library needs no OpenTelemetry crate.
+
+use serde_json::{Value, json};
+use tracing::field::Empty;
+use tracing::{Level, Span, event, info_span, warn};
+
+use crate::providers::{Content, Exchange, Finish, Message, ModelSpec, Reply};
+use crate::record::{Action, Attempt, CallOutcome, ErrorKind, Fallback};
+
+pub(crate) fn turn_span(agent: &str, turn: &str) -> Span {
+    info_span!(
+        "invoke_agent",
+        otel.name = format_args!("invoke_agent {agent}"),
+        otel.status_code = Empty,
+        gen_ai.operation.name = "invoke_agent",
+        gen_ai.agent.name = agent,
+        tierline.turn = turn,
+        error.type = Empty,
+    )
+}
+
+pub(crate) fn turn_failed(span: &Span, kind: ErrorKind) {
+    fail(span, &kind.to_string());
+}
+
+pub(crate) fn attempt_span(tier: &str, model: &ModelSpec) -> Span {
+    info_span!(
+        "chat",
+        otel.name = format_args!("chat {}", model.name()),
+        otel.kind = "client",
+        otel.status_code = Empty,
+        gen_ai.operation.name = "chat",
+        gen_ai.provider.name = provider_name(model),
+        gen_ai.request.model = model.name(),
+        gen_ai.usage.input_tokens = Empty,
+        gen_ai.usage.output_tokens = Empty,
+        gen_ai.system_instructions = Empty,
+        gen_ai.input.messages = Empty,
+        gen_ai.output.messages = Empty,
+        tierline.tier = tier,
+        error.type = Empty,
+    )
+}
+
+pub(crate) fn attempt_ended(span: &Span, model: &ModelSpec, attempt: &Attempt) {
+    let signed = |count: Option<u64>| count.and_then(|count| i64::try_from(count).ok());
+    span.record("gen_ai.usage.input_tokens", signed(attempt.usage.input_tokens));
+    span.record("gen_ai.usage.output_tokens", signed(attempt.usage.output_tokens));
+    let error = attempt.reason.map(|reason| reason.to_string());
+    error.iter().for_each(|error| fail(span, error));
+
+    macro_rules! measure {
+        ($($fields:tt)*) => {
+            event!(
+                target: "tierline::metrics",
+                Level::TRACE,
+                $($fields)*,
+                "gen_ai.operation.name" = "chat",
+                "gen_ai.provider.name" = provider_name(model),
+                "gen_ai.request.model" = model.name(),
+            )
+        };
+    }
+    measure!("histogram.gen_ai.client.operation.duration" = attempt.total_ms / 1000.0, "error.type" = error);
+    for (kind, tokens) in [("input", attempt.usage.input_tokens), ("output", attempt.usage.output_tokens)] {
+        if let Some(tokens) = tokens {
+            measure!("histogram.gen_ai.client.token.usage" = tokens, "gen_ai.token.type" = kind);
+        }
+    }
+}
+
+pub(crate) fn attempt_content(span: &Span, exchange: &Exchange<'_>, reply: Option<&Reply>) {
+    if span.is_disabled() {
+        return;
+    }
+    let input: Vec<Value> = exchange.messages().iter().filter_map(message).collect();
+    span.record("gen_ai.system_instructions", json!([text(exchange.system())]).to_string());
+    span.record("gen_ai.input.messages", json!(input).to_string());
+    span.record("gen_ai.output.messages", reply.map(|reply| json!([assistant(reply)]).to_string()));
+}
+
+pub(crate) fn fell_back(fallback: &Fallback) {
+    let Fallback { tier, reason, message } = fallback;
+    warn!(%tier, %reason, "moving past tier `{tier}` ({reason}): {message}");
+    event!(
+        target: "tierline::metrics",
+        Level::TRACE,
+        "monotonic_counter.tierline.fallbacks" = 1_u64,
+        "tierline.tier" = &**tier,
+        "tierline.reason" = %reason,
+    );
+}
+
+pub(crate) fn tool_span(action: &Action) -> Span {
+    info_span!(
+        "execute_tool",
+        otel.name = format_args!("execute_tool {}", action.tool()),
+        otel.status_code = Empty,
+        gen_ai.operation.name = "execute_tool",
+        gen_ai.tool.name = action.tool(),
+        gen_ai.tool.call.id = action.call(),
+        gen_ai.tool.call.arguments = Empty,
+        gen_ai.tool.call.result = Empty,
+        error.type = Empty,
+    )
+}
+
+pub(crate) fn tool_ended(span: &Span, outcome: CallOutcome, content: Option<(&str, &str)>) {
+    if outcome != CallOutcome::Ran {
+        fail(span, &outcome.to_string());
+    }
+    if let Some((arguments, result)) = content {
+        span.record("gen_ai.tool.call.arguments", arguments).record("gen_ai.tool.call.result", result);
+    }
+}
+
+fn fail(span: &Span, error: &str) {
+    span.record("otel.status_code", "error").record("error.type", error);
+}
+
+fn provider_name(model: &ModelSpec) -> &str {
+    match model.provider() {
+        "openai-chat" => "openai",
+        "azure" => "azure.ai.openai",
+        "gemini" => "gcp.gemini",
+        "mistral" => "mistral_ai",
+        same => same,
+    }
+}
+
+fn message(message: &Message) -> Option<Value> {
+    let (role, parts): (&str, Vec<Value>) = match message {
+        Message::User(content) => ("user", content.iter().filter_map(Content::as_text).map(text).collect()),
+        Message::Assistant(reply) => return Some(assistant(reply)),
+        Message::Tool(results) => {
+            let parts = results.iter().map(
+                |result| json!({"type": "tool_call_response", "id": result.call, "response": result.text}),
+            );
+            ("tool", parts.collect())
+        }
+        _ => return None,
+    };
+    Some(json!({"role": role, "parts": parts}))
+}
+
+fn assistant(reply: &Reply) -> Value {
+    let said = Some(reply.text()).filter(|said| !said.is_empty()).map(|said| text(&said));
+    let calls = reply
+        .calls()
+        .map(|call| json!({"type": "tool_call", "id": call.id(), "name": call.name(), "arguments": call.arguments()}));
+    let finish = match reply.finish() {
+        Finish::Length => "length",
+        _ if reply.calls().next().is_some() => "tool_call",
+        _ => "stop",
+    };
+    json!({"role": "assistant", "parts": said.into_iter().chain(calls).collect::<Vec<_>>(), "finish_reason": finish})
+}
+
+fn text(content: &str) -> Value {
+    json!({"type": "text", "content": content})
+}

@@ -1,0 +1,167 @@
+//! Writing a reply in any of the four protocols, as a provider would.
+
+use serde_json::{Value, json};
+
+use super::Say;
+use super::read::Protocol;
+use crate::providers::Finish;
+
+/// One reply, both plain and as events.
+pub(super) struct Written {
+    pub(super) whole: Value,
+    content: Vec<Value>,
+    ending: Vec<Value>,
+}
+
+impl Written {
+    pub(super) fn events(&self) -> Vec<String> {
+        self.content.iter().chain(&self.ending).map(frame).collect()
+    }
+
+    pub(super) fn events_before_the_end(&self) -> Vec<String> {
+        self.content.iter().map(frame).chain([": ping\n\n".to_owned()]).collect()
+    }
+}
+
+fn frame(event: &Value) -> String {
+    match (event.as_str(), event["type"].as_str()) {
+        (Some(terminator), _) => format!("data: {terminator}\n\n"),
+        (None, Some(name)) => format!("event: {name}\ndata: {event}\n\n"),
+        (None, None) => format!("data: {event}\n\n"),
+    }
+}
+
+pub(super) fn reply(protocol: Protocol, say: &Say) -> Written {
+    match protocol {
+        Protocol::Chat => chat(say),
+        Protocol::Responses => responses(say),
+        Protocol::Messages => messages(say),
+        Protocol::Gemini => gemini(say),
+    }
+}
+
+fn finish<'a>(say: &Say, [stop, calls, length]: [&'a str; 3]) -> &'a str {
+    match (say.finish, say.calls.is_empty()) {
+        (Finish::Length, _) => length,
+        (_, true) => stop,
+        (_, false) => calls,
+    }
+}
+
+fn halves(text: &str) -> [&str; 2] {
+    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
+}
+
+fn object(arguments: &str) -> Value {
+    serde_json::from_str(arguments).unwrap_or_else(|_| json!({}))
+}
+
+fn chat(say: &Say) -> Written {
+    let call = |index: usize, name: &str, arguments: &str| json!({"index": index, "id": format!("call_{index}"), "type": "function", "function": {"name": name, "arguments": arguments}});
+    let mut deltas = vec![json!({"role": "assistant", "reasoning_content": say.thought})];
+    deltas.extend(say.words().map(|word| json!({"content": word})));
+    let mut calls = Vec::new();
+    for (index, (name, arguments)) in say.calls.iter().enumerate() {
+        let [head, tail] = halves(arguments);
+        deltas.push(json!({"tool_calls": [call(index, name, head)]}));
+        deltas.push(json!({"tool_calls": [{"index": index, "function": {"arguments": tail}}]}));
+        calls.push(call(index, name, arguments));
+    }
+    let finish = finish(say, ["stop", "tool_calls", "length"]);
+    let usage = json!({"prompt_tokens": say.usage.0, "completion_tokens": say.usage.1});
+    let message = json!({"role": "assistant", "content": say.text, "reasoning_content": say.thought, "tool_calls": calls});
+    Written {
+        whole: json!({"choices": [{"index": 0, "message": message, "finish_reason": finish}], "usage": usage}),
+        content: deltas.iter().map(|delta| json!({"choices": [{"index": 0, "delta": delta}]})).collect(),
+        ending: vec![
+            json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}),
+            json!({"choices": [], "usage": usage}),
+            json!("[DONE]"),
+        ],
+    }
+}
+
+fn responses(say: &Say) -> Written {
+    let thought = say.thought.iter().map(
+        |thought| json!({"type": "reasoning", "id": "rs_0", "summary": [], "encrypted_content": thought}),
+    );
+    let text = json!({"type": "message", "id": "msg_0", "role": "assistant", "content": [{"type": "output_text", "text": say.text}]});
+    let calls = say.calls.iter().enumerate().map(|(index, (name, arguments))| {
+        json!({"type": "function_call", "id": format!("fc_{index}"), "call_id": format!("call_{index}"), "name": name, "arguments": arguments})
+    });
+    let output: Vec<Value> = thought.chain((!say.text.is_empty()).then_some(text)).chain(calls).collect();
+    let words = say.words().map(|word| json!({"type": "response.output_text.delta", "delta": word}));
+    let items = output.iter().map(|item| json!({"type": "response.output_item.done", "item": item}));
+    let status = finish(say, ["completed", "completed", "incomplete"]);
+    let whole = json!({"status": status, "output": output, "usage": {"input_tokens": say.usage.0, "output_tokens": say.usage.1}});
+    Written {
+        content: words.chain(items).collect(),
+        ending: vec![json!({"type": format!("response.{status}"), "response": whole})],
+        whole,
+    }
+}
+
+fn messages(say: &Say) -> Written {
+    let mut content =
+        vec![json!({"type": "message_start", "message": {"usage": {"input_tokens": say.usage.0}}})];
+    let mut blocks = Vec::new();
+    let mut add = |block: Value, empty: Value, deltas: Vec<Value>| {
+        let index = blocks.len();
+        content.push(json!({"type": "content_block_start", "index": index, "content_block": empty}));
+        content.extend(
+            deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
+        );
+        content.push(json!({"type": "content_block_stop", "index": index}));
+        blocks.push(block);
+    };
+    if let Some(thought) = &say.thought {
+        let block = |text: &str| json!({"type": "thinking", "thinking": text, "signature": text});
+        let deltas =
+            ["thinking", "signature"].map(|field| json!({"type": format!("{field}_delta"), field: thought}));
+        add(block(thought), block(""), deltas.into());
+    }
+    if !say.text.is_empty() {
+        let block = |text: &str| json!({"type": "text", "text": text});
+        add(
+            block(&say.text),
+            block(""),
+            say.words().map(|word| json!({"type": "text_delta", "text": word})).collect(),
+        );
+    }
+    for (index, (name, arguments)) in say.calls.iter().enumerate() {
+        let block = |input: Value| json!({"type": "tool_use", "id": format!("toolu_{index}"), "name": name, "input": input});
+        let deltas = halves(arguments).map(|half| json!({"type": "input_json_delta", "partial_json": half}));
+        add(block(object(arguments)), block(json!({})), deltas.into());
+    }
+    let stop = finish(say, ["end_turn", "tool_use", "max_tokens"]);
+    let usage = json!({"input_tokens": say.usage.0, "output_tokens": say.usage.1});
+    Written {
+        whole: json!({"type": "message", "role": "assistant", "content": blocks, "stop_reason": stop, "usage": usage}),
+        content,
+        ending: vec![
+            json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}),
+            json!({"type": "message_stop"}),
+        ],
+    }
+}
+
+fn gemini(say: &Say) -> Written {
+    let calls = say.calls.iter().enumerate().map(|(index, (name, arguments))| {
+        json!({"functionCall": {"name": name, "args": object(arguments)}, "thoughtSignature": say.thought.as_ref().filter(|_| index == 0)})
+    });
+    let parts: Vec<Value> = say.words().map(|word| json!({"text": word})).chain(calls).collect();
+    let last = |parts: &[Value]| {
+        json!({
+            "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish(say, ["STOP", "STOP", "MAX_TOKENS"])}],
+            "usageMetadata": {"promptTokenCount": say.usage.0, "candidatesTokenCount": say.usage.1},
+        })
+    };
+    Written {
+        whole: last(&parts),
+        content: parts
+            .iter()
+            .map(|part| json!({"candidates": [{"content": {"role": "model", "parts": [part]}}]}))
+            .collect(),
+        ending: vec![last(&[])],
+    }
+}

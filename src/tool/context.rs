@@ -1,0 +1,66 @@
+//! What a tool knows about the turn that calls it.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::record::{Action, Start};
+
+/// The turn's context, which it dereferences to, and the facts of one call. The model can neither see nor set it.
+pub struct Context<Ctx = ()> {
+    pub(crate) app: Arc<Ctx>,
+    pub(crate) start: Arc<Start>,
+    pub(crate) actions: Arc<Vec<Action>>,
+    /// The place of this call among the actions.
+    pub(crate) at: usize,
+}
+
+impl<Ctx> Context<Ctx> {
+    /// The turn's id.
+    pub fn turn(&self) -> &str {
+        &self.start.turn
+    }
+
+    /// On whose instruction the turn runs. For an approved call this is still the caller, not the approver.
+    pub fn actor(&self) -> Option<&str> {
+        self.start.actor.as_deref()
+    }
+
+    /// A key that is different for each call, and the same if this call runs again after a crash.
+    pub fn idempotency_key(&self) -> String {
+        format!("{}:{}", self.turn(), self.action().call())
+    }
+
+    /// The turn's calls that have been answered, with their results. Reads that run side by side do not see each other.
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        let others = self.actions.iter().enumerate().filter(|(at, _)| *at != self.at);
+        others.map(|(_, action)| action).filter(|action| action.answer().is_some())
+    }
+
+    pub(crate) fn action(&self) -> &Action {
+        &self.actions[self.at]
+    }
+}
+
+impl<Ctx> Deref for Context<Ctx> {
+    type Target = Ctx;
+
+    fn deref(&self) -> &Ctx {
+        &self.app
+    }
+}
+
+impl<Ctx> Clone for Context<Ctx> {
+    fn clone(&self) -> Self {
+        Self { app: self.app.clone(), start: self.start.clone(), actions: self.actions.clone(), at: self.at }
+    }
+}
+
+impl<Ctx> fmt::Debug for Context<Ctx> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("turn", &self.turn())
+            .field("call", &self.action().call())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,120 @@
+//! A tool's input: its schema, its type, and holding a model's arguments against both.
+
+use std::sync::{Arc, OnceLock};
+
+use jsonschema::Validator;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tierline_providers::internal::is_legal_name;
+
+use crate::Error;
+use crate::providers::ToolSpec;
+
+const MAX_SCHEMA_DEPTH: usize = 64;
+const MAX_FAULTS_TOLD: usize = 5;
+const MAX_FAULT_BYTES: usize = 300;
+
+#[derive(Clone)]
+pub(crate) struct Input {
+    pub(crate) spec: ToolSpec,
+    /// Shared by clones, so that a tool which is added to every turn is still compiled once.
+    validator: Arc<OnceLock<Result<Validator, String>>>,
+    fits_type: fn(&Value) -> Result<(), String>,
+}
+
+impl Input {
+    pub(crate) fn new<Args: DeserializeOwned>(spec: ToolSpec) -> Self {
+        Self { spec, validator: Arc::default(), fits_type: fits_type::<Args> }
+    }
+
+    pub(crate) fn of<Args: DeserializeOwned + JsonSchema>(name: String, description: String) -> Self {
+        Self::new::<Args>(ToolSpec::new(name, description, schema_of::<Args>()))
+    }
+
+    pub(crate) fn compile(&self) -> Result<&Validator, Error> {
+        let compile = || {
+            jsonschema::validator_for(self.spec.schema()).map_err(|error| {
+                match error.instance_path().as_str() {
+                    "" => error.to_string(),
+                    path => format!("at `{path}`, {error}"),
+                }
+            })
+        };
+        self.validator.get_or_init(compile).as_ref().map_err(|fault| bad_schema(&self.spec, fault))
+    }
+
+    /// The arguments if they pass, or a clause that names the field at fault. Broken JSON is never repaired.
+    pub(crate) fn admit(&self, written: &str) -> Result<Value, String> {
+        let arguments =
+            serde_json::from_str(written).map_err(|error| format!("they were not valid JSON ({error})"))?;
+        let validator = self.compile().map_err(|error| error.to_string())?;
+        if !validator.is_valid(&arguments) {
+            let faults = validator.iter_errors(&arguments).take(MAX_FAULTS_TOLD).map(|error| {
+                // The value is left out: it is already in the call, and it may be huge.
+                located(error.instance_path().as_str(), &error.masked_with("the value").to_string())
+            });
+            return Err(faults.collect::<Vec<_>>().join(", and "));
+        }
+        (self.fits_type)(&arguments)?;
+        Ok(arguments)
+    }
+}
+
+fn fits_type<Args: DeserializeOwned>(arguments: &Value) -> Result<(), String> {
+    let fit = serde_path_to_error::deserialize::<_, Args>(arguments);
+    fit.map(drop).map_err(|error| {
+        located(error.path().to_string().trim_start_matches('.'), &error.inner().to_string())
+    })
+}
+
+fn located(path: &str, fault: &str) -> String {
+    let mut clause = if path.is_empty() { fault.to_owned() } else { format!("at `{path}` {fault}") };
+    clause.truncate(clause.floor_char_boundary(MAX_FAULT_BYTES));
+    clause
+}
+
+/// References are inlined wherever they can be, since small models and some servers do not follow them.
+pub(super) fn schema_of<Args: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
+    let mut schema = settings.into_generator().into_root_schema_for::<Args>();
+    schema.remove("title");
+    schema.remove("$schema");
+    schema.to_value()
+}
+
+/// Checks what every provider demands of a list of tools.
+pub(crate) fn check_specs(tools: &[ToolSpec]) -> Result<(), Error> {
+    for (at, tool) in tools.iter().enumerate() {
+        let name = tool.name();
+        if !is_legal_name(name) {
+            return Err(Error::setup(format!(
+                "{name:?} is not a legal tool name: use up to 64 ASCII letters, digits, `_` and `-`, starting with a letter or `_`"
+            )));
+        }
+        if tools[..at].iter().any(|earlier| earlier.name() == name) {
+            return Err(Error::setup(format!("two tools have the name `{name}`")));
+        }
+        if tool.schema()["type"] != "object" {
+            return Err(bad_schema(tool, r#"its root must have `"type": "object"`, as a struct's does"#));
+        }
+        if is_deeper_than(tool.schema(), MAX_SCHEMA_DEPTH) {
+            return Err(bad_schema(tool, &format!("it is nested more than {MAX_SCHEMA_DEPTH} deep")));
+        }
+    }
+    Ok(())
+}
+
+fn is_deeper_than(value: &Value, levels: usize) -> bool {
+    let too_deep = |inner: &Value| levels == 0 || is_deeper_than(inner, levels - 1);
+    match value {
+        Value::Array(items) => items.iter().any(too_deep),
+        Value::Object(fields) => fields.values().any(too_deep),
+        _ => false,
+    }
+}
+
+fn bad_schema(tool: &ToolSpec, fault: &str) -> Error {
+    Error::setup(format!("the input schema of the tool `{}` is not valid: {fault}", tool.name()))
+}

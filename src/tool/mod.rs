@@ -1,0 +1,236 @@
+//! Tools, and the gates that a call passes on its way to one.
+
+mod context;
+mod error;
+mod handler;
+mod input;
+pub(crate) mod pipeline;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use context::Context;
+pub use error::ToolError;
+pub(crate) use handler::{Check, MAX_RESULT_BYTES};
+pub(crate) use input::{Input, check_specs};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::handler::{Handler, Rule};
+use crate::providers::ToolSpec;
+use crate::record::Effect;
+
+/// Something that a model can call. `Ctx` is the turn's context, and `Args` the tool's input.
+pub struct Tool<Ctx = (), Args = Value> {
+    pub(crate) info: ToolInfo,
+    pub(crate) input: Input,
+    handler: Handler<Ctx>,
+    check: Option<Check<Ctx>>,
+    approval_rule: Option<Rule<Ctx>>,
+    args: PhantomData<fn(Args)>,
+}
+
+/// What a tool declares about itself. The [`Tool`] method of each field's name sets and explains it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ToolInfo {
+    /// Its name, description and input schema.
+    pub spec: ToolSpec,
+    /// What running it does.
+    pub effect: Effect,
+    /// The grant that a turn needs for it.
+    pub grant: Option<String>,
+    /// What it can reach.
+    pub scope: Option<String>,
+    /// What is left behind when it fails.
+    pub failure_mode: Option<String>,
+    /// Whether a call waits for a person.
+    pub approval: Approval,
+    /// Whether `approval` applies only to the calls that a rule picks.
+    pub approval_is_conditional: bool,
+    /// How long a held call can be approved.
+    pub approval_expires_after: Option<Duration>,
+    /// How long a call may run.
+    pub timeout: Duration,
+    /// Whether it may run again after a crash.
+    pub idempotent: bool,
+}
+
+/// Whether a write waits for a person. Reads never do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Approval {
+    /// It runs at once.
+    Auto,
+    /// The turn pauses until someone decides.
+    Pause,
+    /// The model is told that it is held, and the turn goes on. It runs if someone approves it later.
+    Draft,
+}
+
+impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Args> {
+    /// A tool whose schema comes from `Args`, which must be a struct.
+    ///
+    /// An output that is a string reaches the model as it is, and any other as JSON.
+    pub fn new<F, Fut, Out>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        effect: Effect,
+        run: F,
+    ) -> Self
+    where
+        Args: JsonSchema,
+        F: Fn(Context<Ctx>, Args) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Out, ToolError>> + Send + 'static,
+        Out: Serialize + 'static,
+    {
+        Self::assemble(
+            ToolSpec::new(name, description, input::schema_of::<Args>()),
+            effect,
+            handler::erase(run),
+        )
+    }
+
+    fn assemble(spec: ToolSpec, effect: Effect, handler: Handler<Ctx>) -> Self {
+        let info = ToolInfo {
+            spec: spec.clone(),
+            effect,
+            grant: None,
+            scope: None,
+            failure_mode: None,
+            approval: if effect == Effect::Consequential { Approval::Pause } else { Approval::Auto },
+            approval_is_conditional: false,
+            approval_expires_after: None,
+            timeout: Duration::from_mins(1),
+            idempotent: false,
+        };
+        Self {
+            info,
+            input: Input::new::<Args>(spec),
+            handler,
+            check: None,
+            approval_rule: None,
+            args: PhantomData,
+        }
+    }
+
+    /// Refuses calls in turns without this grant. The tool stays visible, so that the model can say what is missing.
+    #[must_use]
+    pub fn grant(mut self, grant: impl Into<String>) -> Self {
+        self.info.grant = Some(grant.into());
+        self
+    }
+
+    /// States what the tool can reach, for the inventory. [`check`](Self::check) is what enforces it.
+    #[must_use]
+    pub fn scope(mut self, scope: impl Into<String>) -> Self {
+        self.info.scope = Some(scope.into());
+        self
+    }
+
+    /// States what is left behind when the tool fails, for the inventory.
+    #[must_use]
+    pub fn failure_mode(mut self, failure_mode: impl Into<String>) -> Self {
+        self.info.failure_mode = Some(failure_mode.into());
+        self
+    }
+
+    /// The scope check: an error refuses the call, and the model is told why. It sees the turn's earlier
+    /// actions, so it can demand an order. A held call is checked again before it runs.
+    #[must_use]
+    pub fn check<F, Fut>(mut self, check: F) -> Self
+    where
+        F: Fn(Context<Ctx>, Args) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<(), ToolError>> + Send + 'static,
+    {
+        self.check = Some(Check::new(check));
+        self
+    }
+
+    /// Whether calls wait for a person. The default is `Pause` for a consequential tool and `Auto` for a write.
+    #[must_use]
+    pub fn approval(mut self, approval: Approval) -> Self {
+        self.info.approval = approval;
+        self
+    }
+
+    /// Holds only the calls that `rule` picks, and runs the others at once. They pause the turn, unless
+    /// the tool's approval is `Draft`.
+    #[must_use]
+    pub fn needs_approval_if(mut self, rule: impl Fn(&Ctx, &Args) -> bool + Send + Sync + 'static) -> Self {
+        if self.info.approval == Approval::Auto {
+            self.info.approval = Approval::Pause;
+        }
+        self.info.approval_is_conditional = true;
+        self.approval_rule = Some(handler::rule(rule));
+        self
+    }
+
+    /// Lets a held call be approved only for this long. By default there is no limit.
+    #[must_use]
+    pub fn approval_expires_after(mut self, limit: Duration) -> Self {
+        self.info.approval_expires_after = Some(limit);
+        self
+    }
+
+    /// Limits a call. A read that passes it has failed, and a write is `unknown`. The default is one minute.
+    #[must_use]
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.info.timeout = limit;
+        self
+    }
+
+    /// Lets a write that a crash cut off run again, with the same [key](Context::idempotency_key).
+    #[must_use]
+    pub fn idempotent(mut self) -> Self {
+        self.info.idempotent = true;
+        self
+    }
+
+    /// Forgets the input's type, so that different tools fit in one list. Calls are checked as before.
+    pub fn erase(self) -> Tool<Ctx> {
+        let Self { info, input, handler, check, approval_rule, .. } = self;
+        Tool { info, input, handler, check, approval_rule, args: PhantomData }
+    }
+
+    /// What the tool declares about itself.
+    pub fn info(&self) -> &ToolInfo {
+        &self.info
+    }
+}
+
+impl<Ctx: Send + Sync + 'static> Tool<Ctx> {
+    /// A tool that only run time knows. `run` gets arguments that have passed the spec's schema.
+    pub fn from_spec<F, Fut, Out>(spec: ToolSpec, effect: Effect, run: F) -> Self
+    where
+        F: Fn(Context<Ctx>, Value) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Out, ToolError>> + Send + 'static,
+        Out: Serialize + 'static,
+    {
+        Self::assemble(spec, effect, handler::erase(run))
+    }
+}
+
+impl<Ctx, Args> Clone for Tool<Ctx, Args> {
+    fn clone(&self) -> Self {
+        Self {
+            info: self.info.clone(),
+            input: self.input.clone(),
+            handler: Arc::clone(&self.handler),
+            check: self.check.clone(),
+            approval_rule: self.approval_rule.clone(),
+            args: PhantomData,
+        }
+    }
+}
+
+impl<Ctx, Args> fmt::Debug for Tool<Ctx, Args> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Tool").field(&self.info).finish()
+    }
+}
