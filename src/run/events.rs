@@ -21,12 +21,14 @@ use crate::{BoxFuture, Error, lock};
 /// memory, and that time counts against no tier. Dropping it cancels the work.
 #[must_use = "nothing happens until the events are read"]
 pub struct Events<T> {
-    work: Pin<Box<MaybeDone<BoxFuture<'static, Result<T, Error>>>>>,
+    work: Pin<Box<Work<T>>>,
     listener: Arc<Listener>,
     ready: VecDeque<Event>,
     /// When the reader was handed events and stopped driving the work.
     left_at: Option<Instant>,
 }
+
+type Work<T> = MaybeDone<BoxFuture<'static, Result<T, Error>>>;
 
 /// The work's end of an [`Events`].
 #[derive(Default)]

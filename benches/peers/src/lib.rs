@@ -11,5 +11,6 @@
 pub mod clients;
 pub mod measure;
 pub mod report;
+pub mod scaling;
 pub mod stub;
 pub mod workload;

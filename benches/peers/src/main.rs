@@ -8,6 +8,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 use tierline_peers::clients::Contender;
 use tierline_peers::measure::{self, Schedule};
 use tierline_peers::report::Report;
+use tierline_peers::scaling;
 use tierline_peers::stub::{self, Stub};
 use tierline_peers::workload::Workload;
 
@@ -38,6 +39,8 @@ struct Args {
 enum Command {
     /// Print a loopback address and serve the stub there until standard input closes
     Stub,
+    /// Measure tierline on long turns, many streams and a fallback
+    Scaling,
 }
 
 fn main() -> Result<()> {
@@ -47,13 +50,23 @@ fn main() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     match args.command {
         Some(Command::Stub) => runtime.block_on(stub::serve()),
+        Some(Command::Scaling) => runtime.block_on(scaling::report(&spawn_stub()?, args.schedule())),
         None => runtime.block_on(compare(args)),
     }
 }
 
+impl Args {
+    fn schedule(&self) -> Schedule {
+        Schedule { rounds: self.rounds, round_length: Duration::from_millis(self.round_millis) }
+    }
+}
+
+fn spawn_stub() -> Result<Stub> {
+    Stub::spawn(&std::env::current_exe()?)
+}
+
 async fn compare(args: Args) -> Result<()> {
-    let stub = Stub::spawn(&std::env::current_exe()?)?;
-    let schedule = Schedule { rounds: args.rounds, round_length: Duration::from_millis(args.round_millis) };
+    let (stub, schedule) = (spawn_stub()?, args.schedule());
     let mut report = Report::new(&args.clients);
     for workload in args.workloads {
         eprintln!("measuring {}", workload.name);

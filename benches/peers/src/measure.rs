@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use cpu_time::ProcessTime;
+use futures_util::FutureExt as _;
+use futures_util::future::LocalBoxFuture;
 
 use crate::clients::{Client, Contender, Outcome};
 use crate::stub::{Route, Stub, replies};
@@ -24,20 +26,30 @@ pub async fn cpu_per_call(
     workload: Workload,
     schedule: Schedule,
 ) -> Result<Vec<Duration>> {
-    let mut players = Vec::new();
-    for &contender in contenders {
-        let player = Player::new(stub, contender, workload)?;
-        // The warm-up, which also opens the connection.
-        player.checked_turn().await?;
-        players.push((player, Vec::new()));
+    let players = contenders.iter().map(|&contender| Player::new(stub, contender, workload));
+    let players = players.collect::<Result<Vec<_>>>()?;
+    let turns: Vec<Task<'_>> =
+        players.iter().map(|player| Box::new(|| player.checked_turn().boxed_local()) as _).collect();
+    let calls = u32::try_from(workload.script.model_calls())?;
+    Ok(interleave(&turns, schedule).await?.into_iter().map(|turn| turn / calls).collect())
+}
+
+/// Something to do over and over.
+pub type Task<'a> = Box<dyn Fn() -> LocalBoxFuture<'a, Result<()>> + 'a>;
+
+/// Each task's median CPU time. They take turns, so that a slow spell on the machine falls on all alike.
+pub async fn interleave(tasks: &[Task<'_>], schedule: Schedule) -> Result<Vec<Duration>> {
+    // The warm-up, which also opens the connection.
+    for task in tasks {
+        task().await?;
     }
-    // Interleaved, so that a slow spell on the machine falls on every client alike.
+    let mut samples = vec![Vec::new(); tasks.len()];
     for _ in 0..schedule.rounds.get() {
-        for (player, samples) in &mut players {
-            samples.push(player.sample(schedule.round_length).await?);
+        for (task, samples) in tasks.iter().zip(&mut samples) {
+            samples.push(sample(task, schedule.round_length).await?);
         }
     }
-    Ok(players.into_iter().map(|(_, samples)| median(samples)).collect())
+    Ok(samples.into_iter().map(median).collect())
 }
 
 /// A client set up for one workload, with the outcome that its turns must have.
@@ -74,18 +86,18 @@ impl Player {
         }
         Ok(())
     }
+}
 
-    /// The mean CPU time of a model call over as many whole turns as start within `length`.
-    async fn sample(&self, length: Duration) -> Result<Duration> {
-        let deadline = Instant::now() + length;
-        let start = ProcessTime::try_now()?;
-        let mut calls = 0;
-        while calls == 0 || Instant::now() < deadline {
-            self.checked_turn().await?;
-            calls += self.workload.script.model_calls();
-        }
-        Ok(start.try_elapsed()? / u32::try_from(calls)?)
+/// The mean CPU time of a task over as many runs as start within `length`.
+async fn sample(task: &Task<'_>, length: Duration) -> Result<Duration> {
+    let deadline = Instant::now() + length;
+    let start = ProcessTime::try_now()?;
+    let mut runs = 0;
+    while runs == 0 || Instant::now() < deadline {
+        task().await?;
+        runs += 1;
     }
+    Ok(start.try_elapsed()? / runs)
 }
 
 fn median(mut samples: Vec<Duration>) -> Duration {

@@ -4,6 +4,7 @@ mod async_openai;
 mod genai;
 mod reqwest;
 mod rig;
+pub mod tierline;
 
 use std::fmt::{self, Display, Formatter};
 
@@ -33,6 +34,7 @@ pub enum Contender {
     AsyncOpenai,
     Genai,
     Rig,
+    Tierline,
 }
 
 impl Contender {
@@ -44,6 +46,8 @@ impl Contender {
             Self::AsyncOpenai => Box::new(async_openai::Loop::new(http, base_url, workload)?),
             Self::Genai => Box::new(genai::Loop::new(http, base_url, workload)?),
             Self::Rig => Box::new(rig::Agent::new(http, base_url, workload)?),
+            // It uses no proxy for loopback, and its own client is what users get.
+            Self::Tierline => Box::new(tierline::Agent::new(base_url, workload)?),
         })
     }
 
@@ -60,6 +64,7 @@ impl Display for Contender {
             Self::AsyncOpenai => "async-openai 0.43",
             Self::Genai => "genai 0.7",
             Self::Rig => "rig 0.44",
+            Self::Tierline => "tierline",
         })
     }
 }

@@ -1,0 +1,9 @@
+//! The command as a process, against simulated providers on loopback.
+
+#![cfg(unix)]
+#![expect(clippy::unwrap_used, reason = "helpers of tests fail by panicking too")]
+
+mod batch;
+mod desk;
+mod first_steps;
+mod turns;

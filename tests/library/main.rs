@@ -1,0 +1,16 @@
+//! The library through its public API. Only loopback servers that a test starts are spoken to.
+
+#![expect(clippy::unwrap_used, reason = "helpers of tests fail by panicking too")]
+
+mod chain;
+mod config;
+mod dialects;
+mod gate;
+mod health;
+mod http;
+mod requests;
+mod simulation;
+mod streaming;
+mod support;
+mod turns;
+mod wire_properties;

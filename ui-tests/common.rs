@@ -1,0 +1,35 @@
+//! What the cases share.
+#![allow(unused, reason = "each case uses a few of these")]
+
+pub use tierline::providers::catalog::*;
+pub use tierline::providers::host::*;
+pub use tierline::providers::*;
+pub use tierline::{Agent, Chain, Context, Deliverable, Effect, Tool};
+
+pub struct Tiny;
+
+impl Model for Tiny {
+    type Level = TextOnly<Self>;
+
+    fn spec(&self) -> ModelSpec {
+        ModelSpec::new("tiny", 2048, 256)
+    }
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+pub struct Order {
+    pub id: String,
+}
+
+pub fn lookup() -> Tool<(), Order> {
+    Tool::new("lookup", "Look up an order.", Effect::Read, |_: Context, order: Order| async { Ok(order.id) })
+}
+
+pub fn submit() -> Deliverable<(), Order> {
+    Deliverable::new("submit", "Submit the order.")
+}
+
+/// A provider that needs no key. No case sends a request.
+pub fn at<H: Host>(host: H) -> Provider<H> {
+    Provider::new(host).base_url("http://127.0.0.1:9/v1")
+}

@@ -1,0 +1,23 @@
+#[path = "../common.rs"]
+mod common;
+use common::*;
+
+struct Canned;
+
+impl Adapter for Canned {
+    type Level = UnforcedTools<Self>;
+
+    fn spec(&self) -> ModelSpec {
+        ModelSpec::new("canned", 32_000, 4000)
+    }
+
+    async fn send(&self, _: &Exchange<'_>) -> Result<Reply, Failure> {
+        Ok(Reply::new().with_text("Done."))
+    }
+}
+
+fn main() {
+    let chain = Chain::new("chain", at(OpenAi).model(Gpt6Luna))
+        .fallback(Canned);
+    Agent::builder("assistant", chain).tool(lookup()).build().unwrap();
+}

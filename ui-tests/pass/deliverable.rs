@@ -1,0 +1,8 @@
+#[path = "../common.rs"]
+mod common;
+use common::*;
+
+fn main() {
+    let chain = Chain::new("chain", at(LlamaCpp).model(MistralSmall));
+    Agent::builder("assistant", chain).deliverable(submit()).build().unwrap();
+}

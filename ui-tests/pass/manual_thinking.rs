@@ -1,0 +1,8 @@
+#[path = "../common.rs"]
+mod common;
+use common::*;
+
+fn main() {
+    let chain = Chain::new("chain", at(Anthropic).model(ClaudeHaiku45));
+    Agent::builder("assistant", chain).forced_deliverable(submit()).build().unwrap();
+}

@@ -1,0 +1,14 @@
+#[path = "../common.rs"]
+mod common;
+use common::*;
+
+fn main() {
+    let mut chain = Chain::new("chain", at(OpenAi).model(Gpt6Luna)).widen::<Tools>();
+    for id in ["east", "west"] {
+        chain.push(tierline::Tier::new(id, at(LlamaCpp).model(MistralSmall)));
+    }
+    if chain.tiers().len() < 5 {
+        chain.push(at(Anthropic).model(ClaudeOpus55));
+    }
+    Agent::builder("assistant", chain).tool(lookup()).build().unwrap();
+}
