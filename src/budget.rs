@@ -9,6 +9,20 @@ use crate::{Error, lock};
 ///
 /// It is checked before each request, so the requests in flight when it runs out may overdraw it. Failed
 /// attempts count. A reply with no reported usage is charged a token for every four bytes of text.
+///
+/// ```
+/// # use tierline::testing::{Say, Script};
+/// use tierline::{Budget, ErrorKind};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tierline::Error> {
+/// # let chain = tierline::Chain::new("chain", Script::new([Say::text("Hello.").usage(900, 100)]).text_only("model"));
+/// let budget = Budget::new().max_tokens(1000);
+/// chain.call("Hi").budget(&budget).await?;
+///
+/// assert_eq!(budget.spent_tokens(), 1000);
+/// assert_eq!(chain.call("Hi").budget(&budget).await.unwrap_err().kind(), ErrorKind::Limit);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Budget {
     max_tokens: Option<u64>,

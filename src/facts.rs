@@ -73,7 +73,7 @@ pub(crate) fn rejected(why: &str) -> String {
 
 pub(crate) fn nothing_submitted(submission: &str) -> String {
     format!(
-        "[Notice] At this point nothing had been submitted. That turn could close only with a valid call to the tool `{submission}`, and text did not count as one."
+        "[Notice] At this point nothing had been submitted, so the turn was still open. It needed a valid call to the tool `{submission}`, and text did not count as one."
     )
 }
 

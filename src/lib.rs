@@ -1,4 +1,43 @@
 //! LLM agents on fallback chains that cannot quietly lose their tools.
+//!
+//! - An [`Agent`] with [`Tool`]s does not compile on a [`Chain`] that has a text-only tier.
+//! - A tier that cannot serve a request is skipped, and every skip and failure is in the [`Record`].
+//! - A turn that owes a [`Deliverable`] closes only when a valid one was submitted.
+//!
+//! ```no_run
+//! use tierline::providers::{Provider, catalog, host};
+//! use tierline::{Agent, Chain, Context, Effect, Tool, ToolError};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Order {
+//!     id: String,
+//! }
+//!
+//! async fn lookup(_: Context, order: Order) -> Result<String, ToolError> {
+//!     Ok(format!("Order {} shipped on Monday.", order.id))
+//! }
+//!
+//! # #[tokio::main] async fn main() -> Result<(), tierline::Error> {
+//! let chain = Chain::new("support", Provider::new(host::OpenAi).model(catalog::Gpt6Luna))
+//!     .fallback(Provider::new(host::Anthropic).model(catalog::ClaudeHaiku55));
+//! let agent = Agent::builder("assistant", chain)
+//!     .tool(Tool::new("lookup", "Look up an order.", Effect::Read, lookup))
+//!     .build()?;
+//! println!("{}", agent.turn((), "Where is order A-1?").await?.completed()?.output);
+//! # Ok(()) }
+//! ```
+//!
+//! Turns run on a tokio runtime with its time and I/O drivers on.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `openai`, `openai-chat`, `anthropic`, `gemini` | one wire protocol each; on by default |
+//! | `sqlite`, `postgres` | stores |
+//! | `config` | agents from a TOML file |
+//! | `mcp` | tools from MCP servers |
+//! | `measure` | probes and latency measurements |
+//! | `async-openai` | a provider from an async-openai configuration |
+//! | `testing` | scripted models, a simulated provider, and a conformance check for adapters |
 
 pub mod agent;
 mod budget;
@@ -37,4 +76,24 @@ pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a
 /// Locks a mutex whose data stays valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Compiles and runs the code in the manual.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($page:ident $path:literal)*) => {$(
+            #[doc = include_str!($path)]
+            mod $page {}
+        )*};
+    }
+    pages! {
+        readme "../README.md"
+        capabilities "../docs/capabilities.md"
+        chains "../docs/chains.md"
+        close_gate "../docs/close-gate.md"
+        providers "../docs/providers.md"
+        testing "../docs/testing.md"
+        turns "../docs/turns.md"
+    }
 }

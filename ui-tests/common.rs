@@ -1,10 +1,9 @@
 //! What the cases share.
 #![allow(unused, reason = "each case uses a few of these")]
 
-pub use tierline::providers::catalog::*;
-pub use tierline::providers::host::*;
-pub use tierline::providers::*;
-pub use tierline::{Agent, Chain, Context, Deliverable, Effect, Tool};
+use tierline::providers::host::Host;
+use tierline::providers::{Model, ModelSpec, Provider, TextOnly};
+use tierline::{Context, Deliverable, Effect, Tool};
 
 pub struct Tiny;
 

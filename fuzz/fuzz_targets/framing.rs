@@ -18,6 +18,7 @@ const PIECES: [&[u8]; 12] = [
 ];
 
 libfuzzer_sys::fuzz_target!(|choices: &[u8]| {
-    let piece = |choice| PIECES.get(usize::from(*choice % 16)).copied().unwrap_or(std::slice::from_ref(choice));
+    let piece =
+        |choice| PIECES.get(usize::from(*choice % 16)).copied().unwrap_or(std::slice::from_ref(choice));
     tierline_fuzz::check("openai-chat", &choices.iter().flat_map(piece).copied().collect::<Vec<u8>>());
 });

@@ -21,6 +21,8 @@ pub struct Request {
     pub(crate) messages: Vec<Message>,
     pub(crate) load: Load,
     pub(crate) encoded: Mutex<Vec<Encoded>>,
+    /// A hash of the system prompt and the tools.
+    preamble: OnceLock<u64>,
 }
 
 /// What the messages ask of a tier, kept up as they are added.
@@ -58,6 +60,7 @@ impl Request {
             messages: Vec::new(),
             load: Load::default(),
             encoded: Mutex::default(),
+            preamble: OnceLock::new(),
         };
         request.extend(history);
         request
@@ -66,13 +69,13 @@ impl Request {
     /// Sets the system prompt.
     #[must_use]
     pub fn system(self, prompt: impl Into<Arc<str>>) -> Self {
-        Self { system: prompt.into(), encoded: Mutex::default(), ..self }
+        Self { system: prompt.into(), encoded: Mutex::default(), preamble: OnceLock::new(), ..self }
     }
 
     /// Sets the tools on offer. Text-only tiers are then skipped.
     #[must_use]
     pub fn tools(self, tools: impl Into<Arc<[ToolSpec]>>) -> Self {
-        Self { tools: tools.into(), encoded: Mutex::default(), ..self }
+        Self { tools: tools.into(), encoded: Mutex::default(), preamble: OnceLock::new(), ..self }
     }
 
     /// Demands a call to one of the tools. Tiers that cannot force are then skipped.
@@ -83,12 +86,13 @@ impl Request {
 
     /// A fingerprint of what came before message `index`. It is stored, so its recipe must not change.
     pub(crate) fn prefix(&self, index: usize) -> String {
-        let mut hasher = FnvHasher::default();
-        hasher.write(self.system.as_bytes());
-        for tool in &*self.tools {
-            hasher.write(&tool.fingerprint().to_le_bytes());
-        }
-        format!("{:016x}:{index}", hasher.finish())
+        let preamble = self.preamble.get_or_init(|| {
+            let mut hasher = FnvHasher::default();
+            hasher.write(self.system.as_bytes());
+            self.tools.iter().for_each(|tool| hasher.write(&tool.fingerprint().to_le_bytes()));
+            hasher.finish()
+        });
+        format!("{preamble:016x}:{index}")
     }
 }
 
@@ -114,6 +118,7 @@ impl Clone for Request {
             messages: self.messages.clone(),
             load: self.load,
             encoded: Mutex::default(),
+            preamble: self.preamble.clone(),
         }
     }
 }

@@ -27,6 +27,20 @@ use crate::tool::ToolInfo;
 /// and `Out` is what a turn gives: the deliverable, or else the last reply's text.
 ///
 /// Cloning is cheap, and any number of turns can run at once.
+///
+/// ```
+/// # use tierline::testing::{Say, Script};
+/// use tierline::{Agent, Chain};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tierline::Error> {
+/// # let model = Script::new([Say::text("Hello."), Say::text("You said hi.")]).text_only("model");
+/// let agent = Agent::builder("greeter", Chain::new("chain", model)).prompt("Be brief.").build()?;
+///
+/// let first = agent.turn((), "Hi").await?.completed()?;
+/// let second = agent.turn((), "What did I say?").history(first.record.history()).await?.completed()?;
+/// assert_eq!(second.output, "You said hi.");
+/// # Ok(()) }
+/// ```
 pub struct Agent<Ctx = (), Out = String> {
     definition: Arc<Definition<Ctx>>,
     out: PhantomData<fn() -> Out>,

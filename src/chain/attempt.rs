@@ -85,6 +85,8 @@ impl<'a> Flight<'a> {
             Ok(reply) => self.land(reply),
             Err(failure) => {
                 failure.status = failure.status.or(internal::progress(self.exchange).status);
+                // A gateway behind several tiers may echo another tier's key.
+                self.route.chain.redact(&mut failure.message);
                 failure.reason = self.route.chain.inner.policy.classify(&self.tier.id, failure);
                 self.ending = Err(Some(failure.clone()));
             }

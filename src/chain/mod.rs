@@ -30,6 +30,21 @@ use crate::{Budget, Error, clock, tool};
 /// Tiers in order of preference. `L` is the level of the weakest, so the type does not grow with the chain.
 ///
 /// Clones share the tiers' connections, breakers and concurrency limits.
+///
+/// ```
+/// # use tierline::testing::{Say, Script};
+/// use tierline::Chain;
+/// use tierline::providers::Reason;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tierline::Error> {
+/// # let primary = Script::new([Say::fail(Reason::Quota)]).forced("primary");
+/// # let backup = Script::new([Say::text("Hello.")]).text_only("backup");
+/// let answer = Chain::new("greeting", primary).fallback(backup).retries(1).call("Hi").await?;
+///
+/// assert_eq!(answer.reply.text(), "Hello.");
+/// assert_eq!(answer.record.fallbacks_taken().next().map(|past| past.reason), Some(Reason::Quota));
+/// # Ok(()) }
+/// ```
 pub struct Chain<L = Dynamic> {
     inner: Arc<Inner>,
     level: PhantomData<fn() -> L>,

@@ -19,6 +19,24 @@ use crate::{Context, ToolError, facts};
 const CHECK_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// A value of type `Out` that a turn owes. The model is offered it as a submission tool.
+///
+/// ```
+/// # use tierline::testing::{Say, Script};
+/// use tierline::{Agent, Chain, Deliverable};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Invoice {
+///     cents: u32,
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tierline::Error> {
+/// # let model = Script::new([Say::text("Submitted!"), Say::call("submit", r#"{"cents": 700}"#)]).forced("model");
+/// let agent = Agent::builder("clerk", Chain::new("chain", model))
+///     .deliverable::<Invoice>(Deliverable::new("submit", "Submit the invoice."))
+///     .build()?;
+/// assert_eq!(agent.turn((), "Seven dollars are due.").await?.completed()?.output.cents, 700);
+/// # Ok(()) }
+/// ```
 pub struct Deliverable<Ctx = (), Out = Value> {
     pub(crate) input: Input,
     check: Option<Check<Ctx>>,
@@ -69,7 +87,7 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Deliverable<Ct
 impl<Ctx: Send + Sync + 'static> Deliverable<Ctx> {
     /// A deliverable that only run time knows.
     pub fn from_spec(spec: ToolSpec) -> Self {
-        Self::assemble(Input::new::<Value>(spec))
+        Self::assemble(Input::untyped(spec))
     }
 
     /// Holds a submission against the schema, the type and the check, and gives the event that settles it.

@@ -19,6 +19,22 @@ use crate::{BoxFuture, Error, lock};
 ///
 /// The work goes on only while this is read, so a slow reader slows the provider instead of filling
 /// memory, and that time counts against no tier. Dropping it cancels the work.
+///
+/// ```
+/// # use tierline::testing::{Say, Script};
+/// use tierline::Event;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tierline::Error> {
+/// # let chain = tierline::Chain::new("chain", Script::new([Say::text("Hello there.")]).text_only("model"));
+/// let (mut events, mut shown) = (chain.call("Hi").stream(), String::new());
+/// while let Some(event) = events.next().await {
+///     if let Event::Text { text, .. } = event {
+///         shown.push_str(&text);
+///     }
+/// }
+/// assert_eq!(shown, events.finish().await?.reply.text());
+/// # Ok(()) }
+/// ```
 #[must_use = "nothing happens until the events are read"]
 pub struct Events<T> {
     work: Pin<Box<Work<T>>>,

@@ -19,7 +19,9 @@ use crate::{BoxFuture, facts};
 pub(crate) const MAX_RESULT_BYTES: usize = 16 << 20;
 
 type Erased<Ctx, T> =
-    Arc<dyn Fn(Context<Ctx>, &Value) -> BoxFuture<'static, Result<T, ToolError>> + Send + Sync>;
+    Arc<dyn Fn(Context<Ctx>, Value) -> BoxFuture<'static, Result<T, ToolError>> + Send + Sync>;
+
+type Convert<Args> = fn(Value) -> Result<Args, serde_json::Error>;
 
 /// The inner error is for a tool that ran, and whose output cannot be written down.
 pub(super) type Handler<Ctx> = Erased<Ctx, Result<String, serde_json::Error>>;
@@ -29,13 +31,13 @@ pub(super) type Rule<Ctx> = Arc<dyn Fn(&Ctx, &Value) -> bool + Send + Sync>;
 pub(crate) struct Check<Ctx>(Erased<Ctx, ()>);
 
 impl<Ctx: 'static> Check<Ctx> {
-    pub(crate) fn new<Args: DeserializeOwned, Fut>(
+    pub(crate) fn new<Args: DeserializeOwned + 'static, Fut>(
         check: impl Fn(Context<Ctx>, Args) -> Fut + Send + Sync + 'static,
     ) -> Self
     where
         Fut: Future<Output = Result<(), ToolError>> + Send + 'static,
     {
-        Self(with_typed_arguments(check))
+        Self(with_arguments(serde_json::from_value, check))
     }
 }
 
@@ -46,7 +48,7 @@ impl<Ctx> Check<Ctx> {
         arguments: &Value,
         limit: Duration,
     ) -> Result<(), ToolError> {
-        guarded(&self.0, context, arguments, limit).await
+        guarded(&self.0, context, arguments.clone(), limit).await
     }
 }
 
@@ -56,13 +58,14 @@ impl<Ctx> Clone for Check<Ctx> {
     }
 }
 
-pub(super) fn erase<Ctx, Args: DeserializeOwned, Fut, Out: Serialize + 'static>(
+pub(super) fn erase<Ctx, Args: 'static, Fut, Out: Serialize + 'static>(
+    convert: Convert<Args>,
     run: impl Fn(Context<Ctx>, Args) -> Fut + Send + Sync + 'static,
 ) -> Handler<Ctx>
 where
     Fut: Future<Output = Result<Out, ToolError>> + Send + 'static,
 {
-    with_typed_arguments(move |context, arguments| run(context, arguments).map(|ran| ran.map(to_text)))
+    with_arguments(convert, move |context, arguments| run(context, arguments).map(|ran| ran.map(to_text)))
 }
 
 /// A rule that cannot be evaluated asks a person.
@@ -75,13 +78,14 @@ pub(super) fn rule<Ctx, Args: DeserializeOwned>(
     })
 }
 
-fn with_typed_arguments<Ctx, Args: DeserializeOwned, Fut, T: Send + 'static>(
+fn with_arguments<Ctx, Args: 'static, Fut, T: Send + 'static>(
+    convert: Convert<Args>,
     function: impl Fn(Context<Ctx>, Args) -> Fut + Send + Sync + 'static,
 ) -> Erased<Ctx, T>
 where
     Fut: Future<Output = Result<T, ToolError>> + Send + 'static,
 {
-    Arc::new(move |context, arguments| match Args::deserialize(arguments) {
+    Arc::new(move |context, arguments| match convert(arguments) {
         Ok(arguments) => Box::pin(function(context, arguments)),
         Err(error) => Box::pin(ready(Err(error.into()))),
     })
@@ -91,7 +95,7 @@ where
 pub(super) async fn guarded<Ctx, T>(
     function: &Erased<Ctx, T>,
     context: Context<Ctx>,
-    arguments: &Value,
+    arguments: Value,
     limit: Duration,
 ) -> Result<T, ToolError> {
     let run = AssertUnwindSafe(async { function(context, arguments).await }).catch_unwind();

@@ -25,12 +25,15 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    pub(crate) fn new<Args: DeserializeOwned>(spec: ToolSpec) -> Self {
-        Self { spec, validator: Arc::default(), fits_type: fits_type::<Args> }
+    pub(crate) fn untyped(spec: ToolSpec) -> Self {
+        Self { spec, validator: Arc::default(), fits_type: |_| Ok(()) }
     }
 
     pub(crate) fn of<Args: DeserializeOwned + JsonSchema>(name: String, description: String) -> Self {
-        Self::new::<Args>(ToolSpec::new(name, description, schema_of::<Args>()))
+        Self {
+            fits_type: fits_type::<Args>,
+            ..Self::untyped(ToolSpec::new(name, description, schema_of::<Args>()))
+        }
     }
 
     pub(crate) fn compile(&self) -> Result<&Validator, Error> {
@@ -76,7 +79,7 @@ fn located(path: &str, fault: &str) -> String {
 }
 
 /// References are inlined wherever they can be, since small models and some servers do not follow them.
-pub(super) fn schema_of<Args: JsonSchema>() -> Value {
+fn schema_of<Args: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
     let mut schema = settings.into_generator().into_root_schema_for::<Args>();
     schema.remove("title");

@@ -25,6 +25,29 @@ use crate::providers::ToolSpec;
 use crate::record::Effect;
 
 /// Something that a model can call. `Ctx` is the turn's context, and `Args` the tool's input.
+///
+/// ```
+/// use tierline::{Context, Effect, Tool, ToolError};
+///
+/// struct Desk {
+///     limit_cents: u32,
+/// }
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Refund {
+///     /// The amount, in cents.
+///     cents: u32,
+/// }
+///
+/// async fn refund(turn: Context<Desk>, refund: Refund) -> Result<String, ToolError> {
+///     Ok(format!("Paid {} cents under the key {}.", refund.cents, turn.idempotency_key()))
+/// }
+///
+/// let tool = Tool::new("refund", "Refund an order.", Effect::Consequential, refund)
+///     .grant("refunds")
+///     .needs_approval_if(|desk, refund| refund.cents > desk.limit_cents);
+/// assert_eq!(tool.info().spec.schema()["required"][0], "cents");
+/// ```
 pub struct Tool<Ctx = (), Args = Value> {
     pub(crate) info: ToolInfo,
     pub(crate) input: Input,
@@ -89,16 +112,13 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
         Fut: Future<Output = Result<Out, ToolError>> + Send + 'static,
         Out: Serialize + 'static,
     {
-        Self::assemble(
-            ToolSpec::new(name, description, input::schema_of::<Args>()),
-            effect,
-            handler::erase(run),
-        )
+        let input = Input::of::<Args>(name.into(), description.into());
+        Self::assemble(input, effect, handler::erase(serde_json::from_value, run))
     }
 
-    fn assemble(spec: ToolSpec, effect: Effect, handler: Handler<Ctx>) -> Self {
+    fn assemble(input: Input, effect: Effect, handler: Handler<Ctx>) -> Self {
         let info = ToolInfo {
-            spec: spec.clone(),
+            spec: input.spec.clone(),
             effect,
             grant: None,
             scope: None,
@@ -109,14 +129,7 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
             timeout: Duration::from_mins(1),
             idempotent: false,
         };
-        Self {
-            info,
-            input: Input::new::<Args>(spec),
-            handler,
-            check: None,
-            approval_rule: None,
-            args: PhantomData,
-        }
+        Self { info, input, handler, check: None, approval_rule: None, args: PhantomData }
     }
 
     /// Refuses calls in turns without this grant. The tool stays visible, so that the model can say what is missing.
@@ -212,7 +225,7 @@ impl<Ctx: Send + Sync + 'static> Tool<Ctx> {
         Fut: Future<Output = Result<Out, ToolError>> + Send + 'static,
         Out: Serialize + 'static,
     {
-        Self::assemble(spec, effect, handler::erase(run))
+        Self::assemble(Input::untyped(spec), effect, handler::erase(Ok, run))
     }
 }
 

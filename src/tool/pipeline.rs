@@ -75,7 +75,7 @@ impl<Ctx> Cleared<Ctx> {
         let Self { tool, context, arguments } = self;
         let (action, started) = (context.action(), Instant::now());
         let span = telemetry::tool_span(action);
-        let run = guarded(&tool.handler, context.clone(), &arguments, tool.info.timeout.min(time_left));
+        let run = guarded(&tool.handler, context.clone(), arguments, tool.info.timeout.min(time_left));
         let (outcome, mut result) = describe(run.instrument(span.clone()).await, tool.info.effect);
         chain.redact(&mut result);
         let content = chain.settings().trace_content.then_some((action.call.arguments(), &*result));

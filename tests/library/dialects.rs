@@ -116,6 +116,8 @@ async fn a_200_that_is_not_an_answer_fails() {
             Reason::Unavailable,
         ),
         ("openai-chat", stream(&[text(), finish("error")]), Reason::Unavailable),
+        ("openai-chat", stream(&[text(), finish("stop"), text()]), Reason::Unavailable),
+        ("anthropic", Say::raw(200, "data: [DONE]\n\n"), Reason::Unavailable),
         ("openai-chat", Say::raw(200, format!("data: {}\n\ndata: {{\"cho", text())), Reason::Unavailable),
         ("openai", Say::raw(200, refusal.to_string()), Reason::ContentFilter),
         (

@@ -20,7 +20,16 @@ fn model() -> tierline::providers::ModelSpec {
 #[tokio::test]
 async fn every_adapter_conforms() {
     let server = Script::obedient().serve().await.unwrap();
-    for host in PROTOCOLS.into_iter().chain(["llama.cpp", "ollama", "mistral"]) {
+    for host in PROTOCOLS.into_iter().chain([
+        "azure",
+        "deepseek",
+        "groq",
+        "llama.cpp",
+        "mistral",
+        "ollama",
+        "openrouter",
+        "vllm",
+    ]) {
         for stream in [true, false] {
             conformance(hosted(host, &server.url()).stream(stream)).await.unwrap();
         }

@@ -142,7 +142,7 @@ proptest! {
         internal::check_history(&history).unwrap();
         let calls = history.iter().map(|message| if let Message::Tool(results) = message { results.len() } else { 0 }).sum();
         let forced = forces.then_some("lookup");
-        for host in PROTOCOLS.into_iter().chain(["mistral", "deepseek", "openrouter", "llama.cpp"]) {
+        for host in PROTOCOLS.into_iter().chain(["azure", "deepseek", "groq", "llama.cpp", "mistral", "ollama", "openrouter", "vllm"]) {
             let mut grown = Request::from_history([]).system("Help.").tools([lookup_spec()]);
             for message in &history {
                 encode(host, &grown, None);

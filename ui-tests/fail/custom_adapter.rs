@@ -1,6 +1,11 @@
 #[path = "../common.rs"]
 mod common;
-use common::*;
+
+use common::{at, lookup};
+use tierline::providers::catalog::Gpt6Luna;
+use tierline::providers::host::OpenAi;
+use tierline::providers::{Adapter, Exchange, Failure, ModelSpec, Reply, TextOnly};
+use tierline::{Agent, Chain};
 
 struct Canned;
 

@@ -1,6 +1,9 @@
 #[path = "../common.rs"]
 mod common;
-use common::*;
+
+use common::{Tiny, at, submit};
+use tierline::providers::host::LlamaCpp;
+use tierline::{Agent, Chain};
 
 fn main() {
     let chain = Chain::new("chain", at(LlamaCpp).model(Tiny));

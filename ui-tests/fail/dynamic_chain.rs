@@ -1,6 +1,10 @@
 #[path = "../common.rs"]
 mod common;
-use common::*;
+
+use common::{at, lookup};
+use tierline::providers::host::OpenAi;
+use tierline::providers::Dynamic;
+use tierline::{Agent, Chain};
 
 fn main() {
     let model = tierline::providers::catalog::find("gpt-6-luna").unwrap();

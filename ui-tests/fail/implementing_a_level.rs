@@ -1,13 +1,11 @@
-#[path = "../common.rs"]
-mod common;
-use common::*;
+use tierline::providers::{Capability, ForcedTools, Level};
 
 struct Forged;
 
 impl Level for Forged {
     const CAPABILITY: Option<Capability> = Some(Capability::TextOnly);
     type Weakest<Next: Level> = ForcedTools;
-    type WithoutForcing<M: 'static> = Self;
+    type WithoutForcing<M: 'static> = ForcedTools;
 }
 
 fn main() {

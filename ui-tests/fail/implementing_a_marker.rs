@@ -1,6 +1,8 @@
 #[path = "../common.rs"]
 mod common;
-use common::*;
+
+use common::Tiny;
+use tierline::providers::{SupportsTools, TextOnly};
 
 impl SupportsTools for TextOnly<Tiny> {}
 

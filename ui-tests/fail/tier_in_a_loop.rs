@@ -1,6 +1,11 @@
 #[path = "../common.rs"]
 mod common;
-use common::*;
+
+use common::{Tiny, at, lookup};
+use tierline::providers::catalog::{ClaudeOpus55, Gpt6Luna};
+use tierline::providers::host::{Anthropic, LlamaCpp, OpenAi};
+use tierline::providers::Tools;
+use tierline::{Agent, Chain};
 
 fn main() {
     let mut chain = Chain::new("chain", at(OpenAi).model(Gpt6Luna)).widen::<Tools>();

@@ -1,6 +1,11 @@
 #[path = "../common.rs"]
 mod common;
-use common::*;
+
+use common::{at, lookup};
+use tierline::providers::catalog::{ClaudeOpus55, Gpt6Luna};
+use tierline::providers::host::{Anthropic, OpenAi};
+use tierline::providers::Tools;
+use tierline::{Agent, Chain};
 
 fn usual() -> Chain<Tools> {
     Chain::new("chain", at(OpenAi).model(Gpt6Luna)).widen()

@@ -1,6 +1,11 @@
 #[path = "../common.rs"]
 mod common;
-use common::*;
+
+use common::{at, lookup};
+use tierline::providers::catalog::Gpt6Luna;
+use tierline::providers::host::{OpenAi, Vllm};
+use tierline::providers::{Model, ModelSpec, UnforcedTools};
+use tierline::{Agent, Chain};
 
 struct HouseModel;
 

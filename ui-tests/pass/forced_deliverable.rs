@@ -1,6 +1,10 @@
 #[path = "../common.rs"]
 mod common;
-use common::*;
+
+use common::{at, submit};
+use tierline::providers::catalog::{ClaudeHaiku55, Gpt6Luna};
+use tierline::providers::host::{Anthropic, OpenAi};
+use tierline::{Agent, Chain};
 
 fn main() {
     let chain = Chain::new("chain", at(OpenAi).model(Gpt6Luna))

@@ -1,6 +1,11 @@
 #[path = "../common.rs"]
 mod common;
-use common::*;
+
+use common::{at, lookup};
+use tierline::providers::catalog::{ClaudeOpus55, MistralSmall};
+use tierline::providers::host::{Anthropic, Vllm};
+use tierline::providers::{Model, SupportsTools, Tools};
+use tierline::{Agent, Chain};
 
 fn assistant<M: Model<Level: SupportsTools>>(model: M) -> Agent {
     let chain = Chain::new("chain", at(Vllm).model(model)).widen::<Tools>().fallback(at(Anthropic).model(ClaudeOpus55));

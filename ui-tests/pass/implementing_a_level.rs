@@ -1,6 +1,8 @@
 #[path = "../common.rs"]
 mod common;
-use common::*;
+
+use common::Tiny;
+use tierline::providers::{Capability, Level};
 
 fn main() {
     assert_eq!(<<Tiny as Model>::Level as Level>::CAPABILITY, Some(Capability::TextOnly));

@@ -1,6 +1,10 @@
 #[path = "../common.rs"]
 mod common;
-use common::*;
+
+use common::{at, lookup};
+use tierline::providers::catalog::{ClaudeOpus55, Gpt6Luna, MistralSmall};
+use tierline::providers::host::{Anthropic, LlamaCpp, OpenAi};
+use tierline::{Agent, Chain};
 
 fn main() {
     let chain = Chain::new("chain", at(Anthropic).model(ClaudeOpus55))

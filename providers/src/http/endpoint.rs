@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 use std::error::Error;
-use std::iter;
 use std::time::{Duration, SystemTime};
+use std::{iter, mem};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -20,9 +20,10 @@ use crate::wire::{self, Decoder, Stage, Target};
 use crate::{Exchange, Failure, Reason, Reply, SetupError};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
+const ERROR_BODY_GRACE: Duration = Duration::from_secs(2);
 const MAX_MESSAGE_BYTES: usize = 2000;
 /// How long a finished reply waits for its usage, which comes after the finish reason.
-const USAGE_GRACE: Duration = Duration::from_secs(2);
+const USAGE_GRACE: Duration = Duration::from_secs(3);
 /// How long a closed stream waits for the body to end, which is what lets its connection be reused.
 const CLOSE_GRACE: Duration = Duration::from_millis(250);
 
@@ -121,7 +122,7 @@ async fn read(
     mut decoder: Decoder<'_>,
     exchange: &Exchange<'_>,
 ) -> Result<Reply, Failure> {
-    let mut stage = Stage::Open;
+    let mut position = decoder.position();
     let mut give_up = None;
     loop {
         let chunk = match give_up {
@@ -133,9 +134,12 @@ async fn read(
         };
         let Some(chunk) = chunk else { return decoder.finish() };
         decoder.feed(&chunk)?;
-        if decoder.stage() != stage {
-            stage = decoder.stage();
-            give_up = Some(Instant::now() + if stage == Stage::Closed { CLOSE_GRACE } else { USAGE_GRACE });
+        if mem::replace(&mut position, decoder.position()) != position {
+            give_up = match position {
+                (Stage::Open, _) => None,
+                (Stage::Finished, _) => Some(Instant::now() + USAGE_GRACE),
+                (Stage::Closed, _) => Some(Instant::now() + CLOSE_GRACE),
+            };
         }
         if give_up.is_none() && !exchange.progress().text.is_empty() {
             // Nothing more is read until the reader has taken this text.
@@ -147,7 +151,7 @@ async fn read(
 async fn rejection(mut response: Response) -> Failure {
     let mut body = Vec::new();
     // The status is already an answer, so a body that stalls is not waited for.
-    let deadline = Instant::now() + USAGE_GRACE;
+    let deadline = Instant::now() + ERROR_BODY_GRACE;
     while body.len() < MAX_ERROR_BYTES
         && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
     {

@@ -3,7 +3,7 @@
 use super::draft::{Draft, MAX_REPLY_BYTES, Stage, oversized};
 use super::lenient::undecodable;
 use super::sse::Framer;
-use super::{Protocol, Target, classify};
+use super::{Kind, Protocol, Target, classify};
 use crate::http::Secrets;
 use crate::{Exchange, Failure, Reason, Reply};
 
@@ -50,8 +50,9 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    pub(crate) fn stage(&self) -> Stage {
-        self.draft.stage()
+    /// How far the reply has come: its stage, and its size.
+    pub(crate) fn position(&self) -> (Stage, usize) {
+        (self.draft.stage(), self.draft.size())
     }
 
     /// Takes the end of the body.
@@ -69,6 +70,13 @@ impl<'a> Decoder<'a> {
 fn event(protocol: &dyn Protocol, data: &[u8], draft: &mut Draft<'_>) -> Result<(), Failure> {
     let data = data.trim_ascii();
     if data.is_empty() || draft.stage() == Stage::Closed {
+        return Ok(());
+    }
+    if data == b"[DONE]" {
+        // Gateways add this to every protocol, but only in Chat Completions does it make a reply whole.
+        if protocol.kind() == Kind::Chat {
+            draft.close();
+        }
         return Ok(());
     }
     protocol.event(str::from_utf8(data).map_err(undecodable)?, draft)?;

@@ -45,7 +45,8 @@ pub(crate) struct Draft<'a> {
 }
 
 pub(super) struct Slot {
-    pub(super) index: Option<u64>,
+    index: Option<u64>,
+    pub(super) id: String,
     pub(super) part: usize,
 }
 
@@ -81,7 +82,7 @@ impl<'a> Draft<'a> {
             Some(Part { body: Body::Text { text }, echo }) if echo.is_empty() => text.push_str(delta),
             _ => self.push(Body::Text { text: delta.to_owned() }, Echo::new()),
         }
-        self.bytes += delta.len();
+        self.grow(delta.len());
         if self.live {
             self.show(delta);
         }
@@ -132,9 +133,10 @@ impl<'a> Draft<'a> {
         self.parts.push(Part { body, echo });
     }
 
-    /// Lets the stream refer to the newest part by `index`.
-    pub(super) fn open_slot(&mut self, index: Option<u64>) {
-        self.slots.push(Slot { index, part: self.parts.len().saturating_sub(1) });
+    /// Lets the stream refer to the newest part by `index` or `id`.
+    pub(super) fn open_slot(&mut self, index: Option<u64>, id: &str) {
+        self.bytes += id.len();
+        self.slots.push(Slot { index, id: id.to_owned(), part: self.parts.len().saturating_sub(1) });
     }
 
     /// The newest part with this index, or the newest of all if the stream gives none.
@@ -145,8 +147,16 @@ impl<'a> Draft<'a> {
     /// Counts output that is kept but not shown, towards progress and towards the size limit.
     pub(super) fn output(&mut self, bytes: usize) {
         if bytes > 0 {
-            self.bytes += bytes;
+            self.grow(bytes);
             self.exchange.report_output();
+        }
+    }
+
+    /// Output after a finish reason shows that the reply was not finished.
+    fn grow(&mut self, bytes: usize) {
+        self.bytes += bytes;
+        if self.stage == Stage::Finished {
+            self.stage = Stage::Open;
         }
     }
 
@@ -199,6 +209,10 @@ impl<'a> Draft<'a> {
         self.stage
     }
 
+    pub(super) fn size(&self) -> usize {
+        self.bytes
+    }
+
     pub(super) fn check_size(&self) -> Result<(), Failure> {
         if self.parts.len() > MAX_PARTS || self.slots.len() > MAX_PARTS {
             return Err(Failure::new(
@@ -209,8 +223,21 @@ impl<'a> Draft<'a> {
         if self.bytes > MAX_REPLY_BYTES { Err(oversized()) } else { Ok(()) }
     }
 
+    /// A provider's id for a call is worth keeping only if its reasoning is tied to that id.
+    fn keep_signed_ids(&mut self) {
+        for Slot { id, part, .. } in &self.slots {
+            let refers = |other: &Part| {
+                other.body == Body::Reasoning && other.echo.get("id").is_some_and(|to| to == id)
+            };
+            if !id.is_empty() && self.parts.iter().any(refers) {
+                self.parts[*part].echo = echo([("id", id)]);
+            }
+        }
+    }
+
     pub(super) fn into_reply(mut self) -> Result<Reply, Failure> {
         self.check_size()?;
+        self.keep_signed_ids();
         if !self.refusal.is_empty() {
             return Err(Failure::new(Reason::ContentFilter, self.refusal));
         }

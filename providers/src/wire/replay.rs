@@ -1,8 +1,10 @@
 //! History made legal for any target, whichever provider wrote it.
 
 use std::borrow::Cow;
+use std::iter;
 
-use serde_json::{Map, Value};
+use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use crate::reply::{Body, Echo, Part};
 use crate::request::{MAX_NAME, is_legal_name, is_name_char};
@@ -120,7 +122,9 @@ impl<'a> Call<'a> {
     /// Nine alphanumerics suit every provider. Deriving them from the call's place makes them unique and
     /// the same in every request, whatever ids the history came with.
     pub(super) fn id(&self) -> String {
-        format!("c{:05x}{:03x}", self.place.0, self.place.1)
+        let number = (self.place.0 << 12) | self.place.1;
+        let digits = (0..8).rev().map(|digit| char::from(b"0123456789abcdef"[(number >> (4 * digit)) & 0xf]));
+        iter::once('c').chain(digits).collect()
     }
 
     /// The name, with anything that a model invented and a provider would reject replaced.
@@ -136,6 +140,12 @@ impl<'a> Call<'a> {
     /// The arguments if they are a JSON object, and otherwise an empty one.
     pub(super) fn arguments(&self) -> &'a str {
         let written = self.call.arguments();
-        if serde_json::from_str::<Map<String, Value>>(written).is_ok() { written } else { "{}" }
+        // Only a full parse finds a lone surrogate, and only an escape can hold one.
+        let is_json = if written.contains("\\u") {
+            serde_json::from_str::<Value>(written).is_ok()
+        } else {
+            serde_json::from_str::<IgnoredAny>(written).is_ok()
+        };
+        if is_json && written.starts_with('{') { written } else { "{}" }
     }
 }

@@ -48,8 +48,10 @@ struct Block<'a> {
 struct Delta<'a> {
     #[serde(borrow, rename = "type")]
     kind: Text<'a>,
-    #[serde(alias = "partial_json", alias = "thinking", alias = "signature")]
     text: Text<'a>,
+    partial_json: Text<'a>,
+    thinking: Text<'a>,
+    signature: Text<'a>,
     stop_reason: Text<'a>,
     stop_details: Option<&'a RawValue>,
 }
@@ -129,20 +131,21 @@ fn open_block(block: &Block<'_>, index: Option<u64>, draft: &mut Draft<'_>) -> R
         // A block of an unknown kind gets a part that is never sent, so that its deltas land nowhere else.
         _ => draft.reasoning(Echo::new()),
     }
-    draft.open_slot(index);
+    draft.open_slot(index, "");
     Ok(())
 }
 
 fn continue_block(delta: &Delta<'_>, index: Option<u64>, draft: &mut Draft<'_>) -> Result<(), Failure> {
     let started = |draft: &Draft<'_>| draft.slot(index).ok_or_else(|| undecodable("a delta has no block"));
     match &*delta.kind {
-        _ if delta.text.is_empty() => {}
         "text_delta" => draft.text(&delta.text),
-        "input_json_delta" => draft.more_arguments(started(draft)?, &delta.text),
-        kind @ ("thinking_delta" | "signature_delta") => {
+        "input_json_delta" => draft.more_arguments(started(draft)?, &delta.partial_json),
+        "thinking_delta" | "signature_delta" => {
             let part = started(draft)?;
-            if matches!(draft.parts[part].body, Body::Reasoning) {
-                draft.more_echo(part, kind.trim_end_matches("_delta"), &delta.text);
+            for (field, more) in [("thinking", &delta.thinking), ("signature", &delta.signature)] {
+                if !more.is_empty() && draft.parts[part].body == Body::Reasoning {
+                    draft.more_echo(part, field, more);
+                }
             }
         }
         _ => {}

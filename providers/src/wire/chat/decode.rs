@@ -7,7 +7,6 @@ use serde_json::value::RawValue;
 
 use super::Chat;
 use crate::reply::{Body, Echo, Part};
-use crate::wire::draft::echo;
 use crate::wire::lenient::{self, Count, First, Text, parse};
 use crate::wire::{Decode, Draft, classify};
 use crate::{Failure, Finish, Reason, ToolCall, Usage};
@@ -93,10 +92,6 @@ impl Decode for Chat {
     }
 
     fn event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
-        if data == "[DONE]" {
-            draft.close();
-            return Ok(());
-        }
         completion(data, draft, true)
     }
 }
@@ -206,14 +201,14 @@ fn add_fragment(fragment: Fragment<'_>, draft: &mut Draft<'_>, streamed: bool) -
     let Fragment { index: Count(index), id, function } = fragment;
     let Function { name, arguments } = function.unwrap_or_default();
     let arguments = lenient::string_or_json(arguments)?;
-    let has_id = |part: &usize| draft.parts[*part].echo.get("id").is_some_and(|known| known == &*id);
-    let by_id = || draft.slots.iter().rev().map(|slot| slot.part).find(has_id);
+    let with_id = || draft.slots.iter().filter(|slot| !id.is_empty() && slot.id == *id).map(|slot| slot.part);
+    let by_id = || with_id().next_back();
     let open = if index.is_none() { by_id().or(draft.slot(None)) } else { draft.slot(index) };
     // Some servers count the index up with each fragment of one call.
     let open = open.or_else(|| by_id().or(draft.slot(None)).filter(|_| name.is_empty()));
 
     let continued = open.filter(|part| {
-        let other_id = !id.is_empty() && !has_id(part);
+        let other_id = !id.is_empty() && with_id().all(|known| known != *part);
         let call = draft.parts[*part].as_call();
         streamed && call.is_some_and(|call| !starts_another(call, &name, &arguments, other_id, id.is_empty()))
     });
@@ -227,8 +222,8 @@ fn add_fragment(fragment: Fragment<'_>, draft: &mut Draft<'_>, streamed: bool) -
             draft.more_arguments(part, &arguments);
         }
         None => {
-            draft.call(&name, &arguments, echo([("id", &id)]));
-            draft.open_slot(index);
+            draft.call(&name, &arguments, Echo::new());
+            draft.open_slot(index, &id);
         }
     }
     Ok(())

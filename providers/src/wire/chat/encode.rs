@@ -54,7 +54,7 @@ impl Encode for Chat {
             Replay::Assistant(step) => assistant(out, step, target.host.chat.reasoning),
             Replay::Results(step, results) => {
                 for (call, result) in step.answered(results) {
-                    let id = call_id(step, &call, target.host.chat.reasoning);
+                    let id = call_id(&call, target.host.chat.reasoning);
                     out.next(r#"{"role":"tool""#)
                         .field("tool_call_id", &id)
                         .field("content", &*result.text)
@@ -120,7 +120,7 @@ fn assistant(out: &mut Json, step: Step<'_>, field: ReasoningField) {
     if step.calls().next().is_some() {
         out.next(r#""tool_calls":["#);
         for call in step.calls() {
-            out.next(r#"{"type":"function""#).field("id", &call_id(step, &call, field));
+            out.next(r#"{"type":"function""#).field("id", &call_id(&call, field));
             out.next(r#""function":{"#)
                 .field("name", &call.name())
                 .field("arguments", call.arguments())
@@ -132,8 +132,7 @@ fn assistant(out: &mut Json, step: Step<'_>, field: ReasoningField) {
 }
 
 /// OpenRouter ties some signatures to the id that it gave a call, so such a call keeps that id.
-fn call_id(step: Step<'_>, call: &Call<'_>, field: ReasoningField) -> String {
-    let issued = call.echo.get("id").filter(|_| field == ReasoningField::Details);
-    let signed = issued.filter(|&id| step.reasoning().any(|detail| detail.get("id") == Some(id)));
+fn call_id(call: &Call<'_>, field: ReasoningField) -> String {
+    let signed = call.echo.get("id").filter(|_| field == ReasoningField::Details);
     signed.and_then(Value::as_str).map_or_else(|| call.id(), str::to_owned)
 }

@@ -75,10 +75,6 @@ impl Decode for Responses {
     }
 
     fn event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
-        // Some hosts add this after the last event. It does not make a reply whole.
-        if data == "[DONE]" {
-            return Ok(());
-        }
         let event: Event<'_> = parse(data)?;
         let delta = || lenient::string_or_json(event.delta);
         match event.kind.strip_prefix("response.").unwrap_or(&event.kind) {
