@@ -14,6 +14,8 @@ pub(crate) const SUPERSEDED: &str =
     "Refused (superseded): an earlier submission in this reply had been accepted.";
 pub(crate) const CUT_OFF: &str =
     "Refused (truncated): the output limit cut this reply off, so none of its calls ran.";
+#[cfg(feature = "measure")]
+pub(crate) const STUBBED: &str = "The call succeeded.";
 pub(crate) const DRAFTED: &str =
     "Held (approval): this call was saved as a draft for a person to decide on. At that time it had not run.";
 pub(crate) const EXPIRED: &str = "Denied (approval): nobody approved this call in time, so it did not run.";

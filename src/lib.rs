@@ -9,6 +9,8 @@ pub mod config;
 mod error;
 mod facts;
 mod gate;
+#[cfg(feature = "measure")]
+pub mod measure;
 #[cfg(any(feature = "measure", feature = "testing"))]
 pub mod probe;
 pub mod providers;

@@ -6,6 +6,8 @@ mod driver;
 mod machine;
 mod opening;
 mod outcome;
+#[cfg(feature = "measure")]
+mod rehearsal;
 mod turn;
 
 use std::fmt;

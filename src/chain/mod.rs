@@ -207,6 +207,13 @@ impl<L: Level> Chain<L> {
         })
     }
 
+    /// This chain with breakers and rate limits of its own. Its endpoints still take turns with this one's.
+    #[cfg(feature = "measure")]
+    pub(crate) fn with_own_breakers(&self) -> Self {
+        let tiers = self.inner.tiers.iter().map(AnyTier::with_own_breakers).collect();
+        Self { inner: Arc::new(Inner { tiers, ..Inner::clone(&self.inner) }), level: PhantomData }
+    }
+
     /// Describes the tiers that are below `floor`, if there are any.
     pub(crate) fn below(&self, floor: Capability) -> Option<String> {
         let weak = self.inner.tiers.iter().filter(|tier| tier.capability() < floor);

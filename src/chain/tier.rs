@@ -197,9 +197,13 @@ impl AnyTier {
 
     #[cfg(any(feature = "measure", feature = "testing"))]
     pub(super) fn detached(&self) -> Self {
+        Self { counters: Arc::default(), slots: None, max_wait: None, ..self.with_own_breakers() }
+    }
+
+    #[cfg(any(feature = "measure", feature = "testing"))]
+    pub(super) fn with_own_breakers(&self) -> Self {
         let fresh = |endpoint: &Endpoint| Endpoint { breaker: Arc::default(), ..endpoint.clone() };
-        let endpoints = self.endpoints.iter().map(fresh).collect();
-        Self { endpoints, counters: Arc::default(), slots: None, max_wait: None, ..self.clone() }
+        Self { endpoints: self.endpoints.iter().map(fresh).collect(), ..self.clone() }
     }
 
     pub(super) fn reset(&self) {
