@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -120,6 +121,22 @@ Examples:
         #[command(flatten)]
         json: Json,
     },
+    /// Measure each tier by itself with real requests, and suggest timeouts
+    #[command(after_help = "\
+Examples:
+  tierline bench --requests 100 --concurrency 4 --html bench.html
+  tierline bench --prompts jobs.jsonl --grant refunds")]
+    Bench(Bench),
+    /// Serve a read-only web view of the store, and print its address
+    #[command(after_help = "Example:\n  tierline studio --store postgres://localhost/agents --port 0")]
+    Studio {
+        /// The address to listen on. Beyond loopback, whoever can reach it can read every turn
+        #[arg(long, default_value = "127.0.0.1")]
+        host: String,
+        /// The port; 0 picks a free one
+        #[arg(long, value_name = "N", default_value_t = 8437)]
+        port: u16,
+    },
     /// Show the three promises against simulated providers, with no key and no network
     Demo,
     /// Write a configuration file to start from
@@ -167,6 +184,26 @@ pub(crate) struct Batch {
     pub(crate) max_tokens: Option<u64>,
     #[command(flatten)]
     pub(crate) caller: Caller,
+}
+
+#[derive(Args)]
+pub(crate) struct Bench {
+    /// How many requests each tier gets, or turns with --prompts [default: 30, or one for each prompt]
+    #[arg(long, value_name = "N")]
+    pub(crate) requests: Option<NonZeroUsize>,
+    /// How many are in flight at once
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub(crate) concurrency: NonZeroUsize,
+    /// Run this file's {"prompt"} lines through the agent. Reads run, and all other tools are stubbed
+    #[arg(long, value_name = "FILE")]
+    pub(crate) prompts: Option<PathBuf>,
+    /// Also write a report with plots
+    #[arg(long, value_name = "FILE")]
+    pub(crate) html: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) caller: Caller,
+    #[command(flatten)]
+    pub(crate) json: Json,
 }
 
 #[derive(Args, Clone)]
@@ -253,8 +290,11 @@ impl Command {
             | Self::Turns(Turns { json, .. })
             | Self::Prune { json, .. }
             | Self::Check { json, .. }
+            | Self::Bench(Bench { json, .. })
             | Self::Init { json } => json,
-            Self::Batch(_) | Self::Demo | Self::Completions { .. } => return Format::Human,
+            Self::Batch(_) | Self::Studio { .. } | Self::Demo | Self::Completions { .. } => {
+                return Format::Human;
+            }
         };
         if json.json { Format::Json } else { Format::Human }
     }

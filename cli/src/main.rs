@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod describe;
 mod setup;
+mod studio;
 mod terminal;
 
 use std::env;

@@ -75,7 +75,7 @@ impl Places {
         self.store.as_deref().filter(|location| !location.is_empty()).unwrap_or(DEFAULT_STORE)
     }
 
-    fn sqlite_path(&self) -> Result<Option<&Path>, Error> {
+    pub(crate) fn sqlite_path(&self) -> Result<Option<&Path>, Error> {
         match self.store_location().split_once("://") {
             None => Ok(Some(Path::new(self.store_location()))),
             Some(("postgres" | "postgresql", _)) => Ok(None),

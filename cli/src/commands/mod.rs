@@ -1,6 +1,7 @@
 //! One module for each group of commands.
 
 mod batch;
+mod bench;
 mod call;
 mod check;
 mod demo;
@@ -12,6 +13,7 @@ use clap::CommandFactory as _;
 use tierline::{Decision, Error};
 
 use crate::args::{Cli, Command};
+use crate::studio;
 use crate::terminal::{self, Exit, Format};
 
 pub(crate) async fn dispatch(Cli { places, command }: Cli, format: Format) -> Result<Exit, Error> {
@@ -28,6 +30,8 @@ pub(crate) async fn dispatch(Cli { places, command }: Cli, format: Format) -> Re
         Command::Turns(turns) => records::turns(&places, turns, format).await,
         Command::Prune { older_than, .. } => records::prune(&places, older_than, format).await,
         Command::Check { probe, .. } => check::check(&places, probe, format).await,
+        Command::Bench(bench) => bench::bench(&places, bench, format).await,
+        Command::Studio { host, port } => studio::serve(places, &host, port).await,
         Command::Demo => demo::demo(&places).await,
         Command::Init { .. } => init::init(&places, format),
         Command::Completions { shell } => {

@@ -9,15 +9,15 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt as _, AsyncReadExt as _};
 
 const MAX_LINE_BYTES: usize = 16 << 20;
 
-pub(super) struct Job {
+pub(crate) struct Job {
     pub(super) line: u64,
     /// Null if the line has none.
     pub(super) id: Value,
-    pub(super) prompt: Result<String, String>,
+    pub(crate) prompt: Result<String, String>,
 }
 
 impl Job {
-    pub(super) fn error(&self, fault: &str) -> Error {
+    pub(crate) fn error(&self, fault: &str) -> Error {
         Error::bad_input(format!("line {}: {fault}", self.line))
     }
 
@@ -49,7 +49,7 @@ impl Job {
     }
 }
 
-pub(super) fn read(input: impl AsyncBufRead + Unpin) -> impl Stream<Item = Job> {
+pub(crate) fn read(input: impl AsyncBufRead + Unpin) -> impl Stream<Item = Job> {
     stream::unfold(Some((input, 0)), async |state| {
         let (mut input, mut line) = state?;
         loop {

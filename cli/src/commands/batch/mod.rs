@@ -1,6 +1,6 @@
 //! `batch`: a turn for each line of standard input, in memory that does not grow with the batch.
 
-mod jobs;
+pub(super) mod jobs;
 
 use std::pin::pin;
 use std::sync::Arc;
