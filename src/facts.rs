@@ -110,20 +110,15 @@ pub(crate) fn draft_settled(tool: &str, arguments: &str, ran: bool, result: &str
     format!("[Notice] The draft call to `{tool}` with {arguments} {fate}. Its result: {}", json!(result))
 }
 
-/// The agent's prompt, followed by what is true for this turn.
-pub(crate) fn system_prompt(
-    prompt: &str,
-    grants: Option<&BTreeSet<String>>,
-    submission: Option<&str>,
-) -> String {
-    let grants = grants.map(|held| match held.iter().map(String::as_str).collect::<Vec<_>>().join(", ") {
+/// The agent's prompt, followed by the grants of this turn.
+///
+/// It says nothing of a deliverable: told that one is owed, small models submit a guess before they look anything up.
+pub(crate) fn system_prompt(prompt: &str, grants: &BTreeSet<String>) -> String {
+    let held = match Vec::from_iter(grants.iter().map(String::as_str)).join(", ") {
         none if none.is_empty() => "No grants are held now.".to_owned(),
         held => {
             format!("Grants held now: {held}. An earlier refusal for lack of one of these is out of date.")
         }
-    });
-    let owed =
-        submission.map(|name| format!("This turn closes only with a valid call to the tool `{name}`."));
-    let paragraphs = [Some(prompt), grants.as_deref(), owed.as_deref()];
-    paragraphs.into_iter().flatten().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
+    };
+    if prompt.is_empty() { held } else { format!("{prompt}\n\n{held}") }
 }

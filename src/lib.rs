@@ -94,6 +94,7 @@ mod manual {
         capabilities "../docs/capabilities.md"
         chains "../docs/chains.md"
         close_gate "../docs/close-gate.md"
+        observability "../docs/observability.md"
         providers "../docs/providers.md"
         testing "../docs/testing.md"
         turns "../docs/turns.md"

@@ -78,9 +78,10 @@ async fn begin<Ctx>(definition: &Definition<Ctx>, fresh: Fresh) -> Result<Opened
 
     let deliverable = definition.deliverable.as_ref().map(|deliverable| deliverable.input.spec.name());
     let grants_matter = definition.tools.iter().any(|tool| tool.info.grant.is_some());
-    let system = match (grants_matter, deliverable) {
-        (false, None) => definition.prompt.clone(),
-        _ => facts::system_prompt(&definition.prompt, grants_matter.then_some(&grants), deliverable).into(),
+    let system = if grants_matter {
+        facts::system_prompt(&definition.prompt, &grants).into()
+    } else {
+        definition.prompt.clone()
     };
     let start = Arc::new(Start {
         turn: id.unwrap_or_else(run::new_id),

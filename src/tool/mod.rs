@@ -231,7 +231,7 @@ impl<Ctx: Send + Sync + 'static> Tool<Ctx> {
     /// This tool with the same gates up to approval, and then neither a wait nor an effect.
     #[cfg(feature = "measure")]
     pub(crate) fn stubbed(&self) -> Self {
-        let handler = handler::erase(|_, _: Value| async { Ok(crate::facts::STUBBED) });
+        let handler = handler::erase(Ok, |_, _| async { Ok(crate::facts::STUBBED) });
         Self { info: ToolInfo { approval: Approval::Auto, ..self.info.clone() }, handler, ..self.clone() }
     }
 }

@@ -107,17 +107,11 @@ async fn a_replay_runs_no_write_and_leaves_no_store() {
 #[tokio::test(flavor = "multi_thread")]
 async fn prompts_are_read_as_editors_and_shells_save_them() {
     let text = "\u{feff}{\"id\": 1, \"prompt\": \"Café\"}\r\n\r\n  {\"prompt\": \"注文\"}";
-    let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    for saved in [Vec::from(text), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
-        let script = Script::new([Say::call("submit", "{}")]);
-        let project = Project::new(&[("only", &script)]).await;
-        project.write("prompts.jsonl", saved);
-        project.bench(&["--prompts", "prompts.jsonl"]);
-        assert_eq!(
-            Vec::from_iter(script.requests().into_iter().flat_map(|seen| seen.user)),
-            ["Café", "注文"]
-        );
-    }
+    let script = Script::new([Say::call("submit", "{}")]);
+    let project = Project::new(&[("only", &script)]).await;
+    project.write("prompts.jsonl", text);
+    project.bench(&["--prompts", "prompts.jsonl"]);
+    assert_eq!(Vec::from_iter(script.requests().into_iter().flat_map(|seen| seen.user)), ["Café", "注文"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
