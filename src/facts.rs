@@ -102,6 +102,21 @@ pub(crate) fn ran_without_result(why: &str) -> String {
     format!("The call ran, but {why}.")
 }
 
+#[cfg(feature = "mcp")]
+pub(crate) fn mcp_stopped(server: &str) -> String {
+    format!("the MCP server `{server}` had stopped, so nothing was sent to it")
+}
+
+#[cfg(feature = "mcp")]
+pub(crate) fn mcp_gave_no_result(server: &str, why: &str) -> String {
+    format!("the MCP server `{server}` gave no result ({why})")
+}
+
+#[cfg(feature = "mcp")]
+pub(crate) fn left_out(what: &str) -> String {
+    format!("[Content that was not text was left out here: {what}]")
+}
+
 /// The result is quoted, so that a tool's output cannot pass for the user's words.
 pub(crate) fn draft_settled(tool: &str, arguments: &str, ran: bool, result: &str) -> String {
     let fate = if ran { "was approved and ran" } else { "was settled without success" };

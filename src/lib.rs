@@ -3,12 +3,16 @@
 pub mod agent;
 mod budget;
 pub mod chain;
+#[cfg(any(feature = "config", feature = "mcp"))]
+mod child;
 mod clock;
 #[cfg(feature = "config")]
 pub mod config;
 mod error;
 mod facts;
 mod gate;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 #[cfg(any(feature = "measure", feature = "testing"))]
 pub mod probe;
 pub mod providers;

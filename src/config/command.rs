@@ -8,8 +8,9 @@ use std::sync::Arc;
 use futures_util::future::try_join3;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt as _, AsyncWriteExt as _};
-use tokio::process::{self, Child};
+use tokio::process;
 
+use crate::child::Child;
 use crate::tool::MAX_RESULT_BYTES;
 use crate::{Context, ToolError, facts};
 
@@ -56,68 +57,44 @@ impl Command {
         let mut process = self.process();
         process.env("TIERLINE_IDEMPOTENCY_KEY", context.idempotency_key());
         process.env("TIERLINE_ACTOR", context.actor().unwrap_or_default());
-        process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-        #[cfg(unix)]
-        process.process_group(0);
-        let child = process
-            .spawn()
+        process.stderr(Stdio::piped());
+        let child = Child::spawn(process)
             .map_err(|error| format!("`{}` could not start: {error}", self.program.display()))?;
-        Running(child)
-            .converse(arguments.to_string())
-            .await
-            .map_err(|error| ToolError::unknown(error.to_string()))?
+        converse(child, arguments.to_string()).await.map_err(|error| ToolError::unknown(error.to_string()))?
     }
 }
 
-/// A process that takes its own children with it if it is dropped before it has ended.
-struct Running(Child);
-
-impl Running {
-    async fn converse(&mut self, input: String) -> io::Result<Result<String, ToolError>> {
-        let pipes = (self.0.stdin.take(), self.0.stdout.take(), self.0.stderr.take());
-        let (Some(mut stdin), Some(stdout), Some(mut stderr)) = pipes else {
-            return Err(io::ErrorKind::BrokenPipe.into());
-        };
-        let send = async move {
-            // A program need not read its input.
-            let _ = stdin.write_all(input.as_bytes()).await;
-            Ok(())
-        };
-        let output = async {
-            let output = read(stdout, MAX_RESULT_BYTES as u64 + 1).await?;
-            if output.len() > MAX_RESULT_BYTES {
-                Err(io::Error::other(facts::oversized_result(MAX_RESULT_BYTES)))
-            } else {
-                Ok(output)
-            }
-        };
-        let complaint = async {
-            let complaint = read(&mut stderr, MAX_STDERR_BYTES).await?;
-            tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await?;
-            Ok(complaint)
-        };
-        let ((), output, complaint) = try_join3(send, output, complaint).await?;
-        let status = self.0.wait().await?;
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
-        let reason = || format!("{} ({status})", text(&complaint)).trim_start().to_owned();
-        Ok(match status.code() {
-            Some(0) => Ok(text(&output)),
-            Some(_) => Err(reason().into()),
-            // A signal may have come at any point in its work.
-            None => Err(ToolError::unknown(reason())),
-        })
-    }
-}
-
-#[cfg(unix)]
-impl Drop for Running {
-    fn drop(&mut self) {
-        use rustix::process::{Pid, Signal, kill_process_group};
-
-        if let Some(group) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-            let _ = kill_process_group(group, Signal::KILL);
+async fn converse(mut child: Child, input: String) -> io::Result<Result<String, ToolError>> {
+    let (stdout, mut stdin) = child.pipes()?;
+    let mut stderr = child.0.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let send = async move {
+        // A program need not read its input.
+        let _ = stdin.write_all(input.as_bytes()).await;
+        Ok(())
+    };
+    let output = async {
+        let output = read(stdout, MAX_RESULT_BYTES as u64 + 1).await?;
+        if output.len() > MAX_RESULT_BYTES {
+            Err(io::Error::other(facts::oversized_result(MAX_RESULT_BYTES)))
+        } else {
+            Ok(output)
         }
-    }
+    };
+    let complaint = async {
+        let complaint = read(&mut stderr, MAX_STDERR_BYTES).await?;
+        tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await?;
+        Ok(complaint)
+    };
+    let ((), output, complaint) = try_join3(send, output, complaint).await?;
+    let status = child.0.wait().await?;
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
+    let reason = || format!("{} ({status})", text(&complaint)).trim_start().to_owned();
+    Ok(match status.code() {
+        Some(0) => Ok(text(&output)),
+        Some(_) => Err(reason().into()),
+        // A signal may have come at any point in its work.
+        None => Err(ToolError::unknown(reason())),
+    })
 }
 
 async fn read(pipe: impl AsyncRead + Unpin, limit: u64) -> io::Result<Vec<u8>> {

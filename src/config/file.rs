@@ -8,6 +8,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 use toml::Spanned;
 
+use super::Maybe as _;
+use crate::Tool;
 use crate::providers::Effort;
 use crate::providers::host::AnyHost;
 use crate::record::Effect;
@@ -23,6 +25,8 @@ pub(super) struct File {
     pub(super) agent: AgentTable,
     #[serde(default)]
     pub(super) tool: Vec<Spanned<ToolTable>>,
+    #[serde(default)]
+    pub(super) mcp: Vec<Spanned<McpTable>>,
     pub(super) deliverable: Option<Spanned<DeliverableTable>>,
 }
 
@@ -118,26 +122,69 @@ pub(super) struct AgentTable {
     pub(super) turn_timeout: Option<Duration>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ToolTable {
-    pub(super) id: String,
-    #[serde(default)]
-    pub(super) description: String,
-    pub(super) effect: Effect,
-    #[serde(default = "no_arguments")]
-    pub(super) input: Value,
-    pub(super) command: Vec<String>,
-    #[serde(default, deserialize_with = "duration")]
-    pub(super) timeout: Option<Duration>,
-    pub(super) grant: Option<String>,
-    pub(super) scope: Option<String>,
-    pub(super) failure_mode: Option<String>,
-    pub(super) approval: Option<Approval>,
-    #[serde(default, deserialize_with = "duration")]
-    pub(super) approval_expires_after: Option<Duration>,
-    #[serde(default)]
-    pub(super) idempotent: bool,
+/// Declares tables that also take the keys which set a tool's gates. `serde(flatten)` would do, but its
+/// errors name neither the key nor the line.
+macro_rules! tables_with_gates {
+    ($(struct $name:ident { $($own_keys:tt)* })*) => {$(
+        #[derive(Clone, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+        pub(super) struct $name {
+            $($own_keys)*
+            #[serde(default, deserialize_with = "duration")]
+            timeout: Option<Duration>,
+            grant: Option<String>,
+            scope: Option<String>,
+            failure_mode: Option<String>,
+            approval: Option<Approval>,
+            #[serde(default, deserialize_with = "duration")]
+            approval_expires_after: Option<Duration>,
+            idempotent: Option<bool>,
+        }
+
+        #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+        impl $name {
+            /// Sets the gates that the table has keys for, and leaves the others as they are.
+            pub(super) fn gate(&self, mut tool: Tool) -> Tool {
+                tool.info.idempotent = self.idempotent.unwrap_or(tool.info.idempotent);
+                tool.maybe(self.timeout, Tool::timeout)
+                    .maybe(self.grant.clone(), Tool::grant)
+                    .maybe(self.scope.clone(), Tool::scope)
+                    .maybe(self.failure_mode.clone(), Tool::failure_mode)
+                    .maybe(self.approval, Tool::approval)
+                    .maybe(self.approval_expires_after, Tool::approval_expires_after)
+            }
+        }
+    )*};
+}
+
+tables_with_gates! {
+    struct ToolTable {
+        pub(super) id: String,
+        #[serde(default)]
+        pub(super) description: String,
+        pub(super) effect: Effect,
+        #[serde(default = "no_arguments")]
+        pub(super) input: Value,
+        pub(super) command: Vec<String>,
+    }
+
+    struct McpTable {
+        pub(super) id: String,
+        pub(super) command: Vec<String>,
+        #[serde(default, deserialize_with = "duration")]
+        pub(super) start_timeout: Option<Duration>,
+        #[serde(default)]
+        pub(super) prefix: String,
+        pub(super) only: Option<Vec<String>>,
+        pub(super) effect: Option<Effect>,
+        #[serde(default)]
+        pub(super) tool: BTreeMap<String, McpToolTable>,
+    }
+
+    struct McpToolTable {
+        pub(super) effect: Option<Effect>,
+    }
 }
 
 #[derive(Deserialize)]

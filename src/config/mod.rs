@@ -3,6 +3,8 @@
 mod ambient;
 mod command;
 mod file;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod source;
 mod tiers;
 
@@ -26,6 +28,8 @@ pub struct Config {
     chain: Chain,
     agent: AgentTable,
     tools: Vec<Tool>,
+    #[cfg(feature = "mcp")]
+    servers: mcp::Servers,
     deliverable: Option<Deliverable>,
 }
 
@@ -49,6 +53,11 @@ impl Config {
         let chain = tiers::chain(&file, &source)?;
         let workplace = Arc::new(Workplace { folder: source.folder()?, hidden: tiers::key_variables(&file) });
 
+        #[cfg(not(feature = "mcp"))]
+        if let Some(table) = file.mcp.first() {
+            return Err(source.locate(table, &"`[[mcp]]` needs tierline's `mcp` feature, which is off"));
+        }
+
         let mut specs = Vec::new();
         let mut tools = Vec::new();
         for table in &file.tool {
@@ -67,7 +76,14 @@ impl Config {
                 .map_err(|error| source.locate(table, &error))?;
             Ok::<_, Error>(deliverable.maybe(*recovery_rounds, Deliverable::recovery_rounds))
         });
-        Ok(Self { deliverable: deliverable.transpose()?, chain, agent: file.agent, tools })
+        Ok(Self {
+            deliverable: deliverable.transpose()?,
+            #[cfg(feature = "mcp")]
+            servers: mcp::Servers::read(&file.mcp, &source, &workplace)?,
+            chain,
+            agent: file.agent,
+            tools,
+        })
     }
 
     /// A chain of one default model for each provider whose usual key variable is set, and no tools.
@@ -87,7 +103,10 @@ impl Config {
 
     /// The file's tools. This starts its MCP servers, which stop when their tools are dropped.
     pub async fn tools(&self) -> Result<Vec<Tool>, Error> {
-        Ok(self.tools.clone())
+        let tools = self.tools.clone();
+        #[cfg(feature = "mcp")]
+        let tools = self.servers.add_tools(tools).await?;
+        Ok(tools)
     }
 
     /// The file's agent, to add a store to and build. A turn's output is its deliverable, or else its text
@@ -111,14 +130,8 @@ fn tool(table: &ToolTable, workplace: &Arc<Workplace>) -> Result<Tool, Error> {
         .command(&table.command)
         .map_err(|fault| Error::setup(format!("tool `{}`: {fault}", table.id)))?;
     let spec = ToolSpec::new(&table.id, &table.description, table.input.clone());
-    Ok(Tool::from_spec(spec, table.effect, move |context, arguments| command.clone().run(context, arguments))
-        .maybe(table.timeout, Tool::timeout)
-        .maybe(table.grant.clone(), Tool::grant)
-        .maybe(table.scope.clone(), Tool::scope)
-        .maybe(table.failure_mode.clone(), Tool::failure_mode)
-        .maybe(table.approval, Tool::approval)
-        .maybe(table.approval_expires_after, Tool::approval_expires_after)
-        .maybe(table.idempotent.then_some(()), |tool, ()| tool.idempotent()))
+    let run = move |context, arguments| command.clone().run(context, arguments);
+    Ok(table.gate(Tool::from_spec(spec, table.effect, run)))
 }
 
 /// Calls a builder's method only for a key that the file has.

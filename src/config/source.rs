@@ -41,7 +41,12 @@ impl Source<'_> {
     }
 
     pub(super) fn error_at(&self, offset: usize, fault: &dyn fmt::Display) -> Error {
-        Error::setup(format!("{}:{}: {fault}", self.path.display(), self.lines_before(offset) + 1))
+        Error::setup(format!("{}: {fault}", self.place(offset)))
+    }
+
+    /// The file and line, as an error begins with them.
+    pub(super) fn place(&self, offset: usize) -> String {
+        format!("{}:{}", self.path.display(), self.lines_before(offset) + 1)
     }
 
     fn key_on_line(&self, offset: usize) -> Option<String> {
