@@ -1,34 +1,49 @@
 //! A turn's hold on its store: the lease, and the events that are not stored yet.
+//!
+//! Every append runs in a task of its own. One that was cancelled half way, by a deadline, a hedge or a drop,
+//! would leave it unknown what is stored; one that waited for a slow reader would hold the database's lock.
 
-use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-use tokio::task::AbortHandle;
+use tokio::task::{AbortHandle, JoinError};
+use tokio::time::sleep;
 
 use crate::lock;
-use crate::record::{Entry, Index, Record};
+use crate::record::{Entry, Event, Index, Record};
 use crate::store::{Lease, Store, StoreError};
 
+/// The waits between tries to store a write's result. Any other event can be made again, and this one cannot.
+const RESULT_RETRIES: [Duration; 3] =
+    [Duration::from_millis(100), Duration::from_secs(1), Duration::from_secs(4)];
+
 pub(crate) struct Journal {
+    writer: Arc<Writer>,
+    heartbeat: AbortHandle,
+    is_closed: AtomicBool,
+}
+
+struct Writer {
     store: Arc<dyn Store>,
     lease: Lease,
-    heartbeat: AbortHandle,
     backlog: Mutex<Backlog>,
     /// Held across an append, so that two hedged attempts cannot store the same entries.
     appending: tokio::sync::Mutex<()>,
-    /// Tells the agent that there is still something to store.
-    busy: watch::Receiver<()>,
+    /// Tells the agent that there may still be something to store.
+    _busy: watch::Receiver<()>,
 }
 
 #[derive(Default)]
 struct Backlog {
     entries: Vec<Entry>,
     index: Index,
+    /// Whether the last stored entry is the intent to write, so that the next one is that write's result.
+    follows_intent: bool,
     /// After one append fails, later ones would leave a gap, or store an intent whose write never ran.
     failure: Option<StoreError>,
-    released: bool,
 }
 
 impl Journal {
@@ -43,45 +58,26 @@ impl Journal {
         so_far.entries().iter().for_each(|entry| index.apply(&entry.event));
         let heartbeat = tokio::spawn(keep_alive(store.clone(), lease.clone())).abort_handle();
         let backlog = Mutex::new(Backlog { index, ..Backlog::default() });
-        Self { store, lease, heartbeat, backlog, appending: tokio::sync::Mutex::default(), busy }
+        let writer = Writer { store, lease, backlog, appending: tokio::sync::Mutex::default(), _busy: busy };
+        Self { writer: Arc::new(writer), heartbeat, is_closed: AtomicBool::new(false) }
     }
 
     pub(super) fn push(&self, entry: Entry) {
-        let mut backlog = lock(&self.backlog);
+        let mut backlog = lock(&self.writer.backlog);
         backlog.index.apply(&entry.event);
         backlog.entries.push(entry);
     }
 
     pub(super) async fn flush(&self) -> Result<(), StoreError> {
-        self.append(&self.lease).await
+        let writer = self.writer.clone();
+        tokio::spawn(async move { writer.append(&writer.lease).await.map(drop) }).await.map_err(cut_off)?
     }
 
     /// Stores what is left and gives the turn up.
     pub(crate) async fn close(&self) -> Result<(), StoreError> {
         self.heartbeat.abort();
-        let ended = self.lease.ended();
-        let releases_too = !lock(&self.backlog).entries.is_empty();
-        let stored = self.append(&ended).await;
-        if !releases_too || stored.is_err() {
-            // If this fails too, the lease runs out by itself.
-            let _ = self.store.renew(&ended).await;
-        }
-        lock(&self.backlog).released = true;
-        stored
-    }
-
-    async fn append(&self, lease: &Lease) -> Result<(), StoreError> {
-        let _one_at_a_time = self.appending.lock().await;
-        let (entries, index) = match &*lock(&self.backlog) {
-            Backlog { failure: Some(failure), .. } => return Err(failure.clone()),
-            Backlog { entries, .. } if entries.is_empty() => return Ok(()),
-            Backlog { entries, index, .. } => (entries.clone(), *index),
-        };
-        let stored = self.store.append(lease, &entries, index).await;
-        let mut backlog = lock(&self.backlog);
-        backlog.entries.drain(..entries.len());
-        backlog.failure = stored.clone().err();
-        stored
+        self.is_closed.store(true, Ordering::Relaxed);
+        tokio::spawn(self.writer.clone().release()).await.map_err(cut_off)?
     }
 }
 
@@ -89,25 +85,55 @@ impl Journal {
 impl Drop for Journal {
     fn drop(&mut self) {
         self.heartbeat.abort();
-        let Backlog { entries, index, failure, released } = mem::take(&mut *lock(&self.backlog));
-        if let (false, Ok(runtime)) = (released, Handle::try_current()) {
-            let (store, ended, busy) = (self.store.clone(), self.lease.ended(), self.busy.clone());
-            runtime.spawn(async move {
-                if entries.is_empty()
-                    || failure.is_some()
-                    || store.append(&ended, &entries, index).await.is_err()
-                {
-                    let _ = store.renew(&ended).await;
-                }
-                drop(busy);
-            });
+        if let (false, Ok(runtime)) = (*self.is_closed.get_mut(), Handle::try_current()) {
+            runtime.spawn(self.writer.clone().release());
         }
     }
 }
 
+impl Writer {
+    async fn release(self: Arc<Self>) -> Result<(), StoreError> {
+        let ended = self.lease.ended();
+        let stored = self.append(&ended).await;
+        if !matches!(stored, Ok(1..)) {
+            // If this fails too, the lease runs out by itself.
+            let _ = self.store.renew(&ended).await;
+        }
+        stored.map(drop)
+    }
+
+    /// Stores the backlog, and says how many entries that was.
+    async fn append(&self, lease: &Lease) -> Result<usize, StoreError> {
+        let _one_at_a_time = self.appending.lock().await;
+        let (entries, index, holds_result) = match &*lock(&self.backlog) {
+            Backlog { failure: Some(failure), .. } => return Err(failure.clone()),
+            Backlog { entries, .. } if entries.is_empty() => return Ok(0),
+            Backlog { entries, index, follows_intent, .. } => (entries.clone(), *index, *follows_intent),
+        };
+        let mut stored = self.store.append(lease, &entries, index).await;
+        for wait in RESULT_RETRIES {
+            if holds_result && matches!(stored, Err(StoreError::Unavailable(_))) {
+                sleep(wait).await;
+                // The first error is kept: a try that was stored without an answer makes the next a conflict.
+                stored = self.store.append(lease, &entries, index).await.or(stored);
+            }
+        }
+        let mut backlog = lock(&self.backlog);
+        backlog.entries.drain(..entries.len());
+        backlog.follows_intent = matches!(entries.last(), Some(Entry { event: Event::Running { .. }, .. }));
+        backlog.failure = stored.clone().err();
+        stored.map(|()| entries.len())
+    }
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
+fn cut_off(error: JoinError) -> StoreError {
+    StoreError::Unavailable(error.to_string())
+}
+
 async fn keep_alive(store: Arc<dyn Store>, lease: Lease) {
     loop {
-        tokio::time::sleep(lease.length / 3).await;
+        sleep(lease.length / 3).await;
         if let Err(error) = store.renew(&lease).await {
             tracing::warn!("the lease on turn `{}` was not renewed: {error}", lease.turn);
         }
