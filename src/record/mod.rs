@@ -62,8 +62,8 @@ pub(crate) fn check_format(turn: &str, format: i64) -> Result<(), String> {
     Ok(())
 }
 
-pub(crate) fn damaged(turn: &str, error: &serde_json::Error) -> String {
-    format!("the record of turn `{turn}` is damaged: {error}")
+pub(crate) fn damaged(turn: &str, how: &dyn fmt::Display) -> String {
+    format!("the record of turn `{turn}` is damaged: {how}")
 }
 
 impl Record {

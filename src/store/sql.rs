@@ -68,6 +68,11 @@ fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
 }
 
+/// Postgres rejects NUL even in a comparison. No turn has an empty id, so that finds as little.
+fn sought(turn: &str) -> &str {
+    if turn.contains('\0') { "" } else { turn }
+}
+
 fn records(rows: &[Row]) -> Result<Vec<Record>, StoreError> {
     let record = |rows: &[Row]| {
         let (turn, format, _) = &rows[0];
@@ -78,7 +83,10 @@ fn records(rows: &[Row]) -> Result<Vec<Record>, StoreError> {
                 serde_json::from_str(appended).map_err(|error| record::damaged(turn, &error))?;
             entries.extend(appended);
         }
-        Ok(Record::from_entries(turn.as_str(), entries))
+        match (0..).zip(&entries).find(|(seq, entry)| entry.seq != *seq) {
+            Some((seq, _)) => Err(record::damaged(turn, &format_args!("event {seq} is missing"))),
+            None => Ok(Record::from_entries(turn.as_str(), entries)),
+        }
     };
     rows.chunk_by(|a, b| a.0 == b.0)
         .map(record)
@@ -100,8 +108,10 @@ where
         Box::pin(async move {
             let sql = "UPDATE tierline_turns SET {hold} \
                 WHERE id = $1 AND ($4 OR lease_until <= {now}) AND format <= $5 RETURNING position";
-            let claim =
-                query(statement::<DB>(sql)).bind(&*lease.turn).bind(&*lease.owner).bind(millis(lease.length));
+            let claim = query(statement::<DB>(sql))
+                .bind(sought(&lease.turn))
+                .bind(&*lease.owner)
+                .bind(millis(lease.length));
             let claimed =
                 claim.bind(force).bind(i64::from(FORMAT)).fetch_all(&self.writer).await.map_err(failed)?;
             match self.load(&lease.turn).await? {
@@ -167,8 +177,8 @@ where
 
     fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>> {
         Box::pin(async move {
-            let load =
-                query_as(statement::<DB>(&format!("{SELECT} WHERE t.id = $1 ORDER BY e.seq"))).bind(turn);
+            let load = query_as(statement::<DB>(&format!("{SELECT} WHERE t.id = $1 ORDER BY e.seq")))
+                .bind(sought(turn));
             Ok(records(&load.fetch_all(&self.reader).await.map_err(failed)?)?.pop())
         })
     }
@@ -193,7 +203,7 @@ where
             let sql = format!("{SELECT} WHERE t.position IN ({page}) ORDER BY t.position DESC, e.seq");
             let mut list = query_as(statement::<DB>(&sql)).bind(i64::from(wanted.limit));
             if let Some(before) = &wanted.before {
-                list = list.bind(before.as_str());
+                list = list.bind(sought(before));
             }
             records(&list.fetch_all(&self.reader).await.map_err(failed)?)
         })

@@ -32,7 +32,7 @@ pub async fn sqlite(path: impl AsRef<Path>) -> Result<Arc<dyn Store>, StoreError
             Ok(store) => return Ok(Arc::new(store)),
             Err(StoreError::Unavailable(cause)) if tries == OPEN_TRIES => return Err(located(cause)),
             Err(StoreError::Unavailable(_)) => {
-                tokio::time::sleep(Duration::from_millis(fastrand::u64(10..60))).await
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(10..60))).await;
             }
             Err(other) => return Err(other),
         }
