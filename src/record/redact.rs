@@ -6,7 +6,7 @@ use super::{Entry, Record};
 
 /// The fields whose strings tierline or the application's set-up chose. Any other string is content, so
 /// a field that is added later is redacted until it is listed here.
-const STRUCTURAL: [&str; 24] = [
+const STRUCTURAL: [&str; 23] = [
     "type",
     "role",
     "turn",
@@ -24,7 +24,6 @@ const STRUCTURAL: [&str; 24] = [
     "request_id",
     "id",
     "call",
-    "name",
     "submission",
     "finish",
     "outcome",
@@ -39,11 +38,13 @@ impl Record {
     ///
     /// Pass `|_| "[redacted]".into()` to remove everything, or a function that masks only what is private.
     pub fn redacted(&self, redact: impl Fn(&str) -> String) -> Self {
+        let offers = self.start().into_iter().flat_map(|start| &*start.tools);
+        let tools: Vec<&str> = offers.map(|offer| offer.spec.name()).collect();
         let entries = self.events.iter().filter_map(|entry| {
             let mut fields = json!(entry);
             // An attempt's `reason` is a code. The `reason` deeper in a decision is a person's words.
             let code = fields.get("reason").cloned();
-            walk(&mut fields, &redact);
+            walk(&mut fields, &tools, &redact);
             code.into_iter().for_each(|code| fields["reason"] = code);
             serde_json::from_value::<Entry>(fields).ok()
         });
@@ -51,14 +52,19 @@ impl Record {
     }
 }
 
-fn walk(value: &mut Value, redact: &impl Fn(&str) -> String) {
+fn walk(value: &mut Value, tools: &[&str], redact: &impl Fn(&str) -> String) {
     match value {
         Value::String(text) => *text = redact(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| walk(item, redact)),
+        Value::Array(items) => items.iter_mut().for_each(|item| walk(item, tools, redact)),
         Value::Object(fields) => {
             fields.retain(|name, _| name != "echo" && name != "origin");
-            let content = fields.iter_mut().filter(|(name, _)| !STRUCTURAL.contains(&name.as_str()));
-            content.for_each(|(_, field)| walk(field, redact));
+            for (name, field) in fields {
+                // The name of a tool that was not on offer is something that the model made up.
+                let names_a_tool = name == "name" && tools.iter().any(|tool| field == tool);
+                if !names_a_tool && !STRUCTURAL.contains(&name.as_str()) {
+                    walk(field, tools, redact);
+                }
+            }
         }
         _ => {}
     }
