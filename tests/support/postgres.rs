@@ -1,0 +1,43 @@
+//! A schema of one's own in the Postgres that `TIERLINE_TEST_POSTGRES` names.
+
+use std::io::{self, Write as _};
+use std::{env, thread};
+
+use sqlx::{AssertSqlSafe, Connection as _, PgConnection};
+
+const VARIABLE: &str = "TIERLINE_TEST_POSTGRES";
+
+pub(crate) struct Schema {
+    name: String,
+    /// Connections to this URL see only this schema.
+    pub(crate) url: String,
+}
+
+impl Schema {
+    /// `None`, with a word on standard error, where there is no Postgres. In CI that is a failure.
+    pub(crate) async fn create() -> Option<Self> {
+        let Some(server) = env::var(VARIABLE).ok().filter(|url| !url.is_empty()) else {
+            assert!(env::var_os("CI").is_none(), "{VARIABLE} must be set in CI: source .ci/postgres");
+            // The test harness would swallow `eprintln!`.
+            let thread = thread::current();
+            let user = thread.name().unwrap_or_default();
+            writeln!(io::stderr(), "{user}: Postgres is skipped, because {VARIABLE} is not set").unwrap();
+            return None;
+        };
+        let name = format!("tierline_test_{:x}", fastrand::u64(..));
+        let separator = if server.contains('?') { '&' } else { '?' };
+        let schema = Self { url: format!("{server}{separator}options[search_path]={name}"), name };
+        schema.execute(&format!("CREATE SCHEMA {}", schema.name)).await;
+        Some(schema)
+    }
+
+    pub(crate) async fn execute(&self, sql: &str) {
+        let mut connection = PgConnection::connect(&self.url).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await.unwrap();
+    }
+
+    /// A test that fails leaves its schema behind, to be looked at.
+    pub(crate) async fn remove(&self) {
+        self.execute(&format!("DROP SCHEMA {} CASCADE", self.name)).await;
+    }
+}
