@@ -1,0 +1,91 @@
+//! A store that goes wrong in a chosen way.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use tierline::Record;
+use tierline::record::{Entry, Index};
+use tierline::store::{Lease, Query, Store, StoreError, StoreFuture};
+use tokio::sync::Notify;
+
+/// Appends are counted from zero.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Fault {
+    /// This append fails.
+    Refuses(usize),
+    /// This append is stored, and reported as failed.
+    LosesAnswer(usize),
+    /// This append and all later ones fail.
+    FullFrom(usize),
+    /// Every append is stored at once, and answered this much later.
+    Slow(Duration),
+    /// The process dies with this many events stored: nothing more is stored, and the append never returns.
+    CrashesAt(u64),
+}
+
+#[derive(Debug)]
+pub(crate) struct Faulty {
+    inner: Arc<dyn Store>,
+    fault: Fault,
+    appends: AtomicUsize,
+    pub(crate) crashed: Notify,
+}
+
+impl Faulty {
+    pub(crate) fn new(inner: &Arc<dyn Store>, fault: Fault) -> Arc<Self> {
+        Arc::new(Self { inner: inner.clone(), fault, appends: AtomicUsize::new(0), crashed: Notify::new() })
+    }
+
+    pub(crate) fn appends(&self) -> usize {
+        self.appends.load(Ordering::SeqCst)
+    }
+}
+
+impl Store for Faulty {
+    fn append<'a>(&'a self, lease: &'a Lease, entries: &'a [Entry], index: Index) -> StoreFuture<'a, ()> {
+        Box::pin(async move {
+            let count = self.appends.fetch_add(1, Ordering::SeqCst);
+            let failure = Err(StoreError::Unavailable("the disk is full".to_owned()));
+            let append = || self.inner.append(lease, entries, index);
+            match self.fault {
+                Fault::Refuses(at) if count == at => failure,
+                Fault::FullFrom(at) if count >= at => failure,
+                Fault::LosesAnswer(at) if count == at => append().await.and(failure),
+                Fault::Slow(delay) => {
+                    let stored = append().await;
+                    tokio::time::sleep(delay).await;
+                    stored
+                }
+                Fault::CrashesAt(boundary) if entries.iter().any(|entry| entry.seq >= boundary) => {
+                    let before = entries.partition_point(|entry| entry.seq < boundary);
+                    self.inner.append(lease, &entries[..before], index).await?;
+                    self.crashed.notify_one();
+                    pending().await
+                }
+                _ => append().await,
+            }
+        })
+    }
+
+    fn claim<'a>(&'a self, lease: &'a Lease, force: bool) -> StoreFuture<'a, Option<Record>> {
+        self.inner.claim(lease, force)
+    }
+
+    fn renew<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, ()> {
+        self.inner.renew(lease)
+    }
+
+    fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>> {
+        self.inner.load(turn)
+    }
+
+    fn list<'a>(&'a self, query: &'a Query) -> StoreFuture<'a, Vec<Record>> {
+        self.inner.list(query)
+    }
+
+    fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
+        self.inner.prune(age)
+    }
+}

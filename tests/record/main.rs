@@ -1,0 +1,35 @@
+//! The gates, approvals, the stores and the record, through the public API.
+#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+/// Makes a test of `async fn(&Place)` for each of the stores.
+macro_rules! on_stores {
+    ($stores:tt: $($test:ident),+ $(,)?) => {$(
+        on_stores!(@test $test $stores);
+    )+};
+    (@test $test:ident [$($store:ident),+]) => {
+        mod $test {$(
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            async fn $store() {
+                if let Some(place) = crate::place::Place::$store().await {
+                    super::$test(&place).await;
+                    place.remove().await;
+                }
+            }
+        )+}
+    };
+}
+
+mod approvals;
+mod bad_input;
+mod crashes;
+mod desk;
+mod drafts;
+mod faulty;
+mod gates;
+mod ids;
+mod interruptions;
+#[path = "../support/place.rs"]
+mod place;
+mod sql;
+mod stores;
+mod views;
