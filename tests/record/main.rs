@@ -25,6 +25,7 @@ mod crashes;
 mod desk;
 mod drafts;
 mod faulty;
+mod format_1;
 mod gates;
 mod ids;
 mod interruptions;
