@@ -69,7 +69,7 @@ async fn begin<Ctx>(definition: &Definition<Ctx>, fresh: Fresh) -> Result<Opened
     }
     let mut open_drafts = Vec::new();
     if let Some(parent) = &parent {
-        (history, open_drafts) = Box::pin(conversation(store_of(definition, parent)?, parent)).await?;
+        (history, open_drafts) = Box::pin(conversation(&**store_of(definition, parent)?, parent)).await?;
     }
     check_history(slice::from_ref(&input)).map_err(|_| Error::bad_input("the input is empty"))?;
     history.push(input.clone());
@@ -141,14 +141,12 @@ impl Reopening {
             return Ok(unclaimed);
         }
         let lease = Lease::new(id.clone(), definition.limits.lease);
-        let record = store.claim(&lease, self.force).await?.ok_or_else(|| unknown_turn(&id))?;
-        let journal = definition.journal(|| lease, &record);
-        match (self.plan(definition, record), journal) {
-            (Ok(opened), journal) => Ok(Opened { journal, ..opened }),
-            (Err(error), journal) => {
-                if let Some(journal) = journal {
-                    journal.close().await?;
-                }
+        let claim = Journal::claim(store.clone(), lease, self.force, definition.background.subscribe());
+        let (journal, record) = claim.await?.ok_or_else(|| unknown_turn(&id))?;
+        match self.plan(definition, record) {
+            Ok(opened) => Ok(Opened { journal: Some(journal), ..opened }),
+            Err(error) => {
+                journal.close().await?;
                 Err(error)
             }
         }
@@ -280,10 +278,10 @@ fn check_id(id: &str) -> Result<(), Error> {
     Ok(())
 }
 
-fn store_of<'a, Ctx>(definition: &'a Definition<Ctx>, turn: &str) -> Result<&'a dyn Store, Error> {
+fn store_of<'a, Ctx>(definition: &'a Definition<Ctx>, turn: &str) -> Result<&'a Arc<dyn Store>, Error> {
     let missing =
         || Error::setup(format!("the agent `{}` has no store in which to find turn `{turn}`", definition.id));
-    definition.store.as_deref().ok_or_else(missing)
+    definition.store.as_ref().ok_or_else(missing)
 }
 
 fn unknown_turn(turn: &str) -> Error {

@@ -44,7 +44,7 @@ impl Transcript {
                 action.decision = Some(decision.clone());
             }),
             Event::Running { call } => {
-                self.update(call, history, |action| action.outcome = CallOutcome::Unknown)
+                self.update(call, history, |action| action.outcome = CallOutcome::Unknown);
             }
             Event::Settled { call, outcome, cause, result, .. } => self.update(call, history, |action| {
                 (action.outcome, action.cause, action.result) = (*outcome, *cause, Some(result.clone()));

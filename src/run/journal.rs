@@ -62,6 +62,20 @@ impl Journal {
         Self { writer: Arc::new(writer), heartbeat, is_closed: AtomicBool::new(false) }
     }
 
+    /// Takes up a stored turn. If the caller is dropped meanwhile, the claim is given back and not left to run out.
+    pub(crate) async fn claim(
+        store: Arc<dyn Store>,
+        lease: Lease,
+        force: bool,
+        busy: watch::Receiver<()>,
+    ) -> Result<Option<(Self, Record)>, StoreError> {
+        let claim = async move {
+            let record = store.claim(&lease, force).await?;
+            Ok(record.map(|record| (Self::new(store, lease, &record, busy), record)))
+        };
+        tokio::spawn(claim).await.map_err(cut_off)?
+    }
+
     pub(super) fn push(&self, entry: Entry) {
         let mut backlog = lock(&self.writer.backlog);
         backlog.index.apply(&entry.event);

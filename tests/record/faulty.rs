@@ -19,7 +19,7 @@ pub(crate) enum Fault {
     LosesAnswer(usize),
     /// This append and all later ones fail.
     FullFrom(usize),
-    /// Every append is stored at once, and answered this much later.
+    /// Every append and claim takes effect at once, and is answered this much later.
     Slow(Duration),
     /// The process dies with this many events stored: nothing more is stored, and the append never returns.
     CrashesAt(u64),
@@ -41,6 +41,13 @@ impl Faulty {
     pub(crate) fn appends(&self) -> usize {
         self.appends.load(Ordering::SeqCst)
     }
+
+    async fn answer<T>(&self, result: T) -> T {
+        if let Fault::Slow(delay) = self.fault {
+            tokio::time::sleep(delay).await;
+        }
+        result
+    }
 }
 
 impl Store for Faulty {
@@ -53,24 +60,19 @@ impl Store for Faulty {
                 Fault::Refuses(at) if count == at => failure,
                 Fault::FullFrom(at) if count >= at => failure,
                 Fault::LosesAnswer(at) if count == at => append().await.and(failure),
-                Fault::Slow(delay) => {
-                    let stored = append().await;
-                    tokio::time::sleep(delay).await;
-                    stored
-                }
                 Fault::CrashesAt(boundary) if entries.iter().any(|entry| entry.seq >= boundary) => {
                     let before = entries.partition_point(|entry| entry.seq < boundary);
                     self.inner.append(lease, &entries[..before], index).await?;
                     self.crashed.notify_one();
                     pending().await
                 }
-                _ => append().await,
+                _ => self.answer(append().await).await,
             }
         })
     }
 
     fn claim<'a>(&'a self, lease: &'a Lease, force: bool) -> StoreFuture<'a, Option<Record>> {
-        self.inner.claim(lease, force)
+        Box::pin(async move { self.answer(self.inner.claim(lease, force).await).await })
     }
 
     fn renew<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, ()> {

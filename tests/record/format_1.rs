@@ -32,7 +32,8 @@ fn serialised() -> Vec<Record> {
 
 /// The tool as it was when the fixture's calls were made.
 fn refund() -> Tool {
-    let schema = json!({"type": "object", "required": ["order"], "properties": {"order": {"type": "string"}}});
+    let schema =
+        json!({"type": "object", "required": ["order"], "properties": {"order": {"type": "string"}}});
     let spec = ToolSpec::new("refund", "Acts on an order.", schema);
     let run = async |_, arguments: Value| Ok::<_, ToolError>(json!({"refunded": arguments["order"]}));
     Tool::from_spec(spec, Effect::Consequential, run).grant("refunds")

@@ -8,7 +8,7 @@ use tierline::testing::{Say, Script};
 use tierline::{Agent, Chain, Effect, ErrorKind, Event, store};
 use tokio::time::{sleep, timeout};
 
-use crate::desk::{Desk, HOUR, Office, builder, calls, note, outcomes, record, script, slow};
+use crate::desk::{Desk, HOUR, Office, builder, calls, note, outcomes, record, refund, script, slow};
 use crate::faulty::{Fault, Faulty};
 use crate::place::Place;
 
@@ -56,6 +56,16 @@ async fn a_turn_dropped_during_an_append_loses_no_event() {
     timeout(SECOND, office.turn()).await.unwrap_err();
     office.agent.drain().await;
     assert_eq!(office.stored().await.attempts().count(), 1, "the cancelled attempt is listed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_approval_dropped_as_it_claims_the_turn_can_be_sent_again_at_once() {
+    let slow_store = Faulty::new(&store::memory(), Fault::Slow(2 * SECOND));
+    let office = Office::on(slow_store, [refund()], [calls(["refund A"])]);
+    let held = office.run().await.pending().remove(0);
+    timeout(SECOND, office.approve(&held)).await.unwrap_err();
+    office.agent.drain().await;
+    assert_eq!(outcomes(&record(office.approve(&held).await)), [Ran]);
 }
 
 #[tokio::test(start_paused = true)]
