@@ -18,10 +18,11 @@ impl Schema {
     pub(crate) async fn create() -> Option<Self> {
         let Some(server) = env::var(VARIABLE).ok().filter(|url| !url.is_empty()) else {
             assert!(env::var_os("CI").is_none(), "{VARIABLE} must be set in CI: source .ci/postgres");
-            // The test harness would swallow `eprintln!`.
             let thread = thread::current();
             let user = thread.name().unwrap_or_default();
-            writeln!(io::stderr(), "{user}: Postgres is skipped, because {VARIABLE} is not set").unwrap();
+            let notice = format!("{user}: Postgres is skipped, because {VARIABLE} is not set\n");
+            // The test harness would swallow `eprintln!`.
+            io::stderr().write_all(notice.as_bytes()).unwrap();
             return None;
         };
         let name = format!("tierline_test_{:x}", fastrand::u64(..));
