@@ -42,12 +42,16 @@
 pub mod agent;
 mod budget;
 pub mod chain;
+#[cfg(any(feature = "config", feature = "mcp"))]
+mod child;
 mod clock;
 #[cfg(feature = "config")]
 pub mod config;
 mod error;
 mod facts;
 mod gate;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 #[cfg(feature = "measure")]
 pub mod measure;
 #[cfg(any(feature = "measure", feature = "testing"))]
@@ -96,6 +100,8 @@ mod manual {
         close_gate "../docs/close-gate.md"
         observability "../docs/observability.md"
         providers "../docs/providers.md"
+        record "../docs/record.md"
+        tools "../docs/tools.md"
         testing "../docs/testing.md"
         turns "../docs/turns.md"
     }
