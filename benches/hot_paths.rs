@@ -1,6 +1,6 @@
 //! The parts that every token or step passes through.
 
-#![expect(missing_docs, clippy::unwrap_used, reason = "a benchmark has no API, and fails by panicking")]
+#![expect(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 use std::hint::black_box;
 use std::sync::Arc;

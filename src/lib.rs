@@ -76,6 +76,9 @@ pub use tool::{Context, Tool, ToolError};
 #[doc(no_inline)]
 pub use record::{Decision, Effect, ErrorKind, Event, Record};
 
+/// Schemas, run-time arguments and summaries are its `Value`s, and this saves you the dependency.
+pub use serde_json;
+
 /// A future that can cross threads, as [`Store`](store::Store)'s methods return.
 pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 

@@ -154,7 +154,7 @@ Examples:
 
 #[derive(Args)]
 pub(crate) struct Run {
-    /// What the user says
+    /// What the user says, or - to read it from standard input
     pub(crate) prompt: String,
     /// Carry on the conversation of this turn
     #[arg(long = "continue", value_name = "TURN")]
@@ -174,7 +174,7 @@ pub(crate) struct Batch {
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u32).range(1..))]
     pub(crate) concurrency: u32,
     /// Make the batch one that can be run again: finished lines then give their stored result
-    #[arg(long)]
+    #[arg(long, value_parser = batch_name)]
     pub(crate) name: Option<String>,
     /// Stop sending requests when this run has cost this many US dollars
     #[arg(long, value_name = "USD")]
@@ -273,6 +273,15 @@ pub(crate) struct Live {
     /// Print events as JSON lines as they happen, and the result last
     #[arg(long)]
     events: bool,
+}
+
+/// A turn's id is the name, a slash and the line's id, so a slash in the name could collide with another batch.
+fn batch_name(name: &str) -> Result<String, &'static str> {
+    if name.is_empty() || name.contains('/') {
+        Err("a name must not be empty or hold a `/`")
+    } else {
+        Ok(name.to_owned())
+    }
 }
 
 impl Command {

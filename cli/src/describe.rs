@@ -41,7 +41,7 @@ pub(crate) fn entry(entry: &Entry, actions: &[Action]) -> Option<String> {
             (
                 DIM,
                 "decision".to_owned(),
-                format!("{} {verdict} by {}", tool(call), excerpt(&decision.by, WIDTH)),
+                format!("{} (call {call}) {verdict} by {}", tool(call), excerpt(&decision.by, WIDTH)),
             )
         }
         Event::Settled { call, outcome, result, .. } => (

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod describe;
+mod interrupt;
 mod setup;
 mod studio;
 mod terminal;

@@ -9,7 +9,7 @@ use tierline::store::{self, Store};
 use tierline::{Agent, Error};
 
 use crate::args::Places;
-use crate::terminal;
+use crate::terminal::{self, quoted};
 
 const DEFAULT_CONFIG: &str = "tierline.toml";
 const DEFAULT_STORE: &str = ".tierline/record.db";
@@ -64,6 +64,17 @@ impl Places {
         } else {
             self.open_store().await.map(Some)
         }
+    }
+
+    /// The flags that a later command needs to reach the same file and store. A URL may hold a password.
+    pub(crate) fn flags(&self) -> String {
+        let config =
+            self.config.as_ref().map(|path| format!(" --config {}", quoted(&path.to_string_lossy())));
+        let store = self.store.as_ref().map(|_| match self.sqlite_path() {
+            Ok(Some(path)) => format!(" --store {}", quoted(&path.to_string_lossy())),
+            _ => r#" --store "$TIERLINE_STORE""#.to_owned(),
+        });
+        config.into_iter().chain(store).collect()
     }
 
     /// Where the store is, without any password.

@@ -1,5 +1,6 @@
 //! Writing for people and for programs. Colour follows the terminal and `NO_COLOR`.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display, Write as _};
 use std::io::{self, Write as _};
 use std::process::ExitCode;
@@ -86,6 +87,11 @@ impl<T: Display> Display for Plain<T> {
         }
         f.pad(&shown)
     }
+}
+
+/// A word as a shell needs it, for commands that are printed to be pasted.
+pub(crate) fn quoted(word: &str) -> Cow<'_, str> {
+    shlex::try_quote(word).unwrap_or_default()
 }
 
 /// The start of `text`, as plain text on one line.

@@ -17,8 +17,11 @@ const PIECES: [&[u8]; 12] = [
     br#"{"error":{}}"#,
 ];
 
+/// Most bytes choose a piece, and the rest stand for themselves.
+fn piece(choice: &u8) -> &[u8] {
+    PIECES.get(usize::from(*choice % 16)).copied().unwrap_or(std::slice::from_ref(choice))
+}
+
 libfuzzer_sys::fuzz_target!(|choices: &[u8]| {
-    let piece =
-        |choice| PIECES.get(usize::from(*choice % 16)).copied().unwrap_or(std::slice::from_ref(choice));
     tierline_fuzz::check("openai-chat", &choices.iter().flat_map(piece).copied().collect::<Vec<u8>>());
 });

@@ -10,7 +10,7 @@ use crate::providers::ToolSpec;
 use crate::record::{Effect, Offer, Record};
 use crate::run::Journal;
 use crate::store::{Lease, Store};
-use crate::tool::Approval;
+use crate::tool::{Approval, Input};
 use crate::{Budget, Chain, Deliverable, Error, Tool};
 
 pub(super) struct Definition<Ctx> {
@@ -68,7 +68,7 @@ impl<Ctx> Definition<Ctx> {
             tools.chain(self.deliverable.iter().map(|deliverable| (&deliverable.input, Effect::Read)));
         let specs: Vec<ToolSpec> = inputs.clone().map(|(input, _)| input.spec.clone()).collect();
         self.chain.check(&specs)?;
-        self.chain.check_use(None, Some(&self.allowance))?;
+        self.chain.check_budget(&self.allowance)?;
         inputs.clone().try_for_each(|(input, _)| input.compile().map(drop))?;
 
         let Limits { max_steps, turn_timeout, lease, .. } = self.limits;
@@ -87,7 +87,12 @@ impl<Ctx> Definition<Ctx> {
                 tracing::warn!("the tool `{name}` is a read, and reads never wait for approval");
             }
         }
-        self.offers = inputs.map(|(input, effect)| Offer { spec: input.spec.clone(), effect }).collect();
+        let offer = |(input, effect): (&Input, Effect)| Offer {
+            spec: input.spec.clone(),
+            effect,
+            revision: self.tool(input.spec.name()).and_then(|tool| tool.info.revision.clone()),
+        };
+        self.offers = inputs.map(offer).collect();
         Ok(())
     }
 

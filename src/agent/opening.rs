@@ -236,11 +236,14 @@ fn decidable<'a>(actions: &'a [Action], call: &str, decision: &Decision) -> Resu
 
 fn check_unchanged<Ctx>(definition: &Definition<Ctx>, start: &Start, tool: &str) -> Result<(), Error> {
     let [then, now] = [&start.tools, &definition.offers].map(|offers| {
-        offers.iter().find(|offer| offer.spec.name() == tool).map(|offer| (offer.spec.schema(), offer.effect))
+        offers
+            .iter()
+            .find(|offer| offer.spec.name() == tool)
+            .map(|offer| (offer.spec.schema(), offer.effect, &offer.revision))
     });
     let change = match now {
         _ if now == then => return Ok(()),
-        Some(_) => "has another input schema or effect than",
+        Some(_) => "has another input schema, effect or revision (in a file, its command) than",
         None => "is missing, and was there",
     };
     Err(Error::setup(format!(

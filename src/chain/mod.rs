@@ -3,6 +3,7 @@
 mod attempt;
 mod breaker;
 mod call;
+mod checks;
 mod guard;
 mod lane;
 mod policy;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 pub use breaker::BreakerState;
 pub use call::{Answer, Call};
+pub(crate) use checks::{bad_schema, check_specs};
 pub use policy::{Blame, Handling, Policy};
 pub(crate) use route::{Place, Route};
 pub use status::{Settings, TierStatus};
@@ -24,8 +26,8 @@ pub use tier::Tier;
 
 use self::policy::Defaults;
 use self::tier::AnyTier;
-use crate::providers::{AtLeast, Capability, Dynamic, Level, Request, ToolSpec};
-use crate::{Budget, Error, clock, tool};
+use crate::providers::{AtLeast, Capability, Dynamic, Level, Request};
+use crate::{Error, clock};
 
 /// Tiers in order of preference. `L` is the level of the weakest, so the type does not grow with the chain.
 ///
@@ -250,38 +252,6 @@ impl<L: Level> Chain<L> {
             .iter()
             .flat_map(|tier| &tier.endpoints)
             .for_each(|endpoint| endpoint.adapter.redact(text));
-    }
-
-    /// Finds what would go wrong with `tools` on this chain, before any request.
-    pub(crate) fn check(&self, tools: &[ToolSpec]) -> Result<(), Error> {
-        let in_chain = |fault: String| Error::setup(format!("chain `{}`: {fault}", self.id()));
-        self.settings().check().map_err(in_chain)?;
-        tool::check_specs(tools)?;
-        for (at, tier) in self.inner.tiers.iter().enumerate() {
-            if self.inner.tiers[..at].iter().any(|earlier| earlier.id == tier.id) {
-                return Err(in_chain(format!("two tiers have the id `{}`", tier.id)));
-            }
-            tier.check(tools).map_err(|fault| Error::setup(format!("tier `{}`: {fault}", tier.id)))?;
-        }
-        Ok(())
-    }
-
-    /// Checks what one turn or call adds: the tier that it pins, and the budget that it draws on.
-    pub(crate) fn check_use(&self, pinned: Option<&str>, budget: Option<&Budget>) -> Result<(), Error> {
-        let tiers = &self.inner.tiers;
-        if let Some(pinned) = pinned.filter(|pinned| tiers.iter().all(|tier| *tier.id != **pinned)) {
-            return Err(Error::bad_input(format!("the chain `{}` has no tier `{pinned}`", self.id())));
-        }
-        let Some(limit) = budget.and_then(Budget::cost_limit) else { return Ok(()) };
-        if limit.is_nan() || limit < 0.0 {
-            return Err(Error::setup("max_cost must be a number that is not negative"));
-        }
-        match tiers.iter().find(|tier| tier.specs().any(|spec| spec.price().is_none())) {
-            Some(tier) => {
-                Err(Error::setup(format!("max_cost cannot be kept: the tier `{}` has no price", tier.id)))
-            }
-            None => Ok(()),
-        }
     }
 }
 

@@ -1,10 +1,12 @@
 //! A tool that is a program: arguments on its standard input, and its result on its standard output.
 
+use std::hash::Hasher as _;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 
+use fnv::FnvHasher;
 use futures_util::future::try_join3;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt as _, AsyncWriteExt as _};
@@ -26,6 +28,8 @@ pub(super) struct Command {
     workplace: Arc<Workplace>,
     program: PathBuf,
     arguments: Vec<String>,
+    /// A hash of the words, which may hold a secret. It is stored, so its recipe must not change.
+    pub(super) revision: String,
 }
 
 impl Workplace {
@@ -33,8 +37,14 @@ impl Workplace {
         let (program, arguments) = words.split_first().ok_or("command is empty")?;
         // A bare name is looked up on PATH, and any other is relative to the file.
         let is_bare = Path::new(program).components().count() == 1;
-        let program = if is_bare { program.into() } else { self.folder.join(program) };
-        Ok(Arc::new(Command { workplace: self.clone(), program, arguments: arguments.to_vec() }))
+        let program: PathBuf = if is_bare { program.into() } else { self.folder.join(program) };
+        if !is_bare && !program.exists() {
+            tracing::warn!("the program {} does not exist", program.display());
+        }
+        let mut hasher = FnvHasher::default();
+        hasher.write(words.join("\0").as_bytes());
+        let revision = format!("{:016x}", hasher.finish());
+        Ok(Arc::new(Command { workplace: self.clone(), program, arguments: arguments.to_vec(), revision }))
     }
 }
 

@@ -10,8 +10,9 @@ use super::Maybe as _;
 use super::command::{Command, Workplace};
 use super::file::McpTable;
 use super::source::Source;
+use crate::chain::check_specs;
 use crate::mcp::Server;
-use crate::tool::{Approval, check_specs};
+use crate::tool::Approval;
 use crate::{Effect, Error, Tool};
 
 /// Long enough for a launcher such as `npx` to fetch the server first.
@@ -73,6 +74,7 @@ impl Declared {
         let server = Server::start(&table.id, command.process().into_std(), limit).await;
         server
             .and_then(|server| choose(table, &server.prefix(&table.prefix)))
+            .map(|tools| tools.into_iter().map(|tool| tool.revision(&command.revision)).collect())
             .map_err(|error| Error::setup(format!("{place}: {error}")))
     }
 }

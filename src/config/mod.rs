@@ -130,8 +130,9 @@ fn tool(table: &ToolTable, workplace: &Arc<Workplace>) -> Result<Tool, Error> {
         .command(&table.command)
         .map_err(|fault| Error::setup(format!("tool `{}`: {fault}", table.id)))?;
     let spec = ToolSpec::new(&table.id, &table.description, table.input.clone());
+    let revision = command.revision.clone();
     let run = move |context, arguments| command.clone().run(context, arguments);
-    Ok(table.gate(Tool::from_spec(spec, table.effect, run)))
+    Ok(table.gate(Tool::from_spec(spec, table.effect, run)).revision(revision))
 }
 
 /// Calls a builder's method only for a key that the file has.

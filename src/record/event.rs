@@ -176,6 +176,9 @@ pub struct Offer {
     pub spec: ToolSpec,
     /// What running it does. A submission counts as a read.
     pub effect: Effect,
+    /// The tool's [revision](crate::Tool::revision).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
 }
 
 /// A draft in another turn of the same conversation.

@@ -81,7 +81,7 @@ impl Lease {
 
     fn conflict(&self) -> StoreError {
         StoreError::Conflict(format!(
-            "turn `{}` is owned by another process, or was taken over by one",
+            "turn `{}` is owned by another process, or was taken over by one. If that process is dead, wait for its lease to run out or resume with force",
             self.turn
         ))
     }

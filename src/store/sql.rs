@@ -54,14 +54,25 @@ pub(super) fn migration_failed(error: MigrateError) -> StoreError {
     }
 }
 
-#[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
 pub(super) fn failed(error: sqlx::Error) -> StoreError {
-    StoreError::Unavailable(error.to_string())
+    StoreError::Unavailable(match error {
+        sqlx::Error::PoolTimedOut => {
+            "no connection could be had: the database is down or overloaded".to_owned()
+        }
+        other => other.to_string(),
+    })
 }
 
 /// Statements are put together from this file's constants alone. Values are always bound.
 fn statement<DB: Dialect>(text: &str) -> SqlStr {
     AssertSqlSafe(text.replace("{hold}", HOLD).replace("{now}", DB::NOW)).into_sql_str()
+}
+
+/// A server that hangs in the middle of a statement must not hang the turn.
+fn within_limit<'a, T>(work: impl Future<Output = Result<T, StoreError>> + Send + 'a) -> StoreFuture<'a, T> {
+    const LIMIT: Duration = Duration::from_mins(1);
+    let no_answer = |_| StoreError::Unavailable(format!("the database gave no answer in {LIMIT:?}"));
+    Box::pin(async move { tokio::time::timeout(LIMIT, work).await.map_err(no_answer)? })
 }
 
 fn millis(duration: Duration) -> i64 {
@@ -105,7 +116,7 @@ where
     for<'r> (i64,): FromRow<'r, DB::Row>,
 {
     fn claim<'a>(&'a self, lease: &'a Lease, force: bool) -> StoreFuture<'a, Option<Record>> {
-        Box::pin(async move {
+        within_limit(async move {
             let sql = "UPDATE tierline_turns SET {hold} \
                 WHERE id = $1 AND ($4 OR lease_until <= {now}) AND format <= $5 RETURNING position";
             let claim = query(statement::<DB>(sql))
@@ -122,7 +133,7 @@ where
     }
 
     fn append<'a>(&'a self, lease: &'a Lease, entries: &'a [Entry], index: Index) -> StoreFuture<'a, ()> {
-        Box::pin(async move {
+        within_limit(async move {
             let Some(first) = entries.first() else { return Ok(()) };
             let json =
                 serde_json::to_string(entries).map_err(|error| StoreError::Unavailable(error.to_string()))?;
@@ -167,7 +178,7 @@ where
     }
 
     fn renew<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, ()> {
-        Box::pin(async move {
+        within_limit(async move {
             let renew =
                 query(statement::<DB>("UPDATE tierline_turns SET {hold} WHERE id = $1 AND owner = $2"));
             let renew = renew.bind(&*lease.turn).bind(&*lease.owner).bind(millis(lease.length));
@@ -176,7 +187,7 @@ where
     }
 
     fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>> {
-        Box::pin(async move {
+        within_limit(async move {
             let load = query_as(statement::<DB>(&format!("{SELECT} WHERE t.id = $1 ORDER BY e.seq")))
                 .bind(sought(turn));
             Ok(records(&load.fetch_all(&self.reader).await.map_err(failed)?)?.pop())
@@ -184,7 +195,7 @@ where
     }
 
     fn list<'a>(&'a self, wanted: &'a Query) -> StoreFuture<'a, Vec<Record>> {
-        Box::pin(async move {
+        within_limit(async move {
             let filter = match wanted.filter {
                 Filter::All => "TRUE",
                 Filter::Failed => "status = 'failed'",

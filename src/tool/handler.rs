@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::input::typed;
 use super::{Context, ToolError};
 use crate::{BoxFuture, facts};
 
@@ -37,7 +38,7 @@ impl<Ctx: 'static> Check<Ctx> {
     where
         Fut: Future<Output = Result<(), ToolError>> + Send + 'static,
     {
-        Self(with_arguments(serde_json::from_value, check))
+        Self(with_arguments(typed, check))
     }
 }
 
@@ -69,11 +70,11 @@ where
 }
 
 /// A rule that cannot be evaluated asks a person.
-pub(super) fn rule<Ctx, Args: DeserializeOwned>(
+pub(super) fn rule<Ctx, Args: DeserializeOwned + 'static>(
     rule: impl Fn(&Ctx, &Args) -> bool + Send + Sync + 'static,
 ) -> Rule<Ctx> {
     Arc::new(move |context, arguments| {
-        let evaluate = || Args::deserialize(arguments).map_or(true, |arguments| rule(context, &arguments));
+        let evaluate = || typed(arguments.clone()).map_or(true, |arguments| rule(context, &arguments));
         catch_unwind(AssertUnwindSafe(evaluate)).unwrap_or(true)
     })
 }

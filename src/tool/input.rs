@@ -1,5 +1,6 @@
 //! A tool's input: its schema, its type, and holding a model's arguments against both.
 
+use std::any::TypeId;
 use std::sync::{Arc, OnceLock};
 
 use jsonschema::Validator;
@@ -7,12 +8,11 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tierline_providers::internal::is_legal_name;
 
 use crate::Error;
+use crate::chain::bad_schema;
 use crate::providers::ToolSpec;
 
-const MAX_SCHEMA_DEPTH: usize = 64;
 const MAX_FAULTS_TOLD: usize = 5;
 const MAX_FAULT_BYTES: usize = 300;
 
@@ -65,6 +65,15 @@ impl Input {
     }
 }
 
+pub(super) fn is_unit<Args: 'static>() -> bool {
+    TypeId::of::<Args>() == TypeId::of::<()>()
+}
+
+/// Admitted arguments as their type. A model always sends an object, even to a tool that takes `()`.
+pub(super) fn typed<Args: DeserializeOwned + 'static>(arguments: Value) -> Result<Args, serde_json::Error> {
+    serde_json::from_value(if is_unit::<Args>() { Value::Null } else { arguments })
+}
+
 fn fits_type<Args: DeserializeOwned>(arguments: &Value) -> Result<(), String> {
     let fit = serde_path_to_error::deserialize::<_, Args>(arguments);
     fit.map(drop).map_err(|error| {
@@ -85,39 +94,4 @@ fn schema_of<Args: JsonSchema>() -> Value {
     schema.remove("title");
     schema.remove("$schema");
     schema.to_value()
-}
-
-/// Checks what every provider demands of a list of tools.
-pub(crate) fn check_specs(tools: &[ToolSpec]) -> Result<(), Error> {
-    for (at, tool) in tools.iter().enumerate() {
-        let name = tool.name();
-        if !is_legal_name(name) {
-            return Err(Error::setup(format!(
-                "{name:?} is not a legal tool name: use up to 64 ASCII letters, digits, `_` and `-`, starting with a letter or `_`"
-            )));
-        }
-        if tools[..at].iter().any(|earlier| earlier.name() == name) {
-            return Err(Error::setup(format!("two tools have the name `{name}`")));
-        }
-        if tool.schema()["type"] != "object" {
-            return Err(bad_schema(tool, r#"its root must have `"type": "object"`, as a struct's does"#));
-        }
-        if is_deeper_than(tool.schema(), MAX_SCHEMA_DEPTH) {
-            return Err(bad_schema(tool, &format!("it is nested more than {MAX_SCHEMA_DEPTH} deep")));
-        }
-    }
-    Ok(())
-}
-
-fn is_deeper_than(value: &Value, levels: usize) -> bool {
-    let too_deep = |inner: &Value| levels == 0 || is_deeper_than(inner, levels - 1);
-    match value {
-        Value::Array(items) => items.iter().any(too_deep),
-        Value::Object(fields) => fields.values().any(too_deep),
-        _ => false,
-    }
-}
-
-fn bad_schema(tool: &ToolSpec, fault: &str) -> Error {
-    Error::setup(format!("the input schema of the tool `{}` is not valid: {fault}", tool.name()))
 }

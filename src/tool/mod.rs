@@ -14,11 +14,11 @@ use std::time::Duration;
 pub use context::Context;
 pub use error::ToolError;
 pub(crate) use handler::{Check, MAX_RESULT_BYTES};
-pub(crate) use input::{Input, check_specs};
+pub(crate) use input::Input;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::handler::{Handler, Rule};
 use crate::providers::ToolSpec;
@@ -81,6 +81,8 @@ pub struct ToolInfo {
     pub timeout: Duration,
     /// Whether it may run again after a crash.
     pub idempotent: bool,
+    /// Which implementation it is.
+    pub revision: Option<String>,
 }
 
 /// Whether a write waits for a person. Reads never do.
@@ -97,7 +99,7 @@ pub enum Approval {
 }
 
 impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Args> {
-    /// A tool whose schema comes from `Args`, which must be a struct.
+    /// A tool whose schema comes from `Args`, which must be a struct, or `()` for no arguments.
     ///
     /// An output that is a string reaches the model as it is, and any other as JSON.
     pub fn new<F, Fut, Out>(
@@ -112,8 +114,12 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
         Fut: Future<Output = Result<Out, ToolError>> + Send + 'static,
         Out: Serialize + 'static,
     {
-        let input = Input::of::<Args>(name.into(), description.into());
-        Self::assemble(input, effect, handler::erase(serde_json::from_value, run))
+        let input = if input::is_unit::<Args>() {
+            Input::untyped(ToolSpec::new(name, description, json!({"type": "object"})))
+        } else {
+            Input::of::<Args>(name.into(), description.into())
+        };
+        Self::assemble(input, effect, handler::erase(input::typed, run))
     }
 
     fn assemble(input: Input, effect: Effect, handler: Handler<Ctx>) -> Self {
@@ -128,6 +134,7 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
             approval_expires_after: None,
             timeout: Duration::from_mins(1),
             idempotent: false,
+            revision: None,
         };
         Self { info, input, handler, check: None, approval_rule: None, args: PhantomData }
     }
@@ -202,6 +209,13 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
     #[must_use]
     pub fn idempotent(mut self) -> Self {
         self.info.idempotent = true;
+        self
+    }
+
+    /// Names the implementation. A call that was held under one revision cannot be approved under another.
+    #[must_use]
+    pub fn revision(mut self, revision: impl Into<String>) -> Self {
+        self.info.revision = Some(revision.into());
         self
     }
 

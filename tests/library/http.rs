@@ -260,3 +260,14 @@ async fn an_async_openai_configuration_makes_a_tier() {
         ("/v1/openai/deployments/d/chat/completions?api-version=9", KEY)
     );
 }
+
+#[tokio::test]
+async fn a_wrong_address_or_a_missing_key_is_pointed_out() {
+    for (status, key, told) in
+        [(404, None, "POST /v1/responses"), (401, None, "no key was sent"), (401, Some(KEY), "No)")]
+    {
+        let server = Script::new([Say::raw(status, "No")]).serve().await.unwrap();
+        let provider = key.into_iter().fold(provider("openai", &server.url()), Provider::key);
+        assert_mentions(Chain::new("c", provider.model(model())).call("Hi").await.unwrap_err(), &[told]);
+    }
+}

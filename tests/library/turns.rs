@@ -206,3 +206,12 @@ async fn history_can_be_stored_and_passed_to_the_next_turn() {
         (vec!["First".into(), "Second".into()], 1, 6)
     );
 }
+
+#[tokio::test]
+async fn a_tool_may_take_no_arguments() {
+    let script = Script::new([Say::call("today", ""), Say::text("Done.")]);
+    let today = Tool::new("today", "", Effect::Read, |_: Context, ()| async { Ok("Monday") });
+    let agent = Agent::builder("x", pair(&script, &script)).tool(today.check(|_, ()| async { Ok(()) }));
+    agent.build().unwrap().turn((), "Hi").await.unwrap();
+    assert_eq!(script.requests()[1].results, ["Monday"]);
+}

@@ -9,12 +9,11 @@ use tierline::agent::Turn;
 use tierline::providers::{Content, Finish, Reply};
 use tierline::record::{CallOutcome, Record};
 use tierline::{Decision, Error, Event, Events, Outcome};
-use tokio::signal::ctrl_c;
 
 use crate::args::{Caller, Decide, Places, Run};
-use crate::describe;
 use crate::setup::FileAgent;
-use crate::terminal::{self, DIM, Exit, Format, Plain};
+use crate::terminal::{self, DIM, Exit, Format, Plain, excerpt, quoted};
+use crate::{describe, interrupt};
 
 const MAX_ATTACHMENT_BYTES: u64 = 32 << 20;
 
@@ -25,12 +24,16 @@ impl Caller {
 }
 
 pub(super) async fn run(places: &Places, run: Run, format: Format) -> Result<Exit, Error> {
+    let prompt = match &*run.prompt {
+        "-" => io::read_to_string(io::stdin())
+            .map_err(|error| Error::bad_input(format!("standard input: {error}")))?,
+        _ => run.prompt,
+    };
     let attachments = run.attach.iter().map(|path| attachment(path));
-    let input =
-        [Ok(Content::text(run.prompt))].into_iter().chain(attachments).collect::<Result<Vec<_>, _>>()?;
+    let input = [Ok(Content::text(prompt))].into_iter().chain(attachments).collect::<Result<Vec<_>, _>>()?;
     let agent = places.agent().await?;
     let turn = run.after.into_iter().fold(run.caller.sign(agent.turn((), input)), Turn::after);
-    follow(&agent, turn.stream(), format).await
+    follow(places, &agent, None, turn.stream(), format).await
 }
 
 pub(super) async fn decide(
@@ -40,7 +43,14 @@ pub(super) async fn decide(
     format: Format,
 ) -> Result<Exit, Error> {
     let agent = places.agent().await?;
-    follow(&agent, agent.decide((), &held.turn, &*held.call, decision).stream(), format).await
+    follow(
+        places,
+        &agent,
+        Some(held.turn.clone()),
+        agent.decide((), &held.turn, &*held.call, decision).stream(),
+        format,
+    )
+    .await
 }
 
 pub(super) async fn resume(
@@ -50,37 +60,41 @@ pub(super) async fn resume(
     format: Format,
 ) -> Result<Exit, Error> {
     let agent = places.agent().await?;
-    let turn = agent.resume((), turn);
-    follow(&agent, if force { turn.force() } else { turn }.stream(), format).await
+    let resumed = agent.resume((), &turn);
+    follow(places, &agent, Some(turn), if force { resumed.force() } else { resumed }.stream(), format).await
 }
 
-/// Lets writes that have started finish and be recorded, unless there is a second interrupt.
-pub(super) async fn wind_down(agent: &FileAgent) -> Exit {
-    terminal::note(
-        "interrupted: a write that has started will finish first. `tierline turns --running` lists what can be resumed",
-    );
-    tokio::select! {
-        () = agent.drain() => {}
-        _ = ctrl_c() => {}
-    }
-    Exit::Interrupted
-}
-
-async fn follow(agent: &FileAgent, events: Events<Outcome<Value>>, format: Format) -> Result<Exit, Error> {
+async fn follow(
+    places: &Places,
+    agent: &FileAgent,
+    turn: Option<String>,
+    events: Events<Outcome<Value>>,
+    format: Format,
+) -> Result<Exit, Error> {
     // A pipe cannot take text back, so it gets only the final reply.
     let mut screen =
-        Screen { is_live: format == Format::Human && io::stdout().is_terminal(), ..Screen::default() };
+        Screen { is_live: format == Format::Human && io::stdout().is_terminal(), turn, ..Screen::default() };
     let ended = tokio::select! {
         ended = watch(events, format, &mut screen) => Some(ended),
-        Ok(()) = ctrl_c() => None,
+        () = interrupt::requested() => None,
     };
     screen.end_line();
-    let Some(ended) = ended else { return Ok(wind_down(agent).await) };
+    let Some(ended) = ended else {
+        let exit = interrupt::wind_down(agent).await;
+        let stored = places.open_store().await?.load(&screen.turn.unwrap_or_default()).await?;
+        let record = stored.ok_or_else(|| Error::bad_input("interrupted before the turn began"))?;
+        format.result(|| record.summary(), || print_actions(places, &record));
+        return Ok(exit);
+    };
     let outcome = ended.inspect_err(|error| {
-        error.record().filter(|_| format == Format::Human).into_iter().for_each(print_actions);
+        error
+            .record()
+            .filter(|_| format == Format::Human)
+            .into_iter()
+            .for_each(|record| print_actions(places, record));
     })?;
     let record = outcome.record();
-    format.result(|| record.summary(), || print_result(record, screen.has_shown_text));
+    format.result(|| record.summary(), || print_result(places, record, screen.has_shown_text));
     Ok(if matches!(outcome, Outcome::Paused(_)) { Exit::Paused } else { Exit::Completed })
 }
 
@@ -90,6 +104,9 @@ async fn watch(
     screen: &mut Screen,
 ) -> Result<Outcome<Value>, Error> {
     while let Some(event) = events.next().await {
+        if let Event::Started(start) = &event {
+            screen.turn = Some(start.turn.to_string());
+        }
         if format == Format::Events {
             terminal::json_line(&json!(event));
         } else if screen.is_live {
@@ -101,6 +118,7 @@ async fn watch(
 
 #[derive(Default)]
 struct Screen {
+    turn: Option<String>,
     is_live: bool,
     has_shown_text: bool,
     is_mid_line: bool,
@@ -128,7 +146,7 @@ impl Screen {
     }
 }
 
-fn print_result(record: &Record, text_is_shown: bool) {
+fn print_result(places: &Places, record: &Record, text_is_shown: bool) {
     match (record.deliverable(), record.reply().map(Reply::text)) {
         (Some(deliverable), _) => terminal::line(Plain(format_args!("{deliverable:#}"))),
         (None, Some(text)) if !text_is_shown && !text.is_empty() => terminal::line(Plain(text)),
@@ -137,16 +155,20 @@ fn print_result(record: &Record, text_is_shown: bool) {
     if record.reply().is_some_and(|reply| reply.finish() == Finish::Length) {
         terminal::note("the output limit cut this reply off");
     }
-    print_actions(record);
+    print_actions(places, record);
 }
 
-fn print_actions(record: &Record) {
+fn print_actions(places: &Places, record: &Record) {
     for action in record.actions() {
         terminal::aside(describe::action(&action));
-        if action.outcome() == CallOutcome::Held {
-            let (turn, call) = (Plain(record.turn()), action.call());
-            terminal::aside(format_args!("{DIM}         tierline approve {turn} {call}{DIM:#}"));
-        }
+        let remark = match action.outcome() {
+            CallOutcome::Held => {
+                format!("tierline approve {} {}{}", quoted(record.turn()), action.call(), places.flags())
+            }
+            CallOutcome::Failed | CallOutcome::Unknown => excerpt(action.result().unwrap_or_default(), 200).0,
+            _ => continue,
+        };
+        terminal::aside(format_args!("{DIM}         {}{DIM:#}", Plain(remark)));
     }
     terminal::aside(describe::footer(record));
 }

@@ -61,3 +61,14 @@ async fn a_named_batch_is_run_again_after_a_kill_without_repeating_what_finished
         (0, json!(["first", "second"]), 3)
     );
 }
+
+#[tokio::test]
+async fn what_would_mix_up_or_fail_every_line_is_refused() {
+    let desk = Desk::new(&[&echo()], "").await;
+    for flags in [["--name", "a/b"], ["--name", ""], ["--max-cost", "nan"]] {
+        assert_eq!(desk.run(&[&["batch"], &flags[..]].concat()).await.code, 2, "{flags:?}");
+    }
+    let ran =
+        Ran::of(&mut desk.command(&["batch"]), br#"{"id": 12345678901234567890123, "prompt": "x"}"#).await;
+    assert!(ran.stdout.contains("write it as a string"), "{}", ran.stdout);
+}

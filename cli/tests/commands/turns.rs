@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tierline::providers::Reason;
 use tierline::testing::{Say, Script};
 use tokio::process::Command;
 
-use crate::desk::{Desk, REFUND, until};
+use crate::desk::{Desk, REFUND, Ran, until};
 
 #[tokio::test]
 async fn events_come_as_lines_with_the_result_last_and_fallbacks_warn() {
@@ -68,18 +68,24 @@ async fn a_refund_is_approved_once_survives_an_outage_and_is_on_record() {
 
 #[tokio::test]
 async fn an_interrupt_lets_a_write_finish_and_leaves_the_turn_resumable() {
+    interrupt_with("INT").await;
+    interrupt_with("TERM").await;
+}
+
+async fn interrupt_with(signal: &str) {
     let slow = "[[tool]]\nid = 'note'\neffect = 'write'\ncommand = ['sh', '-c', 'echo x >> ran; until [ -e go ]; do sleep 0.01; done']";
     let desk = Desk::new(&[&Script::new([Say::call("note", "{}"), Say::text("Done.")])], slow).await;
-    let mut run = desk.command(&["run", "Hi"]);
-    let mut run = run.stderr(fs::File::create(desk.folder.path().join("stderr")).unwrap()).spawn().unwrap();
+    let mut run = desk.command(&["run", "Hi", "--json"]);
+    let run = run.stderr(fs::File::create(desk.folder.path().join("stderr")).unwrap()).spawn().unwrap();
     until(|| !desk.read("ran").is_empty()).await;
-    Command::new("sh").args(["-c", &format!("kill -INT {}", run.id().unwrap())]).status().await.unwrap();
+    Command::new("sh").args(["-c", &format!("kill -{signal} {}", run.id().unwrap())]).status().await.unwrap();
     until(|| desk.read("stderr").contains("interrupted")).await;
     fs::write(desk.folder.path().join("go"), "").unwrap();
-    assert_eq!(run.wait().await.unwrap().code(), Some(130));
+    let ended = run.wait_with_output().await.unwrap();
+    let running: Value = serde_json::from_slice(&ended.stdout).unwrap();
+    assert_eq!((ended.status.code(), &running["status"]), (Some(130), &json!("running")));
 
-    let running = desk.run(&["turns", "--running", "--json"]).await.json();
-    let resumed = desk.run(&["resume", running[0]["turn"].as_str().unwrap(), "--json"]).await.json();
+    let resumed = desk.run(&["resume", running["turn"].as_str().unwrap(), "--json"]).await.json();
     assert_eq!(
         [&resumed["status"], &resumed["actions"][0]["outcome"], &json!(desk.read("ran"))],
         ["completed", "ran", "x\n"]
@@ -96,4 +102,26 @@ async fn an_attachment_goes_with_the_prompt() {
         script.requests()[0].body["input"][0]["content"][1]["image_url"],
         "data:image/jpeg;base64,anBn"
     );
+}
+
+#[tokio::test]
+async fn an_approval_is_for_the_command_that_was_held() {
+    let desk = Desk::new(&[&Script::new([Say::call("refund", "{}"), Say::text("Done.")])], REFUND).await;
+    let staging = desk.read("tierline.toml").replace(">> ran", ">> staged");
+    fs::write(desk.folder.path().join("my staging.toml"), staging).unwrap();
+    let paused = desk.run(&["run", "Hi", "--config", "my staging.toml"]).await;
+    let hint = paused.stderr.lines().find(|line| line.contains("tierline approve")).unwrap();
+    let words = shlex::split(hint).unwrap();
+    let words: Vec<&str> = words[1..].iter().map(String::as_str).collect();
+
+    assert_eq!((desk.run(&words[..3]).await.code, desk.run(&words).await.code), (2, 0));
+    assert_eq!((desk.read("ran"), desk.read("staged")), (String::new(), "{}".to_owned()));
+}
+
+#[tokio::test]
+async fn a_dash_reads_the_prompt_from_standard_input() {
+    let script = Script::new([Say::text("Hello.")]);
+    let desk = Desk::new(&[&script], "").await;
+    Ran::of(&mut desk.command(&["run", "-"]), b"piped").await;
+    assert_eq!(script.requests()[0].user, ["piped"]);
 }

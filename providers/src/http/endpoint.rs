@@ -83,6 +83,20 @@ impl Endpoint {
         })
     }
 
+    /// Adds what the provider cannot know about a set-up mistake.
+    fn with_likely_cause(&self, mut failure: Failure) -> Failure {
+        let is_keyless = self.refresh.is_none() && !self.headers.values().any(HeaderValue::is_sensitive);
+        match failure.status {
+            Some(404 | 405) => {
+                let path = self.url.path();
+                failure.message += &format!(" (from POST {path}: check the model, base_url and provider)");
+            }
+            Some(401 | 403) if is_keyless => failure.message += " (no key was sent)",
+            _ => {}
+        }
+        failure
+    }
+
     async fn exchange(
         &self,
         exchange: &Exchange<'_>,
@@ -107,7 +121,7 @@ impl Endpoint {
             return Err(Failure::new(Reason::BadRequest, "the server redirected, which is never followed"));
         }
         if !response.status().is_success() {
-            return Err(rejection(response).await);
+            return Err(self.with_likely_cause(rejection(response).await));
         }
         // Some servers ignore the request's wish, in either direction.
         let content_type = hints::text(response.headers(), "content-type").unwrap_or_default();

@@ -59,10 +59,10 @@ impl<H: Host> Provider<H> {
         self
     }
 
-    /// Sets the key.
+    /// Sets the key: a string, or a [`Key`] from elsewhere.
     #[must_use]
-    pub fn key(mut self, key: Key) -> Self {
-        self.account.key = Some(key);
+    pub fn key(mut self, key: impl Into<Key>) -> Self {
+        self.account.key = Some(key.into());
         self
     }
 

@@ -41,6 +41,10 @@ impl Job {
                 return Some(Self::failed(line, format!("it is not JSON: {cause}")));
             }
         };
+        if fields.get("id").is_some_and(Value::is_f64) {
+            let fault = "its `id` is a number that may not come back exactly: write it as a string";
+            return Some(Self::failed(line, fault.to_owned()));
+        }
         let prompt = match fields.remove("prompt") {
             Some(Value::String(prompt)) if !prompt.trim().is_empty() => Ok(prompt),
             _ => Err("`prompt` must be there, and be a string that is not empty".to_owned()),

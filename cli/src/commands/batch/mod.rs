@@ -11,13 +11,12 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 use tierline::{Advice, Budget, Error, ErrorKind, Outcome};
 use tokio::io::{BufReader, stdin};
-use tokio::signal::ctrl_c;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use self::jobs::Job;
-use super::turn::wind_down;
 use crate::args::{Batch, Places};
+use crate::interrupt;
 use crate::setup::FileAgent;
 use crate::terminal::{self, Exit};
 
@@ -42,12 +41,13 @@ pub(super) async fn batch(places: &Places, batch: Batch) -> Result<Exit, Error> 
     let agent = builder.store(places.open_store().await?).lease(LEASE).build()?;
     let budget = batch.max_tokens.into_iter().fold(Budget::new(), Budget::max_tokens);
     let budget = batch.max_cost.into_iter().fold(budget, Budget::max_cost);
+    agent.chain().check_budget(&budget)?;
     let concurrency = batch.concurrency as usize;
     let runner = Arc::new(Runner { agent, batch, budget });
 
     let bar = progress_bar();
     let mut jobs = pin!(jobs::read(BufReader::new(stdin())).fuse());
-    let mut interrupt = pin!(ctrl_c());
+    let mut interrupted = pin!(interrupt::requested());
     let (mut running, mut tally) = (JoinSet::new(), Tally::default());
     while !(jobs.is_done() && running.is_empty()) {
         tokio::select! {
@@ -68,9 +68,9 @@ pub(super) async fn batch(places: &Places, batch: Batch) -> Result<Exit, Error> 
                     return Ok(Exit::Failed);
                 }
             }
-            Ok(()) = &mut interrupt => {
+            () = &mut interrupted => {
                 running.shutdown().await;
-                return Ok(wind_down(&runner.agent).await);
+                return Ok(interrupt::wind_down(&runner.agent).await);
             }
         }
     }
