@@ -13,7 +13,6 @@ impl Encode for Responses {
             "stream": settings.stream.then_some(true),
             // The default keeps every conversation on OpenAI's servers.
             "store": false,
-            "include": ["reasoning.encrypted_content"],
             "max_output_tokens": settings.max_output_tokens,
             "temperature": settings.temperature,
             "top_p": settings.top_p,
