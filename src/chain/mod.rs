@@ -18,7 +18,9 @@ use std::time::Duration;
 
 pub use breaker::BreakerState;
 pub use call::{Answer, Call};
-pub(crate) use checks::{bad_schema, check_specs};
+pub(crate) use checks::bad_schema;
+#[cfg(all(feature = "config", feature = "mcp"))]
+pub(crate) use checks::check_specs;
 pub use policy::{Blame, Handling, Policy};
 pub(crate) use route::{Place, Route};
 pub use status::{Settings, TierStatus};

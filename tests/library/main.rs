@@ -12,5 +12,6 @@ mod requests;
 mod simulation;
 mod streaming;
 mod support;
+mod telemetry;
 mod turns;
 mod wire_properties;

@@ -8,7 +8,8 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 use serde_json::{Value, json};
 
-pub const API_KEY: &str = "stub-key";
+/// As long as a real key, so that a client which looks for it in replies pays for that.
+pub const API_KEY: &str = "sk-stub-0123456789012345678901234567890123456789012";
 pub const MODEL: &str = "stub-model";
 pub const USER_MESSAGE: &str = "Why does the nightly build fail?";
 

@@ -43,6 +43,11 @@ impl Secrets {
         mask(&self.in_errors, text);
     }
 
+    /// A quick test that clears most deltas.
+    pub(crate) fn cannot_start_in(&self, text: &str) -> bool {
+        text.len() < SHORTEST_REAL_KEY && self.safe_prefix(text) == text.len()
+    }
+
     /// How much of `text` can be shown: all but an ending that the next delta might complete to a key.
     pub(crate) fn safe_prefix(&self, text: &str) -> usize {
         let starts = self.everywhere.iter().filter_map(|key| {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::envelope::Envelope;
 use crate::http::Secrets;
 use crate::reply::{Body, Echo, MAX_CALLS, Part};
 use crate::{Exchange, Failure, Finish, Reason, Reply, ToolCall, Usage};
@@ -36,6 +37,7 @@ pub(crate) struct Draft<'a> {
     pub(super) parts: Vec<Part>,
     /// How the stream refers to the parts that it is still writing.
     pub(super) slots: Vec<Slot>,
+    pub(super) envelope: Envelope,
     refusal: String,
     /// A failure that waits for the end of the stream, so that the usage after it is still counted.
     verdict: Option<Failure>,
@@ -65,6 +67,7 @@ impl<'a> Draft<'a> {
             held_back: String::new(),
             parts: Vec::new(),
             slots: Vec::new(),
+            envelope: Envelope::default(),
             refusal: String::new(),
             verdict: None,
             finish: Finish::Stop,
@@ -90,6 +93,9 @@ impl<'a> Draft<'a> {
 
     fn show(&mut self, delta: &str) {
         if !(self.exchange.wants_text && self.secrets.could_be_in_a_reply()) {
+            return self.exchange.report_text(delta);
+        }
+        if self.held_back.is_empty() && self.secrets.cannot_start_in(delta) {
             return self.exchange.report_text(delta);
         }
         self.held_back.push_str(delta);

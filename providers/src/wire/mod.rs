@@ -7,6 +7,7 @@ mod chat;
 mod classify;
 mod decoder;
 mod draft;
+mod envelope;
 #[cfg(feature = "gemini")]
 mod gemini;
 mod json;

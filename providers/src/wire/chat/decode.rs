@@ -1,5 +1,7 @@
 //! One decoder for every dialect: a host's row changes only what is sent.
 
+use std::mem;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -92,7 +94,13 @@ impl Decode for Chat {
     }
 
     fn event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
-        completion(data, draft, true)
+        let mut envelope = mem::take(&mut draft.envelope);
+        match envelope.open(data) {
+            Some(payload) => completion(payload, draft, true)?,
+            None => completion(data, draft, true).map(|()| envelope.learn(data))?,
+        }
+        draft.envelope = envelope;
+        Ok(())
     }
 }
 
