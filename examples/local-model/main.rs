@@ -126,6 +126,12 @@ impl Policy for OnlyTheLookup {
     }
 }
 
+/// With no close gate to end the loop, a model this small repeats its lookup unless it is told not to.
+async fn last_lookup(turn: Context, order: Order) -> Result<String, ToolError> {
+    let found = lookup_order(turn, order).await?;
+    Ok(format!("{found}\nThere is nothing more to look up. Reply in a sentence."))
+}
+
 async fn protocols(url: &str) -> Result<(), Box<dyn Error>> {
     let chat = Tier::new("chat", local(LlamaCpp, url, SmolLm2Large));
     let responses = Tier::new("responses", local(OpenAi, url, SmolLm2Large));
@@ -136,7 +142,7 @@ async fn protocols(url: &str) -> Result<(), Box<dyn Error>> {
         println!("{}:", chain.id());
         let agent = Agent::builder("clerk", chain.widen::<Tools>().attempt_timeout(Duration::from_mins(5)))
             .prompt("Look the order up, then tell the user its total in one sentence.")
-            .tool(lookup())
+            .tool(Tool::new("lookup_order", "Look up an order by its id.", Effect::Read, last_lookup))
             .max_steps(4)
             .build()?;
         tell(agent.turn((), QUESTION).await?.record());
