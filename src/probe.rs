@@ -81,8 +81,9 @@ async fn probe(tier: Chain) -> Probe {
     let Some(reply) = probe.note("tool call", called) else { return probe };
 
     let code = fastrand::u32(1000..10_000).to_string();
-    let results =
-        reply.calls().map(|call| ToolResult::output(call, format!("The door code is {code}."))).collect();
+    // Small models otherwise repeat the call, which says nothing about whether they saw its result.
+    let result = format!("The door code is {code}.\nThere is nothing more to look up. Reply in a sentence.");
+    let results = reply.calls().map(|call| ToolResult::output(call, &*result)).collect();
     let replay = Request::from_history([Message::user(QUESTION), reply.into(), Message::Tool(results)]);
     let used = expect(&tier, replay.tools(tools.clone()), "did not use the result", |reply| {
         reply.text().contains(&code)
