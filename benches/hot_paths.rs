@@ -9,8 +9,8 @@ use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_mai
 use serde_json::{Value, json};
 use tierline::providers::host::AnyHost;
 use tierline::providers::{
-    Adapter, Capability, Dynamic, Exchange, Failure, Message, ModelSpec, Provider, Reason, Reply, Request,
-    ToolResult, ToolSpec,
+    Adapter, Capability, Dynamic, Exchange, Failure, Message, ModelSpec, Provider, Reason, Reply,
+    Request, ToolResult, ToolSpec,
 };
 use tierline::{Agent, Chain, Deliverable};
 use tierline_providers::internal::{self, Codec};
@@ -24,33 +24,48 @@ fn spec(name: &'static str, capability: Capability) -> ModelSpec {
 }
 
 fn codec(host: &str) -> Codec {
-    Codec::of(&Provider::new(host.parse::<AnyHost>().unwrap()).model(spec("m", Capability::ForcedTools)))
-        .unwrap()
+    Codec::of(
+        &Provider::new(host.parse::<AnyHost>().unwrap()).model(spec("m", Capability::ForcedTools)),
+    )
+    .unwrap()
 }
 
 fn tool(name: &str) -> ToolSpec {
-    let properties =
-        json!({"path": {"type": "string"}, "pattern": {"type": "string"}, "limit": {"type": "integer"}});
-    ToolSpec::new(name, "Search.", json!({"type": "object", "required": ["path"], "properties": properties}))
+    let properties = json!({"path": {"type": "string"}, "pattern": {"type": "string"}, "limit": {"type": "integer"}});
+    ToolSpec::new(
+        name,
+        "Search.",
+        json!({"type": "object", "required": ["path"], "properties": properties}),
+    )
 }
 
 fn step() -> [Message; 2] {
     let reply = Reply::new().with_call("tool_0", r#"{"path":"src/main.rs","limit":20}"#);
-    let results =
-        reply.calls().map(|call| ToolResult::output(call, "a \"quoted\" line\n".repeat(256))).collect();
+    let results = reply
+        .calls()
+        .map(|call| ToolResult::output(call, "a \"quoted\" line\n".repeat(256)))
+        .collect();
     [reply.into(), Message::Tool(results)]
 }
 
 /// One more step, on a conversation whose earlier steps were already sent.
 fn encoding(c: &mut Criterion) {
     let tools: Arc<[ToolSpec]> = (0..8).map(|n| tool(&format!("tool_{n}"))).collect();
-    for (host, steps) in PROTOCOLS.into_iter().flat_map(|host| [(host, 40), (host, 400)]) {
+    for (host, steps) in PROTOCOLS
+        .into_iter()
+        .flat_map(|host| [(host, 40), (host, 400)])
+    {
         let (codec, issuer) = (codec(host), Arc::from(host));
-        let encode =
-            |request: &Request| codec.encode(&internal::exchange(request, None, &issuer, false)).len();
+        let encode = |request: &Request| {
+            codec
+                .encode(&internal::exchange(request, None, &issuer, false))
+                .len()
+        };
         let history: Vec<Message> = (0..steps).flat_map(|_| step()).collect();
         let warmed = || {
-            let mut request = Request::new("Why?").system("Help. ".repeat(170)).tools(tools.clone());
+            let mut request = Request::new("Why?")
+                .system("Help. ".repeat(170))
+                .tools(tools.clone());
             request.extend(history.clone());
             encode(&request);
             request.extend(step());
@@ -70,15 +85,20 @@ fn chat_chunk(delta: &Value, finish: Option<&str>) -> Value {
 /// A delta and the last event, with the fields that each provider really sends.
 fn text_events(host: &str) -> [Value; 2] {
     let gemini = |finish: Option<&str>| {
-        let mut candidate = json!({"content": {"parts": [{"text": " word"}], "role": "model"}, "index": 0});
-        finish.into_iter().for_each(|finish| candidate["finishReason"] = json!(finish));
-        let usage = json!({"promptTokenCount": 900, "candidatesTokenCount": 20, "totalTokenCount": 920});
+        let mut candidate =
+            json!({"content": {"parts": [{"text": " word"}], "role": "model"}, "index": 0});
+        finish
+            .into_iter()
+            .for_each(|finish| candidate["finishReason"] = json!(finish));
+        let usage =
+            json!({"promptTokenCount": 900, "candidatesTokenCount": 20, "totalTokenCount": 920});
         json!({"candidates": [candidate], "usageMetadata": usage, "modelVersion": "m", "responseId": "r-1"})
     };
     match host {
-        "openai-chat" => {
-            [chat_chunk(&json!({"content": " word"}), None), chat_chunk(&json!({}), Some("stop"))]
-        }
+        "openai-chat" => [
+            chat_chunk(&json!({"content": " word"}), None),
+            chat_chunk(&json!({}), Some("stop")),
+        ],
         "openai" => [
             json!({"type": "response.output_text.delta", "sequence_number": 9, "item_id": "msg_1", "output_index": 0,
                 "content_index": 0, "delta": " word", "logprobs": []}),
@@ -96,7 +116,10 @@ fn text_events(host: &str) -> [Value; 2] {
 fn frame(event: &Value) -> String {
     format!(
         "{}data: {event}\n\n",
-        event["type"].as_str().map(|name| format!("event: {name}\n")).unwrap_or_default()
+        event["type"]
+            .as_str()
+            .map(|name| format!("event: {name}\n"))
+            .unwrap_or_default()
     )
 }
 
@@ -120,10 +143,18 @@ fn decode(c: &mut Criterion, name: &str, host: &str, stream: &str) {
 fn decoding(c: &mut Criterion) {
     for host in PROTOCOLS {
         let [delta, last] = text_events(host);
-        decode(c, &format!("{host}/1000 deltas"), host, &(frame(&delta).repeat(1000) + &frame(&last)));
+        decode(
+            c,
+            &format!("{host}/1000 deltas"),
+            host,
+            &(frame(&delta).repeat(1000) + &frame(&last)),
+        );
     }
     let arguments = |function: Value| {
-        frame(&chat_chunk(&json!({"tool_calls": [{"index": 0, "function": function}]}), None))
+        frame(&chat_chunk(
+            &json!({"tool_calls": [{"index": 0, "function": function}]}),
+            None,
+        ))
     };
     for megabytes in [1, 10] {
         let stream = [
@@ -132,7 +163,12 @@ fn decoding(c: &mut Criterion) {
             arguments(json!({"arguments": r#""}"#})),
             frame(&chat_chunk(&json!({}), Some("tool_calls"))),
         ];
-        decode(c, &format!("openai-chat/{megabytes} MB of arguments"), "openai-chat", &stream.concat());
+        decode(
+            c,
+            &format!("openai-chat/{megabytes} MB of arguments"),
+            "openai-chat",
+            &stream.concat(),
+        );
     }
 }
 
@@ -159,25 +195,43 @@ fn turns(c: &mut Criterion) {
             Ok(Reply::new().with_call("submit", r#"{"path":"a","limit":2}"#)),
         )
     };
-    let failing =
-        |capability| Instant(spec("weak", capability), Err(Failure::new(Reason::Unavailable, "down")));
+    let failing = |capability| {
+        Instant(
+            spec("weak", capability),
+            Err(Failure::new(Reason::Unavailable, "down")),
+        )
+    };
     let chains = [
         ("chain/first tier answers", Chain::new("c", submits())),
-        ("chain/guard skip", Chain::new("c", failing(Capability::TextOnly)).fallback(submits())),
-        ("chain/fallback", Chain::new("c", failing(Capability::ForcedTools)).fallback(submits())),
+        (
+            "chain/guard skip",
+            Chain::new("c", failing(Capability::TextOnly)).fallback(submits()),
+        ),
+        (
+            "chain/fallback",
+            Chain::new("c", failing(Capability::ForcedTools)).fallback(submits()),
+        ),
     ];
     let request = Request::new("Why?").tools([tool("submit")]);
     for (name, chain) in chains {
         let chain = chain.retries(0).breaker_failures(u32::MAX);
         c.bench_function(name, |b| {
-            b.iter(|| runtime.block_on(chain.call(request.clone()).into_future()).unwrap())
+            b.iter(|| {
+                runtime
+                    .block_on(chain.call(request.clone()).into_future())
+                    .unwrap()
+            })
         });
     }
     let agent = Agent::builder("x", Chain::new("c", submits()))
         .dynamic_deliverable(Deliverable::from_spec(tool("submit")));
     let agent = agent.build().unwrap();
     c.bench_function("turn/validated submission", |b| {
-        b.iter(|| runtime.block_on(agent.turn((), black_box("Why?")).into_future()).unwrap());
+        b.iter(|| {
+            runtime
+                .block_on(agent.turn((), black_box("Why?")).into_future())
+                .unwrap()
+        });
     });
 }
 

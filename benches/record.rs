@@ -31,11 +31,20 @@ struct Scale {
 async fn main() {
     // `cargo test --benches` runs this too, and only needs to see that it works.
     let scale = if env::args().any(|word| word == "--bench") {
-        Scale { samples: 300, sizes: [10_000, 100_000] }
+        Scale {
+            samples: 300,
+            sizes: [10_000, 100_000],
+        }
     } else {
-        Scale { samples: 5, sizes: [100, 1000] }
+        Scale {
+            samples: 5,
+            sizes: [100, 1000],
+        }
     };
-    println!("Medians of {} samples, in milliseconds. The model is in process and instant.\n", scale.samples);
+    println!(
+        "Medians of {} samples, in milliseconds. The model is in process and instant.\n",
+        scale.samples
+    );
     cost_of_a_turn(&scale).await;
     println!();
     cost_of_reading(&scale).await;
@@ -62,32 +71,58 @@ async fn cost_of_a_turn(scale: &Scale) {
     for (name, place) in places {
         let Some(place) = place else { continue };
         let [short, long] = measure(Some(place.open().await.unwrap())).await;
-        println!("| {name} | {short:.3} | {:.3} | {long:.3} | {:.3} |", short - bare[0], long - bare[1]);
+        println!(
+            "| {name} | {short:.3} | {:.3} | {long:.3} | {:.3} |",
+            short - bare[0],
+            long - bare[1]
+        );
         place.remove().await;
     }
 }
 
 async fn cost_of_reading(Scale { samples, sizes }: &Scale) {
-    println!("| Store | Command | {} turns | {} turns | Ratio |", sizes[0], sizes[1]);
+    println!(
+        "| Store | Command | {} turns | {} turns | Ratio |",
+        sizes[0], sizes[1]
+    );
     println!("|---|---|--:|--:|--:|");
     let places = [
         ("SQLite", Place::sqlite().await.zip(Place::sqlite().await)),
-        ("Postgres", Place::postgres().await.zip(Place::postgres().await)),
+        (
+            "Postgres",
+            Place::postgres().await.zip(Place::postgres().await),
+        ),
     ];
     for (name, pair) in places {
         let Some((small, large)) = pair else { continue };
         let stores = [seed(&small, sizes[0]).await, seed(&large, sizes[1]).await];
         let turns = medians(*samples, async |at| {
-            let page = stores[at].list(&Query::new(Filter::All, PAGE)).await.unwrap();
-            assert_eq!(black_box(Vec::from_iter(page.iter().map(Record::summary))).len(), PAGE as usize);
+            let page = stores[at]
+                .list(&Query::new(Filter::All, PAGE))
+                .await
+                .unwrap();
+            assert_eq!(
+                black_box(Vec::from_iter(page.iter().map(Record::summary))).len(),
+                PAGE as usize
+            );
         });
         let turns = turns.await;
         let show = medians(*samples, async |at| {
-            let record = stores[at].load(&format!("copy-{}", fastrand::usize(1..sizes[at]))).await;
-            black_box(record.unwrap().map(|record| (record.summary(), json!(record.entries()))).unwrap());
+            let record = stores[at]
+                .load(&format!("copy-{}", fastrand::usize(1..sizes[at])))
+                .await;
+            black_box(
+                record
+                    .unwrap()
+                    .map(|record| (record.summary(), json!(record.entries())))
+                    .unwrap(),
+            );
         });
         for (command, [few, many]) in [("turns", turns), ("show", show.await)] {
-            println!("| {name} | `{command}` | {few:.3} | {many:.3} | {:.2} |", many / few);
+            println!(
+                "| {name} | `{command}` | {few:.3} | {many:.3} | {:.2} |",
+                many / few
+            );
         }
         small.remove().await;
         large.remove().await;
@@ -102,25 +137,35 @@ fn agent(store: Option<Arc<dyn Store>>, calls: &'static [&str]) -> Agent {
     });
     let tool = |name, effect| {
         let spec = ToolSpec::new(name, "Acts on an order.", json!({"type": "object"}));
-        Tool::from_spec(spec, effect, async |_, arguments: Value| Ok::<_, ToolError>(arguments))
+        Tool::from_spec(spec, effect, async |_, arguments: Value| {
+            Ok::<_, ToolError>(arguments)
+        })
     };
     let builder = Agent::builder("support", Chain::new("chain", model.forced("model")))
         .prompt("Help the customer.")
         .tool(tool("lookup", Effect::Read))
         .tool(tool("note", Effect::Write));
-    store.into_iter().fold(builder, |builder, store| builder.store(store)).build().unwrap()
+    store
+        .into_iter()
+        .fold(builder, |builder, store| builder.store(store))
+        .build()
+        .unwrap()
 }
 
 /// Runs a turn on a worker thread, as a service would.
 async fn run(agent: &Agent) {
-    tokio::spawn(agent.turn((), "Where is order A-1?").into_future()).await.unwrap().unwrap();
+    tokio::spawn(agent.turn((), "Where is order A-1?").into_future())
+        .await
+        .unwrap()
+        .unwrap();
 }
 
 /// Fills a new store with one real turn and copies of its rows.
 async fn seed(place: &Place, turns: usize) -> Arc<dyn Store> {
     let store = place.open().await.unwrap();
     run(&agent(Some(store.clone()), &["lookup", "note"])).await;
-    let columns = "format, status, fell_back, undelivered, pending, next_seq, owner, lease_until, updated_at";
+    let columns =
+        "format, status, fell_back, undelivered, pending, next_seq, owner, lease_until, updated_at";
     let copy = format!(
         "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < {turns})
         INSERT INTO tierline_turns (id, {columns}) SELECT 'copy-' || i, {columns} FROM n, tierline_turns;
@@ -130,7 +175,9 @@ async fn seed(place: &Place, turns: usize) -> Arc<dyn Store> {
     place.execute(&copy).await;
     if let Place::Postgres(_) = place {
         // Autovacuum would have done this as the store grew.
-        place.execute("ANALYZE tierline_turns, tierline_events").await;
+        place
+            .execute("ANALYZE tierline_turns, tierline_events")
+            .await;
     }
     store
 }

@@ -29,9 +29,12 @@ struct Invoice {
 async fn main() -> Result<(), Box<dyn Error>> {
     let server = simulated_provider().serve().await?;
     // A batch would rather wait out a rate limit than fail.
-    let tier = Tier::new("luna", Provider::new(OpenAi).base_url(server.url()).model(Gpt6Luna))
-        .max_concurrency(64)
-        .max_wait(Duration::from_mins(2));
+    let tier = Tier::new(
+        "luna",
+        Provider::new(OpenAi).base_url(server.url()).model(Gpt6Luna),
+    )
+    .max_concurrency(64)
+    .max_wait(Duration::from_mins(2));
     let agent = Agent::builder("invoices", Chain::new("extraction", tier))
         .prompt("Extract the invoice.")
         .forced_deliverable::<Invoice>(Deliverable::new("submit_invoice", "Submit the invoice."))
@@ -39,8 +42,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     // This is enough for most of the documents, not all. The rest fail as `limit` and cost nothing.
     let budget = Budget::new().max_cost(0.25);
-    let documents =
-        (1..=DOCUMENTS).map(|number| format!("Invoice {number}. Amount due in cents: {}", number * 7));
+    let documents = (1..=DOCUMENTS)
+        .map(|number| format!("Invoice {number}. Amount due in cents: {}", number * 7));
     let turns = documents.map(|document| agent.turn((), document).budget(&budget).into_future());
     let mut results = stream::iter(turns).buffer_unordered(128);
 
@@ -61,7 +64,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
 fn simulated_provider() -> Script {
     Script::from_fn(|seen| {
-        let cents = seen.user[0].rsplit(' ').next().and_then(|cents| cents.parse::<u64>().ok());
+        let cents = seen.user[0]
+            .rsplit(' ')
+            .next()
+            .and_then(|cents| cents.parse::<u64>().ok());
         match fastrand::u8(..200) {
             0 => Say::fail(Reason::RateLimited).retry_after(Duration::from_millis(20)),
             1 => Say::call("submit_invoice", json!({"cents": "unclear"})).usage(450, 20),

@@ -1,5 +1,8 @@
 //! MCP tools, against a real server process.
-#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+#![expect(
+    clippy::unwrap_used,
+    reason = "a helper that fails should fail its test"
+)]
 
 use std::fs::{self, File};
 use std::process::Command;
@@ -32,7 +35,9 @@ impl Folder {
     }
 
     async fn server(&self) -> Server {
-        Server::start("notes", self.command(SERVER, &[]), AMPLE).await.unwrap()
+        Server::start("notes", self.command(SERVER, &[]), AMPLE)
+            .await
+            .unwrap()
     }
 
     /// A file whose `[[mcp]]` table is on line 11 and ends with `keys`. `HOME` stands in for a tier's key.
@@ -66,32 +71,54 @@ impl Folder {
 
 fn agent(tools: Vec<Tool>, replies: impl IntoIterator<Item = Say>) -> Agent {
     let script = Script::new(replies.into_iter().chain([Say::text("Done.")]));
-    Agent::builder("notary", Chain::new("test", script.forced("model"))).dynamic_tools(tools).build().unwrap()
+    Agent::builder("notary", Chain::new("test", script.forced("model")))
+        .dynamic_tools(tools)
+        .build()
+        .unwrap()
 }
 
 async fn run(tools: Vec<Tool>, replies: impl IntoIterator<Item = Say>) -> Record {
-    agent(tools, replies).turn((), "Go").actor("clerk").await.unwrap().record().clone()
+    agent(tools, replies)
+        .turn((), "Go")
+        .actor("clerk")
+        .await
+        .unwrap()
+        .record()
+        .clone()
 }
 
 /// Calls one tool as a write, and gives what became of the call.
 async fn call(name: &str) -> (CallOutcome, String) {
     let folder = Folder::new();
     let tool = folder.server().await.tool(name, Effect::Write).unwrap();
-    let action = run(vec![tool], [Say::call(name, "{}")]).await.actions().remove(0);
+    let action = run(vec![tool], [Say::call(name, "{}")])
+        .await
+        .actions()
+        .remove(0);
     (action.outcome(), action.result().unwrap().to_owned())
 }
 
 #[tokio::test]
 async fn a_tool_waits_for_a_person_whatever_its_server_claims() {
     let folder = Folder::new();
-    let agent = agent(folder.server().await.tools(), [Say::call("notes_add", json!({"text": "milk"}))]);
+    let agent = agent(
+        folder.server().await.tools(),
+        [Say::call("notes_add", json!({"text": "milk"}))],
+    );
     assert_eq!(agent.tools().count(), 9, "both pages are listed");
-    assert!(agent.tools().all(|tool| tool.effect == Effect::Consequential && !tool.idempotent));
+    assert!(
+        agent
+            .tools()
+            .all(|tool| tool.effect == Effect::Consequential && !tool.idempotent)
+    );
 
     let paused = agent.turn((), "Go").await.unwrap().record().clone();
     assert_eq!(folder.notes(), "");
     let call = paused.pending().remove(0);
-    let done = agent.decide((), paused, call.call(), Decision::approve("supervisor")).await.unwrap();
+    let done = agent
+        .decide((), paused, call.call(), Decision::approve("supervisor"))
+        .await
+        .unwrap();
     assert_eq!(done.record().actions()[0].result(), Some("added"));
     assert_eq!(folder.notes(), "milk\n");
 }
@@ -99,9 +126,19 @@ async fn a_tool_waits_for_a_person_whatever_its_server_claims() {
 #[tokio::test]
 async fn the_grant_and_the_servers_schema_stop_a_call_before_it_is_sent() {
     let folder = Folder::new();
-    let add = folder.server().await.tool("notes.add", Effect::Write).unwrap();
-    let ungranted = run(vec![add.clone().grant("notes")], [Say::call("notes_add", json!({"text": "a"}))]);
-    assert_eq!(ungranted.await.actions()[0].cause(), Some(Cause::NotGranted));
+    let add = folder
+        .server()
+        .await
+        .tool("notes.add", Effect::Write)
+        .unwrap();
+    let ungranted = run(
+        vec![add.clone().grant("notes")],
+        [Say::call("notes_add", json!({"text": "a"}))],
+    );
+    assert_eq!(
+        ungranted.await.actions()[0].cause(),
+        Some(Cause::NotGranted)
+    );
     let invalid = run(vec![add], [Say::call("notes_add", json!({"text": 1}))]).await;
     assert_eq!(invalid.actions()[0].cause(), Some(Cause::Invalid));
     assert_eq!(folder.notes(), "");
@@ -111,29 +148,51 @@ async fn the_grant_and_the_servers_schema_stop_a_call_before_it_is_sent() {
 async fn a_text_only_tier_is_refused() {
     let folder = Folder::new();
     let chain = Chain::new("test", Script::new([]).text_only("mute"));
-    let built = Agent::<()>::builder("notary", chain).dynamic_tools(folder.server().await.tools()).build();
+    let built = Agent::<()>::builder("notary", chain)
+        .dynamic_tools(folder.server().await.tools())
+        .build();
     assert!(built.unwrap_err().to_string().contains("`mute`"));
 }
 
 #[tokio::test]
 async fn an_error_result_and_a_protocol_error_are_failures() {
-    assert_eq!(call("complain").await, (CallOutcome::Failed, "Failed: the notebook is full".to_owned()));
-    assert_eq!(call("reject").await, (CallOutcome::Failed, "Failed: not today".to_owned()));
+    assert_eq!(
+        call("complain").await,
+        (
+            CallOutcome::Failed,
+            "Failed: the notebook is full".to_owned()
+        )
+    );
+    assert_eq!(
+        call("reject").await,
+        (CallOutcome::Failed, "Failed: not today".to_owned())
+    );
 }
 
 #[tokio::test]
 async fn content_that_is_not_text_is_named_and_left_out() {
     let chart = "A chart:\n[Content that was not text was left out here: image/png]\nBlue is up.";
     assert_eq!(call("chart").await, (CallOutcome::Ran, chart.to_owned()));
-    assert_eq!(call("count").await, (CallOutcome::Ran, r#"{"notes":0}"#.to_owned()));
+    assert_eq!(
+        call("count").await,
+        (CallOutcome::Ran, r#"{"notes":0}"#.to_owned())
+    );
 }
 
 #[tokio::test]
 async fn a_write_whose_server_dies_is_unknown_and_later_calls_fail() {
     let folder = Folder::new();
     let crash = folder.server().await.tool("crash", Effect::Write).unwrap();
-    let actions = run(vec![crash], [Say::call("crash", "{}"), Say::call("crash", "{}")]).await.actions();
-    assert_eq!([actions[0].outcome(), actions[1].outcome()], [CallOutcome::Unknown, CallOutcome::Failed]);
+    let actions = run(
+        vec![crash],
+        [Say::call("crash", "{}"), Say::call("crash", "{}")],
+    )
+    .await
+    .actions();
+    assert_eq!(
+        [actions[0].outcome(), actions[1].outcome()],
+        [CallOutcome::Unknown, CallOutcome::Failed]
+    );
     assert!(actions[1].result().unwrap().contains("`notes` had stopped"));
     assert_eq!(folder.notes(), "half done\n");
 }
@@ -142,23 +201,46 @@ async fn a_write_whose_server_dies_is_unknown_and_later_calls_fail() {
 async fn a_write_that_times_out_is_unknown_and_the_server_stays_in_use() {
     let folder = Folder::new();
     let server = folder.server().await;
-    let hang = server.tool("hang", Effect::Write).unwrap().timeout(Duration::from_millis(1));
+    let hang = server
+        .tool("hang", Effect::Write)
+        .unwrap()
+        .timeout(Duration::from_millis(1));
     let tools = vec![hang, server.tool("count", Effect::Read).unwrap()];
-    let actions = run(tools, [Say::call("hang", "{}").and_call("count", "{}")]).await.actions();
-    assert_eq!([actions[0].outcome(), actions[1].outcome()], [CallOutcome::Unknown, CallOutcome::Ran]);
+    let actions = run(tools, [Say::call("hang", "{}").and_call("count", "{}")])
+        .await
+        .actions();
+    assert_eq!(
+        [actions[0].outcome(), actions[1].outcome()],
+        [CallOutcome::Unknown, CallOutcome::Ran]
+    );
 }
 
 #[tokio::test]
 async fn a_server_that_does_not_start_is_a_set_up_error() {
     let folder = Folder::new();
     for (command, limit, expected) in [
-        (folder.command("./no-such-program", &[]), AMPLE, "could not start"),
-        (folder.command(SERVER, &["exit"]), AMPLE, "ended before it listed its tools (exit"),
-        (folder.command(SERVER, &["mute"]), Duration::from_millis(200), "within 200ms"),
+        (
+            folder.command("./no-such-program", &[]),
+            AMPLE,
+            "could not start",
+        ),
+        (
+            folder.command(SERVER, &["exit"]),
+            AMPLE,
+            "ended before it listed its tools (exit",
+        ),
+        (
+            folder.command(SERVER, &["mute"]),
+            Duration::from_millis(200),
+            "within 200ms",
+        ),
     ] {
         let error = Server::start("notes", command, limit).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Config);
-        assert!(error.to_string().contains("`notes`") && error.to_string().contains(expected), "{error}");
+        assert!(
+            error.to_string().contains("`notes`") && error.to_string().contains(expected),
+            "{error}"
+        );
     }
     folder.assert_server_ends();
 }
@@ -194,12 +276,30 @@ async fn in_the_file_a_tools_keys_override_its_servers() {
     let tools = folder.config(keys).unwrap().tools().await.unwrap();
     let gates = tools.iter().map(Tool::info).map(|info| {
         assert_eq!(info.timeout, Duration::from_secs(5));
-        (info.spec.name(), info.effect, info.grant.as_deref().unwrap(), info.approval, info.idempotent)
+        (
+            info.spec.name(),
+            info.effect,
+            info.grant.as_deref().unwrap(),
+            info.approval,
+            info.idempotent,
+        )
     });
     let expected = [
-        ("my_notes_add", Effect::Consequential, "notes", Approval::Draft, true),
+        (
+            "my_notes_add",
+            Effect::Consequential,
+            "notes",
+            Approval::Draft,
+            true,
+        ),
         ("my_notes_read", Effect::Read, "notes", Approval::Auto, true),
-        ("my_crash", Effect::Consequential, "admin", Approval::Pause, false),
+        (
+            "my_crash",
+            Effect::Consequential,
+            "admin",
+            Approval::Pause,
+            false,
+        ),
     ];
     assert_eq!(gates.collect::<Vec<_>>(), expected);
 }
@@ -208,29 +308,58 @@ async fn in_the_file_a_tools_keys_override_its_servers() {
 #[tokio::test]
 async fn a_files_server_gets_the_idempotency_key_and_the_actor_and_no_tiers_key() {
     let folder = Folder::new();
-    let tools = folder.config("effect = 'read'").unwrap().tools().await.unwrap();
+    let tools = folder
+        .config("effect = 'read'")
+        .unwrap()
+        .tools()
+        .await
+        .unwrap();
     let record = run(tools, [Say::call("inspect", "{}")]).await;
     let action = record.actions().remove(0);
     let seen: Value = serde_json::from_str(action.result().unwrap()).unwrap();
-    assert_eq!(seen["meta"]["tierline/idempotency-key"], format!("{}:{}", record.turn(), action.call()));
-    assert_eq!((&seen["meta"]["tierline/actor"], &seen["home"]), (&json!("clerk"), &Value::Null));
+    assert_eq!(
+        seen["meta"]["tierline/idempotency-key"],
+        format!("{}:{}", record.turn(), action.call())
+    );
+    assert_eq!(
+        (&seen["meta"]["tierline/actor"], &seen["home"]),
+        (&json!("clerk"), &Value::Null)
+    );
 }
 
 #[tokio::test]
 async fn a_mistake_in_the_file_is_an_error_with_its_line() {
     let second = |id: &str| format!("[[mcp]]\nid = '{id}'\ncommand = ['{SERVER}']");
     for (keys, line, expected) in [
-        ("[mcp.tool.notes_add]\ngrant = 'notes'", 11, r#"has no tool "notes_add": it has ["notes.add""#),
+        (
+            "[mcp.tool.notes_add]\ngrant = 'notes'",
+            11,
+            r#"has no tool "notes_add": it has ["notes.add""#,
+        ),
         ("only = ['absent']", 11, r#"has no tool "absent""#),
-        ("only = ['count']\n[mcp.tool.crash]", 11, "`only` leaves it out"),
+        (
+            "only = ['count']\n[mcp.tool.crash]",
+            11,
+            "`only` leaves it out",
+        ),
         ("efect = 'read'", 14, "efect"),
         ("[mcp.tool.crash]\nidempotent = 'yes'", 15, "idempotent"),
         (&second("notes"), 14, "two servers have this id"),
-        (&second("twin"), 14, "mcp `twin`: two tools have the name `notes_add`"),
+        (
+            &second("twin"),
+            14,
+            "mcp `twin`: two tools have the name `notes_add`",
+        ),
     ] {
         let folder = Folder::new();
-        let error = async { folder.config(keys)?.tools().await }.await.unwrap_err().to_string();
-        assert!(error.contains(&format!("tierline.toml:{line}: ")) && error.contains(expected), "{error}");
+        let error = async { folder.config(keys)?.tools().await }
+            .await
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains(&format!("tierline.toml:{line}: ")) && error.contains(expected),
+            "{error}"
+        );
         folder.assert_server_ends();
     }
 }

@@ -15,8 +15,12 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt as _};
 use serde_json::{Value, json};
 
 const NOTES: &str = "notes.txt";
-const PAGES: [&[&str]; 2] =
-    [&["notes.add", "notes.read"], &["crash", "hang", "complain", "reject", "chart", "count", "inspect"]];
+const PAGES: [&[&str]; 2] = [
+    &["notes.add", "notes.read"],
+    &[
+        "crash", "hang", "complain", "reject", "chart", "count", "inspect",
+    ],
+];
 
 struct Notes;
 
@@ -31,7 +35,10 @@ impl ServerHandler for Notes {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let is_first = request.is_none_or(|request| request.cursor.is_none());
-        let tools = PAGES[usize::from(!is_first)].iter().map(|name| describe(name)).collect();
+        let tools = PAGES[usize::from(!is_first)]
+            .iter()
+            .map(|name| describe(name))
+            .collect();
         let mut page = ListToolsResult::with_all_items(tools);
         page.next_cursor = is_first.then(|| "more".to_owned());
         Ok(page)
@@ -67,7 +74,9 @@ impl ServerHandler for Notes {
                 result.structured_content = Some(json!({"notes": 0}));
                 result
             }
-            "inspect" => say(json!({"meta": context.meta, "home": env::var("HOME").ok()}).to_string()),
+            "inspect" => {
+                say(json!({"meta": context.meta, "home": env::var("HOME").ok()}).to_string())
+            }
             _ => return Err(ErrorData::invalid_params("not today", None)),
         };
         Ok(result.into())
@@ -87,7 +96,10 @@ fn describe(name: &'static str) -> Tool {
 }
 
 fn add(note: &str) -> io::Result<()> {
-    writeln!(File::options().create(true).append(true).open(NOTES)?, "{note}")
+    writeln!(
+        File::options().create(true).append(true).open(NOTES)?,
+        "{note}"
+    )
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -98,7 +110,13 @@ async fn main() -> Result<(), Box<dyn Error>> {
     match env::args().nth(1).as_deref() {
         Some("exit") => process::exit(7),
         Some("mute") => {}
-        _ => drop(Notes.serve((tokio::io::stdin(), tokio::io::stdout())).await?.waiting().await?),
+        _ => drop(
+            Notes
+                .serve((tokio::io::stdin(), tokio::io::stdout()))
+                .await?
+                .waiting()
+                .await?,
+        ),
     }
     // It outstays its input, so that only being killed ends it.
     pending().await

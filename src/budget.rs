@@ -45,13 +45,19 @@ impl Budget {
     /// Limits input and output tokens together.
     #[must_use]
     pub fn max_tokens(self, tokens: u64) -> Self {
-        Self { max_tokens: Some(tokens), ..self }
+        Self {
+            max_tokens: Some(tokens),
+            ..self
+        }
     }
 
     /// Limits the cost, in US dollars. Every tier must then have a price.
     #[must_use]
     pub fn max_cost(self, dollars: f64) -> Self {
-        Self { max_cost: Some(dollars), ..self }
+        Self {
+            max_cost: Some(dollars),
+            ..self
+        }
     }
 
     /// The tokens charged so far.
@@ -67,7 +73,10 @@ impl Budget {
     /// An account of its own with the same limits, or `None` if there are none.
     pub(crate) fn fresh(&self) -> Option<Self> {
         let limited = self.max_tokens.is_some() || self.max_cost.is_some();
-        limited.then(|| Self { spent: Arc::default(), ..*self })
+        limited.then(|| Self {
+            spent: Arc::default(),
+            ..*self
+        })
     }
 
     pub(crate) fn cost_limit(&self) -> Option<f64> {
@@ -76,14 +85,21 @@ impl Budget {
 
     pub(crate) fn charge(&self, tokens: u64, cost: f64) {
         let mut spent = lock(&self.spent);
-        *spent = Spent { tokens: spent.tokens.saturating_add(tokens), cost: spent.cost + cost };
+        *spent = Spent {
+            tokens: spent.tokens.saturating_add(tokens),
+            cost: spent.cost + cost,
+        };
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
         let Spent { tokens, cost } = *lock(&self.spent);
         let message = match (self.max_tokens, self.max_cost) {
-            (Some(limit), _) if tokens >= limit => format!("max_tokens is {limit}, and {tokens} are spent"),
-            (_, Some(limit)) if cost >= limit => format!("max_cost is ${limit}, and ${cost:.6} is spent"),
+            (Some(limit), _) if tokens >= limit => {
+                format!("max_tokens is {limit}, and {tokens} are spent")
+            }
+            (_, Some(limit)) if cost >= limit => {
+                format!("max_cost is ${limit}, and ${cost:.6} is spent")
+            }
             _ => return Ok(()),
         };
         Err(Error::of(ErrorKind::Limit, message))

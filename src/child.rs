@@ -10,7 +10,10 @@ pub(crate) struct Child(pub(crate) process::Child);
 
 impl Child {
     pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true);
         // In a group of its own, Ctrl-C does not cut it off in the middle of a write.
         #[cfg(unix)]
         command.process_group(0);
@@ -18,7 +21,12 @@ impl Child {
     }
 
     pub(crate) fn pipes(&mut self) -> io::Result<(ChildStdout, ChildStdin)> {
-        Ok(self.0.stdout.take().zip(self.0.stdin.take()).ok_or(io::ErrorKind::BrokenPipe)?)
+        Ok(self
+            .0
+            .stdout
+            .take()
+            .zip(self.0.stdin.take())
+            .ok_or(io::ErrorKind::BrokenPipe)?)
     }
 }
 

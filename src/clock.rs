@@ -27,12 +27,22 @@ pub struct Timestamp(u64);
 impl Timestamp {
     pub(crate) fn now() -> Self {
         // Zero unless a test has advanced tokio's clock.
-        let ahead = Instant::now().into_std().saturating_duration_since(std::time::Instant::now());
-        Self(0).plus(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default() + ahead)
+        let ahead = Instant::now()
+            .into_std()
+            .saturating_duration_since(std::time::Instant::now());
+        Self(0).plus(
+            SystemTime::now()
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                + ahead,
+        )
     }
 
     pub(crate) fn plus(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)))
+        Self(
+            self.0
+                .saturating_add(u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)),
+        )
     }
 
     pub(crate) fn since(self, earlier: Self) -> Duration {

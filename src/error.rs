@@ -38,7 +38,13 @@ pub enum Advice {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, advice: Advice, message: impl Into<String>) -> Self {
-        Self(Box::new(Inner { kind, advice, message: message.into(), retry_after: None, record: None }))
+        Self(Box::new(Inner {
+            kind,
+            advice,
+            message: message.into(),
+            retry_after: None,
+            record: None,
+        }))
     }
 
     pub(crate) fn of(kind: ErrorKind, message: impl Into<String>) -> Self {

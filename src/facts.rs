@@ -16,16 +16,19 @@ pub(crate) const CUT_OFF: &str =
     "Refused (truncated): the output limit cut this reply off, so none of its calls ran.";
 #[cfg(feature = "measure")]
 pub(crate) const STUBBED: &str = "The call succeeded.";
-pub(crate) const DRAFTED: &str =
-    "Held (approval): this call was saved as a draft for a person to decide on. At that time it had not run.";
-pub(crate) const EXPIRED: &str = "Denied (approval): nobody approved this call in time, so it did not run.";
+pub(crate) const DRAFTED: &str = "Held (approval): this call was saved as a draft for a person to decide on. At that time it had not run.";
+pub(crate) const EXPIRED: &str =
+    "Denied (approval): nobody approved this call in time, so it did not run.";
 pub(crate) const INTERRUPTED: &str = "Unknown: this call started and was interrupted before it had a result. It may or may not have taken effect.";
 pub(crate) const NEVER_REACHED: &str = "Refused (turn ended): the turn ended before this call ran.";
 pub(crate) const PANICKED: &str = "the tool crashed";
 
 pub(crate) fn unknown_tool<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let known =
-        if let known @ [_, ..] = &*known.collect::<Vec<_>>() { known.join(", ") } else { "none".to_owned() };
+    let known = if let known @ [_, ..] = &*known.collect::<Vec<_>>() {
+        known.join(", ")
+    } else {
+        "none".to_owned()
+    };
     format!(
         "Refused (unknown tool): there was no tool named {}, so nothing ran. The tools at that time: {known}.",
         json!(name)
@@ -59,7 +62,9 @@ pub(crate) fn over_call_limit(limit: usize) -> String {
 }
 
 pub(crate) fn only_submission_was_open(submission: &str) -> String {
-    format!("Refused (close gate): in this round only `{submission}` was open, so this call did not run.")
+    format!(
+        "Refused (close gate): in this round only `{submission}` was open, so this call did not run."
+    )
 }
 
 pub(crate) fn beside_unfinished_call(tool: &str) -> String {
@@ -80,7 +85,9 @@ pub(crate) fn nothing_submitted(submission: &str) -> String {
 }
 
 pub(crate) fn denied(reason: Option<&str>) -> String {
-    let reason = reason.map(|reason| format!(" The reason: {reason}")).unwrap_or_default();
+    let reason = reason
+        .map(|reason| format!(" The reason: {reason}"))
+        .unwrap_or_default();
     format!("Denied (approval): a person declined this call, so it did not run.{reason}")
 }
 
@@ -97,7 +104,10 @@ pub(crate) fn timed_out(limit: Duration) -> String {
 }
 
 pub(crate) fn oversized_result(limit: usize) -> String {
-    format!("the result was larger than {} MiB and was dropped", limit >> 20)
+    format!(
+        "the result was larger than {} MiB and was dropped",
+        limit >> 20
+    )
 }
 
 pub(crate) fn ran_without_result(why: &str) -> String {
@@ -121,8 +131,15 @@ pub(crate) fn left_out(what: &str) -> String {
 
 /// The result is quoted, so that a tool's output cannot pass for the user's words.
 pub(crate) fn draft_settled(tool: &str, arguments: &str, ran: bool, result: &str) -> String {
-    let fate = if ran { "was approved and ran" } else { "was settled without success" };
-    format!("[Notice] The draft call to `{tool}` with {arguments} {fate}. Its result: {}", json!(result))
+    let fate = if ran {
+        "was approved and ran"
+    } else {
+        "was settled without success"
+    };
+    format!(
+        "[Notice] The draft call to `{tool}` with {arguments} {fate}. Its result: {}",
+        json!(result)
+    )
 }
 
 /// The agent's prompt, followed by the grants of this turn.
@@ -132,8 +149,14 @@ pub(crate) fn system_prompt(prompt: &str, grants: &BTreeSet<String>) -> String {
     let held = match Vec::from_iter(grants.iter().map(String::as_str)).join(", ") {
         none if none.is_empty() => "No grants are held now.".to_owned(),
         held => {
-            format!("Grants held now: {held}. An earlier refusal for lack of one of these is out of date.")
+            format!(
+                "Grants held now: {held}. An earlier refusal for lack of one of these is out of date."
+            )
         }
     };
-    if prompt.is_empty() { held } else { format!("{prompt}\n\n{held}") }
+    if prompt.is_empty() {
+        held
+    } else {
+        format!("{prompt}\n\n{held}")
+    }
 }

@@ -55,24 +55,45 @@ impl Server {
     /// The `id` names the server in errors.
     ///
     /// The process inherits standard error and the environment, keys included, unless `command` says otherwise.
-    pub async fn start(id: impl Into<String>, command: Command, limit: Duration) -> Result<Self, Error> {
+    pub async fn start(
+        id: impl Into<String>,
+        command: Command,
+        limit: Duration,
+    ) -> Result<Self, Error> {
         let (id, program) = (id.into(), command.get_program().display().to_string());
-        let failed = |why: String| Error::setup(format!("the MCP server `{id}` (`{program}`) {why}"));
+        let failed =
+            |why: String| Error::setup(format!("the MCP server `{id}` (`{program}`) {why}"));
         let cannot_start = |error| failed(format!("could not start: {error}"));
         let mut process = Child::spawn(command.into()).map_err(cannot_start)?;
         let pipes = process.pipes().map_err(cannot_start)?;
         let greeting = async {
-            let client = introduction().serve(pipes).await.map_err(|error| error.to_string())?;
-            let listed = client.list_all_tools().await.map_err(|error| error.to_string())?;
+            let client = introduction()
+                .serve(pipes)
+                .await
+                .map_err(|error| error.to_string())?;
+            let listed = client
+                .list_all_tools()
+                .await
+                .map_err(|error| error.to_string())?;
             Ok::<_, String>((client, listed))
         };
         match timeout(limit, greeting).await {
             Ok(Ok((client, listed))) => {
-                let connection = Arc::new(Connection { id, client, _process: process });
-                Ok(Self { connection, listed, prefix: String::new() })
+                let connection = Arc::new(Connection {
+                    id,
+                    client,
+                    _process: process,
+                });
+                Ok(Self {
+                    connection,
+                    listed,
+                    prefix: String::new(),
+                })
             }
             Ok(Err(cause)) => Err(failed(match timeout(EXIT_WAIT, process.0.wait()).await {
-                Ok(Ok(status)) if !status.success() => format!("ended before it listed its tools ({status})"),
+                Ok(Ok(status)) if !status.success() => {
+                    format!("ended before it listed its tools ({status})")
+                }
                 _ => format!("did not list its tools: {cause}"),
             })),
             Err(_elapsed) => Err(failed(format!("did not list its tools within {limit:?}"))),
@@ -82,7 +103,10 @@ impl Server {
     /// Puts `prefix` before the names that the model sees, for servers whose tools have the same names.
     #[must_use]
     pub fn prefix(self, prefix: impl Into<String>) -> Self {
-        Self { prefix: prefix.into(), ..self }
+        Self {
+            prefix: prefix.into(),
+            ..self
+        }
     }
 
     /// The server's own names for its tools.
@@ -92,16 +116,29 @@ impl Server {
 
     /// All the tools, each one consequential. What a server says about its own effects is not trusted.
     pub fn tools<Ctx: Send + Sync + 'static>(&self) -> Vec<Tool<Ctx>> {
-        self.listed.iter().map(|listed| self.adopt(listed, Effect::Consequential)).collect()
+        self.listed
+            .iter()
+            .map(|listed| self.adopt(listed, Effect::Consequential))
+            .collect()
     }
 
     /// The tool that the server calls `name`, with the effect that you know it to have.
-    pub fn tool<Ctx: Send + Sync + 'static>(&self, name: &str, effect: Effect) -> Result<Tool<Ctx>, Error> {
+    pub fn tool<Ctx: Send + Sync + 'static>(
+        &self,
+        name: &str,
+        effect: Effect,
+    ) -> Result<Tool<Ctx>, Error> {
         let missing = || {
             let (id, names) = (&self.connection.id, Vec::from_iter(self.names()));
-            Error::setup(format!("the MCP server `{id}` has no tool {name:?}: it has {names:?}"))
+            Error::setup(format!(
+                "the MCP server `{id}` has no tool {name:?}: it has {names:?}"
+            ))
         };
-        let listed = self.listed.iter().find(|listed| listed.name == name).ok_or_else(missing)?;
+        let listed = self
+            .listed
+            .iter()
+            .find(|listed| listed.name == name)
+            .ok_or_else(missing)?;
         Ok(self.adopt(listed, effect))
     }
 
@@ -109,7 +146,11 @@ impl Server {
         let mut schema = (*listed.input_schema).clone();
         schema.entry("type").or_insert_with(|| json!("object"));
         let name = legal_name(&format!("{}{}", self.prefix, listed.name));
-        let spec = ToolSpec::new(name, listed.description.as_deref().unwrap_or_default(), schema.into());
+        let spec = ToolSpec::new(
+            name,
+            listed.description.as_deref().unwrap_or_default(),
+            schema.into(),
+        );
         let (connection, name) = (self.connection.clone(), listed.name.to_string());
         Tool::from_spec(spec, effect, move |context, arguments| {
             connection.clone().call(name.clone(), context, arguments)
@@ -127,16 +168,19 @@ impl Connection {
         if self.client.is_transport_closed() {
             return Err(facts::mcp_stopped(&self.id).into());
         }
-        let meta =
-            json!({"tierline/idempotency-key": context.idempotency_key(), "tierline/actor": context.actor()});
-        let mut request = CallToolRequestParams::new(name).with_arguments(serde_json::from_value(arguments)?);
+        let meta = json!({"tierline/idempotency-key": context.idempotency_key(), "tierline/actor": context.actor()});
+        let mut request =
+            CallToolRequestParams::new(name).with_arguments(serde_json::from_value(arguments)?);
         request.meta = Some(serde_json::from_value(meta)?);
         // The peer sends exactly one request. The client's own `call_tool` sends more if the server asks.
         match self.client.peer().call_tool(request).await {
             Ok(result) if result.is_error == Some(true) => Err(to_text(result).into()),
             Ok(result) => Ok(to_text(result)),
             Err(ServiceError::McpError(error)) => Err(error.message.into()),
-            Err(lost) => Err(ToolError::unknown(facts::mcp_gave_no_result(&self.id, &lost.to_string()))),
+            Err(lost) => Err(ToolError::unknown(facts::mcp_gave_no_result(
+                &self.id,
+                &lost.to_string(),
+            ))),
         }
     }
 }
@@ -150,14 +194,28 @@ fn introduction() -> model::ClientConfig {
 /// MCP allows names that providers reject, such as `files.read`.
 fn legal_name(name: &str) -> String {
     let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
-    let legal = name.chars().map(|next| if next.is_ascii_alphanumeric() || next == '-' { next } else { '_' });
-    (!starts_well).then_some('_').into_iter().chain(legal).take(MAX_NAME_CHARS).collect()
+    let legal = name.chars().map(|next| {
+        if next.is_ascii_alphanumeric() || next == '-' {
+            next
+        } else {
+            '_'
+        }
+    });
+    (!starts_well)
+        .then_some('_')
+        .into_iter()
+        .chain(legal)
+        .take(MAX_NAME_CHARS)
+        .collect()
 }
 
 fn to_text(result: CallToolResult) -> String {
     // A server should repeat structured content as text, and not every server does.
     let has_text = result.content.iter().any(|block| block.as_text().is_some());
-    let structured = result.structured_content.filter(|_| !has_text).map(|value| value.to_string());
+    let structured = result
+        .structured_content
+        .filter(|_| !has_text)
+        .map(|value| value.to_string());
     let blocks = result.content.into_iter().map(|block| match block {
         ContentBlock::Text(content) => content.text,
         ContentBlock::Image(image) => facts::left_out(&image.mime_type),
@@ -170,12 +228,18 @@ fn to_text(result: CallToolResult) -> String {
         },
         _ => facts::left_out("of an unknown kind"),
     });
-    structured.into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
+    structured
+        .into_iter()
+        .chain(blocks)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Server").field("id", &self.connection.id).finish_non_exhaustive()
+        f.debug_struct("Server")
+            .field("id", &self.connection.id)
+            .finish_non_exhaustive()
     }
 }
 

@@ -50,7 +50,10 @@ impl Probe {
     }
 
     fn note<T>(&mut self, name: &'static str, result: Result<T, String>) -> Option<T> {
-        self.checks.push(Check { name, failure: result.as_ref().err().cloned() });
+        self.checks.push(Check {
+            name,
+            failure: result.as_ref().err().cloned(),
+        });
         result.ok()
     }
 }
@@ -67,34 +70,71 @@ impl<L: Level> Chain<L> {
 async fn probe(tier: Chain) -> Probe {
     let status = tier.tiers().swap_remove(0);
     let declared = status.capability;
-    let mut probe =
-        Probe { id: status.id, declared, supports_tools: false, can_force_tool: false, checks: Vec::new() };
+    let mut probe = Probe {
+        id: status.id,
+        declared,
+        supports_tools: false,
+        can_force_tool: false,
+        checks: Vec::new(),
+    };
     if !declared.supports_tools() {
-        probe.note("text", expect(&tier, Request::new("Say hello."), "", |_| true).await);
+        probe.note(
+            "text",
+            expect(&tier, Request::new("Say hello."), "", |_| true).await,
+        );
         return probe;
     }
 
-    let room = json!({"type": "object", "required": ["room"], "properties": {"room": {"type": "string"}}});
-    let tools = [ToolSpec::new(LOOKUP, "Look up the door code of a room.", room)];
+    let room =
+        json!({"type": "object", "required": ["room"], "properties": {"room": {"type": "string"}}});
+    let tools = [ToolSpec::new(
+        LOOKUP,
+        "Look up the door code of a room.",
+        room,
+    )];
     let calls_it = |reply: &Reply| reply.calls().any(|call| call.name() == LOOKUP);
-    let called = expect(&tier, Request::new(QUESTION).tools(tools.clone()), "called no tool", calls_it).await;
-    let Some(reply) = probe.note("tool call", called) else { return probe };
+    let called = expect(
+        &tier,
+        Request::new(QUESTION).tools(tools.clone()),
+        "called no tool",
+        calls_it,
+    )
+    .await;
+    let Some(reply) = probe.note("tool call", called) else {
+        return probe;
+    };
 
     let code = fastrand::u32(1000..10_000).to_string();
     // Small models otherwise repeat the call, which says nothing about whether they saw its result.
-    let result = format!("The door code is {code}.\nThere is nothing more to look up. Reply in a sentence.");
-    let results = reply.calls().map(|call| ToolResult::output(call, &*result)).collect();
-    let replay = Request::from_history([Message::user(QUESTION), reply.into(), Message::Tool(results)]);
-    let used = expect(&tier, replay.tools(tools.clone()), "did not use the result", |reply| {
-        reply.text().contains(&code)
-    });
+    let result =
+        format!("The door code is {code}.\nThere is nothing more to look up. Reply in a sentence.");
+    let results = reply
+        .calls()
+        .map(|call| ToolResult::output(call, &*result))
+        .collect();
+    let replay = Request::from_history([
+        Message::user(QUESTION),
+        reply.into(),
+        Message::Tool(results),
+    ]);
+    let used = expect(
+        &tier,
+        replay.tools(tools.clone()),
+        "did not use the result",
+        |reply| reply.text().contains(&code),
+    );
     probe.supports_tools = probe.note("result replay", used.await).is_some();
 
     if declared.can_force_tool() {
-        let small_talk =
-            Request::new("Say hello in plain words. No tool is needed.").tools(tools).force(LOOKUP);
-        probe.can_force_tool =
-            probe.note("forcing", expect(&tier, small_talk, "ignored the forcing", calls_it).await).is_some();
+        let small_talk = Request::new("Say hello in plain words. No tool is needed.")
+            .tools(tools)
+            .force(LOOKUP);
+        probe.can_force_tool = probe
+            .note(
+                "forcing",
+                expect(&tier, small_talk, "ignored the forcing", calls_it).await,
+            )
+            .is_some();
     }
     probe
 }
@@ -107,7 +147,11 @@ async fn expect(
 ) -> Result<Reply, String> {
     let mut said = String::new();
     for _ in 0..TRIES {
-        let reply = tier.call(request.clone()).await.map_err(|error| error.to_string())?.reply;
+        let reply = tier
+            .call(request.clone())
+            .await
+            .map_err(|error| error.to_string())?
+            .reply;
         if is_right(&reply) {
             return Ok(reply);
         }

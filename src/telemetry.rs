@@ -47,8 +47,14 @@ pub(crate) fn attempt_span(tier: &str, model: &ModelSpec) -> Span {
 
 pub(crate) fn attempt_ended(span: &Span, model: &ModelSpec, attempt: &Attempt) {
     let signed = |count: Option<u64>| count.and_then(|count| i64::try_from(count).ok());
-    span.record("gen_ai.usage.input_tokens", signed(attempt.usage.input_tokens));
-    span.record("gen_ai.usage.output_tokens", signed(attempt.usage.output_tokens));
+    span.record(
+        "gen_ai.usage.input_tokens",
+        signed(attempt.usage.input_tokens),
+    );
+    span.record(
+        "gen_ai.usage.output_tokens",
+        signed(attempt.usage.output_tokens),
+    );
     let error = attempt.reason.map(|reason| reason.to_string());
     error.iter().for_each(|error| fail(span, error));
 
@@ -64,10 +70,19 @@ pub(crate) fn attempt_ended(span: &Span, model: &ModelSpec, attempt: &Attempt) {
             )
         };
     }
-    measure!("histogram.gen_ai.client.operation.duration" = attempt.total_ms / 1000.0, "error.type" = error);
-    for (kind, tokens) in [("input", attempt.usage.input_tokens), ("output", attempt.usage.output_tokens)] {
+    measure!(
+        "histogram.gen_ai.client.operation.duration" = attempt.total_ms / 1000.0,
+        "error.type" = error
+    );
+    for (kind, tokens) in [
+        ("input", attempt.usage.input_tokens),
+        ("output", attempt.usage.output_tokens),
+    ] {
         if let Some(tokens) = tokens {
-            measure!("histogram.gen_ai.client.token.usage" = tokens, "gen_ai.token.type" = kind);
+            measure!(
+                "histogram.gen_ai.client.token.usage" = tokens,
+                "gen_ai.token.type" = kind
+            );
         }
     }
 }
@@ -77,13 +92,23 @@ pub(crate) fn attempt_content(span: &Span, exchange: &Exchange<'_>, reply: Optio
         return;
     }
     let input: Vec<Value> = exchange.messages().iter().filter_map(message).collect();
-    span.record("gen_ai.system_instructions", json!([text(exchange.system())]).to_string());
+    span.record(
+        "gen_ai.system_instructions",
+        json!([text(exchange.system())]).to_string(),
+    );
     span.record("gen_ai.input.messages", json!(input).to_string());
-    span.record("gen_ai.output.messages", reply.map(|reply| json!([assistant(reply)]).to_string()));
+    span.record(
+        "gen_ai.output.messages",
+        reply.map(|reply| json!([assistant(reply)]).to_string()),
+    );
 }
 
 pub(crate) fn fell_back(fallback: &Fallback) {
-    let Fallback { tier, reason, message } = fallback;
+    let Fallback {
+        tier,
+        reason,
+        message,
+    } = fallback;
     warn!(%tier, %reason, "moving past tier `{tier}` ({reason}): {message}");
     event!(
         target: "tierline::metrics",
@@ -113,12 +138,14 @@ pub(crate) fn tool_ended(span: &Span, outcome: CallOutcome, content: Option<(&st
         fail(span, &outcome.to_string());
     }
     if let Some((arguments, result)) = content {
-        span.record("gen_ai.tool.call.arguments", arguments).record("gen_ai.tool.call.result", result);
+        span.record("gen_ai.tool.call.arguments", arguments)
+            .record("gen_ai.tool.call.result", result);
     }
 }
 
 fn fail(span: &Span, error: &str) {
-    span.record("otel.status_code", "error").record("error.type", error);
+    span.record("otel.status_code", "error")
+        .record("error.type", error);
 }
 
 fn provider_name(model: &ModelSpec) -> &str {
@@ -133,7 +160,14 @@ fn provider_name(model: &ModelSpec) -> &str {
 
 fn message(message: &Message) -> Option<Value> {
     let (role, parts): (&str, Vec<Value>) = match message {
-        Message::User(content) => ("user", content.iter().filter_map(Content::as_text).map(text).collect()),
+        Message::User(content) => (
+            "user",
+            content
+                .iter()
+                .filter_map(Content::as_text)
+                .map(text)
+                .collect(),
+        ),
         Message::Assistant(reply) => return Some(assistant(reply)),
         Message::Tool(results) => {
             let parts = results.iter().map(
@@ -147,7 +181,9 @@ fn message(message: &Message) -> Option<Value> {
 }
 
 fn assistant(reply: &Reply) -> Value {
-    let said = Some(reply.text()).filter(|said| !said.is_empty()).map(|said| text(&said));
+    let said = Some(reply.text())
+        .filter(|said| !said.is_empty())
+        .map(|said| text(&said));
     let calls = reply
         .calls()
         .map(|call| json!({"type": "tool_call", "id": call.id(), "name": call.name(), "arguments": call.arguments()}));

@@ -30,14 +30,23 @@ fn each_capability_error_is_one_short_error_that_names_its_culprit() {
         let error = fs::read_to_string(format!("fail/{case}.stderr")).unwrap();
         assert!(error.lines().next().unwrap().contains(culprit), "{error}");
         assert!(error.lines().count() <= 30, "{error}");
-        assert_eq!(error.lines().filter(|line| line.starts_with("error")).count(), 1, "{error}");
+        assert_eq!(
+            error
+                .lines()
+                .filter(|line| line.starts_with("error"))
+                .count(),
+            1,
+            "{error}"
+        );
     }
 }
 
 #[test]
 fn every_failure_has_a_passing_twin() {
     for case in fs::read_dir("fail").unwrap() {
-        let twin = Path::new("pass").join(case.unwrap().file_name()).with_extension("rs");
+        let twin = Path::new("pass")
+            .join(case.unwrap().file_name())
+            .with_extension("rs");
         assert!(twin.exists(), "{} is missing", twin.display());
     }
 }

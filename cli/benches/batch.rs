@@ -55,21 +55,32 @@ fn run(turns: u64, config: &str) -> Result<()> {
     fs::write(folder.path().join("tierline.toml"), config)?;
     let started = Instant::now();
     let mut batch = Command::new(env!("CARGO_BIN_EXE_tierline"));
-    batch.args(["batch", "--concurrency", "256"]).current_dir(&folder).env_remove("TIERLINE_STORE");
-    let mut batch = batch.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    batch
+        .args(["batch", "--concurrency", "256"])
+        .current_dir(&folder)
+        .env_remove("TIERLINE_STORE");
+    let mut batch = batch
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()?;
 
     // The input stays open until the memory has been read, which keeps the process alive.
     let mut input = BufWriter::new(batch.stdin.take().ok_or("no input")?);
     let feeder = thread::spawn(move || {
-        (0..turns)
-            .try_for_each(|job| writeln!(input, "{}", json!({"id": job, "prompt": job.to_string()})))?;
+        (0..turns).try_for_each(|job| {
+            writeln!(input, "{}", json!({"id": job, "prompt": job.to_string()}))
+        })?;
         input.flush().map(|()| input)
     });
     let mut lines = BufReader::new(batch.stdout.take().ok_or("no output")?).lines();
     let (mut answered, mut completed) = (HashSet::new(), 0);
     for line in lines.by_ref().take(turns as usize) {
         let result: Value = line?.parse()?;
-        assert!(answered.insert(result["id"].as_u64()), "two outcomes for one job: {result}");
+        assert!(
+            answered.insert(result["id"].as_u64()),
+            "two outcomes for one job: {result}"
+        );
         if result["status"] == "completed" {
             assert_eq!(result["deliverable"]["job"], result["id"]);
             completed += 1;
@@ -77,11 +88,21 @@ fn run(turns: u64, config: &str) -> Result<()> {
     }
     let seconds = started.elapsed().as_secs_f64();
     let status = fs::read_to_string(format!("/proc/{}/status", batch.id()))?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("no VmHWM")?;
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .ok_or("no VmHWM")?;
     let megabytes = peak.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6;
     drop(feeder.join().map_err(|_| "the feeder panicked")??);
-    assert_eq!((answered.len() as u64, lines.count()), (turns, 0), "not exactly one outcome for each job");
+    assert_eq!(
+        (answered.len() as u64, lines.count()),
+        (turns, 0),
+        "not exactly one outcome for each job"
+    );
     batch.wait()?;
-    println!("| {turns} | {completed} | {} | {seconds:.1} s | {megabytes:.1} MB |", turns - completed);
+    println!(
+        "| {turns} | {completed} | {} | {seconds:.1} s | {megabytes:.1} MB |",
+        turns - completed
+    );
     Ok(())
 }

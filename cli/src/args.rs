@@ -68,7 +68,9 @@ Examples:
     )]
     Approve(Decide),
     /// Deny a held call, and go on with its turn
-    #[command(after_help = "Example:\n  tierline deny TURN CALL --reason \"outside the refund window\"")]
+    #[command(
+        after_help = "Example:\n  tierline deny TURN CALL --reason \"outside the refund window\""
+    )]
     Deny {
         #[command(flatten)]
         decide: Decide,
@@ -128,7 +130,9 @@ Examples:
   tierline bench --prompts jobs.jsonl --grant refunds")]
     Bench(Bench),
     /// Serve a read-only web view of the store, and print its address
-    #[command(after_help = "Example:\n  tierline studio --store postgres://localhost/agents --port 0")]
+    #[command(
+        after_help = "Example:\n  tierline studio --store postgres://localhost/agents --port 0"
+    )]
     Studio {
         /// The address to listen on. Beyond loopback, whoever can reach it can read every turn
         #[arg(long, default_value = "127.0.0.1")]
@@ -289,7 +293,10 @@ impl Command {
         let json = match self {
             Self::Run(Run { live, .. })
             | Self::Approve(Decide { live, .. })
-            | Self::Deny { decide: Decide { live, .. }, .. }
+            | Self::Deny {
+                decide: Decide { live, .. },
+                ..
+            }
             | Self::Resume { live, .. } => match live {
                 Live { events: true, .. } => return Format::Events,
                 Live { json, .. } => json,
@@ -305,6 +312,10 @@ impl Command {
                 return Format::Human;
             }
         };
-        if json.json { Format::Json } else { Format::Human }
+        if json.json {
+            Format::Json
+        } else {
+            Format::Human
+        }
     }
 }

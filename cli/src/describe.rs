@@ -16,42 +16,82 @@ pub(crate) fn entry(entry: &Entry, actions: &[Action]) -> Option<String> {
     let action = |call: &str| actions.iter().find(|action| action.call() == call);
     let tool = |call: &str| excerpt(action(call).map_or(call, Action::tool), 64);
     let (style, label, detail) = match &entry.event {
-        Event::Started(start) => (DIM, "user".to_owned(), excerpt(&said(&start.input), WIDTH).to_string()),
+        Event::Started(start) => (
+            DIM,
+            "user".to_owned(),
+            excerpt(&said(&start.input), WIDTH).to_string(),
+        ),
         Event::Attempted(attempt) => {
             let why = excerpt(attempt.message.as_deref().unwrap_or_default(), WIDTH);
-            (BAD, "attempt".to_owned(), format!("{} {}: {why}", Plain(&attempt.tier), attempt.reason?))
+            (
+                BAD,
+                "attempt".to_owned(),
+                format!("{} {}: {why}", Plain(&attempt.tier), attempt.reason?),
+            )
         }
-        Event::Fallback(fallback) => {
-            (WARN, "fallback".to_owned(), format!("past {} ({})", Plain(&fallback.tier), fallback.reason))
-        }
-        Event::Replied { tier, reply, forced, .. } => {
-            let calls = reply.calls().map(|call| format!(" {}({})", call.name(), call.arguments()));
+        Event::Fallback(fallback) => (
+            WARN,
+            "fallback".to_owned(),
+            format!("past {} ({})", Plain(&fallback.tier), fallback.reason),
+        ),
+        Event::Replied {
+            tier,
+            reply,
+            forced,
+            ..
+        } => {
+            let calls = reply
+                .calls()
+                .map(|call| format!(" {}({})", call.name(), call.arguments()));
             let said = format!("{}{}", reply.text(), calls.collect::<String>());
             let forced = if *forced { ", forced" } else { "" };
-            (DIM, "reply".to_owned(), format!("{}{forced}: {}", Plain(tier), excerpt(&said, WIDTH)))
+            (
+                DIM,
+                "reply".to_owned(),
+                format!("{}{forced}: {}", Plain(tier), excerpt(&said, WIDTH)),
+            )
         }
-        Event::Recovery { round, .. } => {
-            (WARN, "gate".to_owned(), format!("nothing was delivered: recovery round {round}"))
-        }
-        Event::Held { call, .. } => {
-            (WARN, "held".to_owned(), format!("{} waits for a person, as call {call}", tool(call)))
-        }
+        Event::Recovery { round, .. } => (
+            WARN,
+            "gate".to_owned(),
+            format!("nothing was delivered: recovery round {round}"),
+        ),
+        Event::Held { call, .. } => (
+            WARN,
+            "held".to_owned(),
+            format!("{} waits for a person, as call {call}", tool(call)),
+        ),
         Event::Decided { call, decision, .. } => {
-            let verdict = if decision.approved { "approved" } else { "denied" };
+            let verdict = if decision.approved {
+                "approved"
+            } else {
+                "denied"
+            };
             (
                 DIM,
                 "decision".to_owned(),
-                format!("{} (call {call}) {verdict} by {}", tool(call), excerpt(&decision.by, WIDTH)),
+                format!(
+                    "{} (call {call}) {verdict} by {}",
+                    tool(call),
+                    excerpt(&decision.by, WIDTH)
+                ),
             )
         }
-        Event::Settled { call, outcome, result, .. } => (
+        Event::Settled {
+            call,
+            outcome,
+            result,
+            ..
+        } => (
             outcome_style(*outcome),
             outcome.to_string(),
             format!("{}: {}", tool(call), excerpt(result, WIDTH)),
         ),
-        Event::Failed { kind, message, .. } => {
-            (BAD, "failed".to_owned(), format!("{kind}: {}", Plain(message)))
-        }
+        Event::Failed { kind, message, .. } => (
+            BAD,
+            "failed".to_owned(),
+            format!("{kind}: {}", Plain(message)),
+        ),
         Event::Resumed => (DIM, "resumed".to_owned(), String::new()),
         _ => return None,
     };
@@ -61,8 +101,13 @@ pub(crate) fn entry(entry: &Entry, actions: &[Action]) -> Option<String> {
 /// A call with its whole arguments, since a person may approve it on this evidence.
 pub(crate) fn action(action: &Action) -> String {
     let style = outcome_style(action.outcome());
-    let arguments = action.arguments().map_or("(not JSON)".to_owned(), |arguments| arguments.to_string());
-    let cause = action.cause().map(|cause| format!(" ({cause})")).unwrap_or_default();
+    let arguments = action
+        .arguments()
+        .map_or("(not JSON)".to_owned(), |arguments| arguments.to_string());
+    let cause = action
+        .cause()
+        .map(|cause| format!(" ({cause})"))
+        .unwrap_or_default();
     format!(
         "{style}{:<9}{style:#}{} {}{cause}",
         action.outcome().to_string(),
@@ -81,9 +126,15 @@ pub(crate) fn footer(record: &Record) -> String {
             .zip(usage.output_tokens)
             .map(|(input, output)| format!("{input} tokens in, {output} out")),
         record.cost().map(|cost| format!("${cost:.6}")),
-        record.start().map(|start| format!("turn {}", Plain(&start.turn))),
+        record
+            .start()
+            .map(|start| format!("turn {}", Plain(&start.turn))),
     ];
-    format!("{} {DIM}{}{DIM:#}", status(record), facts.into_iter().flatten().collect::<Vec<_>>().join(" · "))
+    format!(
+        "{} {DIM}{}{DIM:#}",
+        status(record),
+        facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    )
 }
 
 pub(crate) fn status(record: &Record) -> String {
@@ -96,8 +147,14 @@ pub(crate) fn status(record: &Record) -> String {
 }
 
 pub(crate) fn said(message: &Message) -> String {
-    let Message::User(content) = message else { return String::new() };
-    content.iter().map(|piece| Content::as_text(piece).unwrap_or("[file]")).collect::<Vec<_>>().join(" ")
+    let Message::User(content) = message else {
+        return String::new();
+    };
+    content
+        .iter()
+        .map(|piece| Content::as_text(piece).unwrap_or("[file]"))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub(crate) fn time(moment: Timestamp) -> String {

@@ -21,7 +21,9 @@ fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(usage) if usage.use_stderr() && env::args_os().any(|word| word == "--json") => {
-            return Format::Json.failure(&Error::bad_input(usage.to_string().trim_end())).into();
+            return Format::Json
+                .failure(&Error::bad_input(usage.to_string().trim_end()))
+                .into();
         }
         Err(usage) => usage.exit(),
     };
@@ -34,8 +36,9 @@ fn main() -> ExitCode {
             return Exit::Failed.into();
         }
     };
-    let exit =
-        runtime.block_on(commands::dispatch(cli, format)).unwrap_or_else(|error| format.failure(&error));
+    let exit = runtime
+        .block_on(commands::dispatch(cli, format))
+        .unwrap_or_else(|error| format.failure(&error));
     // A read of standard input cannot be cancelled, and must not keep the process alive.
     runtime.shutdown_background();
     exit.into()

@@ -68,8 +68,10 @@ impl Places {
 
     /// The flags that a later command needs to reach the same file and store. A URL may hold a password.
     pub(crate) fn flags(&self) -> String {
-        let config =
-            self.config.as_ref().map(|path| format!(" --config {}", quoted(&path.to_string_lossy())));
+        let config = self
+            .config
+            .as_ref()
+            .map(|path| format!(" --config {}", quoted(&path.to_string_lossy())));
         let store = self.store.as_ref().map(|_| match self.sqlite_path() {
             Ok(Some(path)) => format!(" --store {}", quoted(&path.to_string_lossy())),
             _ => r#" --store "$TIERLINE_STORE""#.to_owned(),
@@ -79,11 +81,17 @@ impl Places {
 
     /// Where the store is, without any password.
     pub(crate) fn store_name(&self) -> String {
-        self.sqlite_path().ok().flatten().map_or("Postgres".to_owned(), |path| path.display().to_string())
+        self.sqlite_path()
+            .ok()
+            .flatten()
+            .map_or("Postgres".to_owned(), |path| path.display().to_string())
     }
 
     fn store_location(&self) -> &str {
-        self.store.as_deref().filter(|location| !location.is_empty()).unwrap_or(DEFAULT_STORE)
+        self.store
+            .as_deref()
+            .filter(|location| !location.is_empty())
+            .unwrap_or(DEFAULT_STORE)
     }
 
     pub(crate) fn sqlite_path(&self) -> Result<Option<&Path>, Error> {

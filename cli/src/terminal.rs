@@ -68,7 +68,11 @@ impl Format {
 }
 
 pub(crate) fn exit_for(failure: &Error) -> Exit {
-    if failure.kind() == ErrorKind::Config { Exit::Usage } else { Exit::Failed }
+    if failure.kind() == ErrorKind::Config {
+        Exit::Usage
+    } else {
+        Exit::Failed
+    }
 }
 
 /// Text from a model, a tool or a provider, with the characters that would command a terminal written out.
@@ -96,14 +100,21 @@ pub(crate) fn quoted(word: &str) -> Cow<'_, str> {
 
 /// The start of `text`, as plain text on one line.
 pub(crate) fn excerpt(text: &str, most_chars: usize) -> Plain<String> {
-    let mut flat = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
+    let mut flat = text
+        .split_whitespace()
+        .flat_map(|word| " ".chars().chain(word.chars()))
+        .skip(1);
     let mut start: String = flat.by_ref().take(most_chars).collect();
     start.extend(flat.next().map(|_| '…'));
     Plain(start)
 }
 
 pub(crate) fn try_json_line(value: &Value) -> io::Result<()> {
-    BARS.suspend(|| io::stdout().lock().write_all(format!("{value}\n").as_bytes()))
+    BARS.suspend(|| {
+        io::stdout()
+            .lock()
+            .write_all(format!("{value}\n").as_bytes())
+    })
 }
 
 /// Here and below, a reader that has gone away is no reason to abandon a turn.
@@ -113,7 +124,11 @@ pub(crate) fn json_line(value: &Value) {
 
 pub(crate) fn write(text: impl Display) {
     let mut stdout = anstream::stdout();
-    let _ = BARS.suspend(|| stdout.write_all(text.to_string().as_bytes()).and_then(|()| stdout.flush()));
+    let _ = BARS.suspend(|| {
+        stdout
+            .write_all(text.to_string().as_bytes())
+            .and_then(|()| stdout.flush())
+    });
 }
 
 pub(crate) fn line(text: impl Display) {
@@ -142,7 +157,9 @@ pub(crate) fn progress(bar: ProgressBar) -> ProgressBar {
 /// Sends the library's warnings to standard error.
 pub(crate) fn show_warnings() {
     let filter = Targets::new().with_target("tierline", Level::WARN);
-    let _ = tracing_subscriber::registry().with(Warnings.with_filter(filter)).try_init();
+    let _ = tracing_subscriber::registry()
+        .with(Warnings.with_filter(filter))
+        .try_init();
 }
 
 struct Warnings;
@@ -155,6 +172,9 @@ impl<S: Subscriber> Layer<S> for Warnings {
                 let _ = write!(message, "{value:?}");
             }
         });
-        aside(format_args!("{WARN}warning:{WARN:#} {}", excerpt(&message, 400)));
+        aside(format_args!(
+            "{WARN}warning:{WARN:#} {}",
+            excerpt(&message, 400)
+        ));
     }
 }

@@ -55,7 +55,12 @@ async fn lookup_order(_: Context, order: Order) -> Result<&'static str, ToolErro
 }
 
 fn lookup() -> Tool<(), Order> {
-    Tool::new("lookup_order", "Look up an order by its id.", Effect::Read, lookup_order)
+    Tool::new(
+        "lookup_order",
+        "Look up an order by its id.",
+        Effect::Read,
+        lookup_order,
+    )
 }
 
 fn total() -> Deliverable<(), Total> {
@@ -63,13 +68,19 @@ fn total() -> Deliverable<(), Total> {
 }
 
 fn local<H: Host, M: Model>(host: H, url: &str, model: M) -> HttpModel<H::Level<M>, M> {
-    Provider::new(host).base_url(url).model(model).temperature(0.0)
+    Provider::new(host)
+        .base_url(url)
+        .model(model)
+        .temperature(0.0)
 }
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let unset = |_| "start this example with examples/local-model/run";
-    let (tools_url, text_url) = (env::var("TOOLS_URL").map_err(unset)?, env::var("TEXT_URL").map_err(unset)?);
+    let (tools_url, text_url) = (
+        env::var("TOOLS_URL").map_err(unset)?,
+        env::var("TEXT_URL").map_err(unset)?,
+    );
     match env::args().nth(1).as_deref() {
         Some("protocols") => protocols(&tools_url).await,
         _ => promises(&tools_url, &text_url).await,
@@ -77,13 +88,21 @@ async fn main() -> Result<(), Box<dyn Error>> {
 }
 
 async fn promises(tools_url: &str, text_url: &str) -> Result<(), Box<dyn Error>> {
-    let outage = Script::new([Say::fail(Reason::Unavailable)]).serve().await?;
-    let failing = Tier::new("simulated-outage", local(LlamaCpp, &outage.url(), SmolLm2Large));
+    let outage = Script::new([Say::fail(Reason::Unavailable)])
+        .serve()
+        .await?;
+    let failing = Tier::new(
+        "simulated-outage",
+        local(LlamaCpp, &outage.url(), SmolLm2Large),
+    );
     let text_only = Tier::new("text-only", local(LlamaCpp, text_url, SmolLm2Small));
     let capable = Tier::new("tools", local(LlamaCpp, tools_url, SmolLm2Large));
 
     println!("A deliverable added for the turn, on a chain with a text-only tier:");
-    let mixed = Chain::new("mixed", failing.clone()).fallback(text_only).fallback(capable.clone()).retries(0);
+    let mixed = Chain::new("mixed", failing.clone())
+        .fallback(text_only)
+        .fallback(capable.clone())
+        .retries(0);
     let agent = Agent::builder("clerk", mixed).build()?;
     let done = agent
         .turn((), "The bill came to 42 dollars. What is the total?")
@@ -96,16 +115,26 @@ async fn promises(tools_url: &str, text_url: &str) -> Result<(), Box<dyn Error>>
     println!("\nAn agent with a lookup tool, which compiles only without that tier:");
     let evidenced = total().check(|turn: Context, total: Total| async move {
         let claim = format!(" {} dollars", total.dollars);
-        let is_backed =
-            turn.actions().any(|action| action.result().is_some_and(|result| result.contains(&claim)));
-        if is_backed { Ok(()) } else { Err("no lookup gave that total".into()) }
+        let is_backed = turn.actions().any(|action| {
+            action
+                .result()
+                .is_some_and(|result| result.contains(&claim))
+        });
+        if is_backed {
+            Ok(())
+        } else {
+            Err("no lookup gave that total".into())
+        }
     });
-    let agent = Agent::builder("clerk", Chain::new("capable", failing).fallback(capable).retries(0))
-        .prompt("Look the order up, then submit its total.")
-        .tool(lookup())
-        .deliverable(evidenced)
-        .max_steps(2)
-        .build()?;
+    let agent = Agent::builder(
+        "clerk",
+        Chain::new("capable", failing).fallback(capable).retries(0),
+    )
+    .prompt("Look the order up, then submit its total.")
+    .tool(lookup())
+    .deliverable(evidenced)
+    .max_steps(2)
+    .build()?;
     let done = agent.turn((), QUESTION).await?.completed()?;
     tell(&done.record);
     println!("  => {:?}", done.output);
@@ -119,7 +148,10 @@ impl Policy for OnlyTheLookup {
     fn accept(&self, tier: &str, reply: &Reply) -> Result<(), Failure> {
         let is_late = tier == "chat" && reply.calls().next().is_none();
         if is_late {
-            Err(Failure::new(Reason::Unavailable, "an outage, staged by this example"))
+            Err(Failure::new(
+                Reason::Unavailable,
+                "an outage, staged by this example",
+            ))
         } else {
             Ok(())
         }
@@ -129,22 +161,38 @@ impl Policy for OnlyTheLookup {
 /// With no close gate to end the loop, a model this small repeats its lookup unless it is told not to.
 async fn last_lookup(turn: Context, order: Order) -> Result<String, ToolError> {
     let found = lookup_order(turn, order).await?;
-    Ok(format!("{found}\nThere is nothing more to look up. Reply in a sentence."))
+    Ok(format!(
+        "{found}\nThere is nothing more to look up. Reply in a sentence."
+    ))
 }
 
 async fn protocols(url: &str) -> Result<(), Box<dyn Error>> {
     let chat = Tier::new("chat", local(LlamaCpp, url, SmolLm2Large));
     let responses = Tier::new("responses", local(OpenAi, url, SmolLm2Large));
     let messages = Tier::new("messages", local(Anthropic, url, SmolLm2Large));
-    let alone = [chat.clone(), responses, messages.clone()].map(|tier| Chain::new("one protocol", tier));
-    let switching = Chain::new("two protocols", chat).fallback(messages).retries(0).policy(OnlyTheLookup);
+    let alone =
+        [chat.clone(), responses, messages.clone()].map(|tier| Chain::new("one protocol", tier));
+    let switching = Chain::new("two protocols", chat)
+        .fallback(messages)
+        .retries(0)
+        .policy(OnlyTheLookup);
     for chain in alone.into_iter().chain([switching]) {
         println!("{}:", chain.id());
-        let agent = Agent::builder("clerk", chain.widen::<Tools>().attempt_timeout(Duration::from_mins(5)))
-            .prompt("Look the order up, then tell the user its total in one sentence.")
-            .tool(Tool::new("lookup_order", "Look up an order by its id.", Effect::Read, last_lookup))
-            .max_steps(4)
-            .build()?;
+        let agent = Agent::builder(
+            "clerk",
+            chain
+                .widen::<Tools>()
+                .attempt_timeout(Duration::from_mins(5)),
+        )
+        .prompt("Look the order up, then tell the user its total in one sentence.")
+        .tool(Tool::new(
+            "lookup_order",
+            "Look up an order by its id.",
+            Effect::Read,
+            last_lookup,
+        ))
+        .max_steps(4)
+        .build()?;
         tell(agent.turn((), QUESTION).await?.record());
     }
     Ok(())
@@ -153,14 +201,22 @@ async fn protocols(url: &str) -> Result<(), Box<dyn Error>> {
 fn tell(record: &Record) {
     for entry in record.entries() {
         match &entry.event {
-            Event::Fallback(fallback) => println!("  moved past {} ({})", fallback.tier, fallback.reason),
+            Event::Fallback(fallback) => {
+                println!("  moved past {} ({})", fallback.tier, fallback.reason)
+            }
             Event::Replied { tier, reply, .. } => {
-                let calls: String =
-                    reply.calls().map(|call| format!("{}({})", call.name(), call.arguments())).collect();
+                let calls: String = reply
+                    .calls()
+                    .map(|call| format!("{}({})", call.name(), call.arguments()))
+                    .collect();
                 println!("  {tier}: {}{calls}", reply.text().trim());
             }
-            Event::Recovery { round, .. } => println!("  nothing was delivered: recovery round {round}"),
-            Event::Settled { outcome, result, .. } => println!("  {outcome}: {result}"),
+            Event::Recovery { round, .. } => {
+                println!("  nothing was delivered: recovery round {round}")
+            }
+            Event::Settled {
+                outcome, result, ..
+            } => println!("  {outcome}: {result}"),
             _ => {}
         }
     }

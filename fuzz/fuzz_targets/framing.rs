@@ -19,9 +19,15 @@ const PIECES: [&[u8]; 12] = [
 
 /// Most bytes choose a piece, and the rest stand for themselves.
 fn piece(choice: &u8) -> &[u8] {
-    PIECES.get(usize::from(*choice % 16)).copied().unwrap_or(std::slice::from_ref(choice))
+    PIECES
+        .get(usize::from(*choice % 16))
+        .copied()
+        .unwrap_or(std::slice::from_ref(choice))
 }
 
 libfuzzer_sys::fuzz_target!(|choices: &[u8]| {
-    tierline_fuzz::check("openai-chat", &choices.iter().flat_map(piece).copied().collect::<Vec<u8>>());
+    tierline_fuzz::check(
+        "openai-chat",
+        &choices.iter().flat_map(piece).copied().collect::<Vec<u8>>(),
+    );
 });

@@ -89,9 +89,19 @@ impl<'a> Exchange<'a> {
     }
 
     /// The reasoning in an earlier reply, if this very tier issued it.
-    pub fn reasoning<'r>(&self, reply: &'r Reply) -> impl Iterator<Item = &'r Map<String, Value>> + use<'r> {
-        let parts = if self.issued(reply) { reply.parts.as_slice() } else { &[] };
-        parts.iter().filter(|part| matches!(part.body, Body::Reasoning)).map(|part| &part.echo)
+    pub fn reasoning<'r>(
+        &self,
+        reply: &'r Reply,
+    ) -> impl Iterator<Item = &'r Map<String, Value>> + use<'r> {
+        let parts = if self.issued(reply) {
+            reply.parts.as_slice()
+        } else {
+            &[]
+        };
+        parts
+            .iter()
+            .filter(|part| matches!(part.body, Body::Reasoning))
+            .map(|part| &part.echo)
     }
 
     /// Passes on a piece of the reply's text as it arrives. This counts as output.
@@ -123,7 +133,10 @@ impl<'a> Exchange<'a> {
     }
 
     pub(crate) fn issued(&self, reply: &Reply) -> bool {
-        reply.origin.as_ref().is_some_and(|origin| *origin.issuer == **self.issuer)
+        reply
+            .origin
+            .as_ref()
+            .is_some_and(|origin| *origin.issuer == **self.issuer)
     }
 
     pub(crate) fn progress(&self) -> MutexGuard<'_, Progress> {

@@ -83,9 +83,18 @@ struct Takes {
     pdfs: bool,
 }
 
-const TEXT: Takes = Takes { images: false, pdfs: false };
-const IMAGES: Takes = Takes { images: true, pdfs: false };
-const ALL: Takes = Takes { images: true, pdfs: true };
+const TEXT: Takes = Takes {
+    images: false,
+    pdfs: false,
+};
+const IMAGES: Takes = Takes {
+    images: true,
+    pdfs: false,
+};
+const ALL: Takes = Takes {
+    images: true,
+    pdfs: true,
+};
 
 fn flat(input: f64, cached: f64, output: f64) -> Price {
     Price::new(input, output).with_cache(cached, input)
@@ -96,18 +105,36 @@ fn claude(input: f64, cached: f64, output: f64) -> Price {
 }
 
 fn gpt6(input: f64, cached: f64, output: f64) -> Price {
-    let long_prompt = Some(Surcharge { above_tokens: 272_000, input: 2.0, output: 1.5 });
-    Price { long_prompt, ..Price::new(input, output).with_cache(cached, input * 1.25) }
+    let long_prompt = Some(Surcharge {
+        above_tokens: 272_000,
+        input: 2.0,
+        output: 1.5,
+    });
+    Price {
+        long_prompt,
+        ..Price::new(input, output).with_cache(cached, input * 1.25)
+    }
 }
 
 fn haiku_5_5() -> Price {
-    let long_prompt = Some(Surcharge { above_tokens: 100_000, input: 5.0, output: 5.0 });
-    Price { long_prompt, ..claude(0.10, 0.01, 0.50) }
+    let long_prompt = Some(Surcharge {
+        above_tokens: 100_000,
+        input: 5.0,
+        output: 5.0,
+    });
+    Price {
+        long_prompt,
+        ..claude(0.10, 0.01, 0.50)
+    }
 }
 
 fn gemini_3_8_flash(now: SystemTime) -> Price {
     let new_year_2027 = UNIX_EPOCH + Duration::from_secs(1_798_761_600);
-    if now < new_year_2027 { flat(0.75, 0.075, 3.75) } else { flat(1.50, 0.15, 7.50) }
+    if now < new_year_2027 {
+        flat(0.75, 0.075, 3.75)
+    } else {
+        flat(1.50, 0.15, 7.50)
+    }
 }
 
 #[cfg(test)]
@@ -118,14 +145,18 @@ mod tests {
     #[test]
     fn a_name_finds_what_the_type_says() {
         assert_eq!(find("claude-opus-5-5"), Some(ClaudeOpus55.spec()));
-        assert_eq!(ClaudeOpus55.spec().capability(), Some(Capability::UnforcedTools));
+        assert_eq!(
+            ClaudeOpus55.spec().capability(),
+            Some(Capability::UnforcedTools)
+        );
         assert_eq!(find("claude-opus"), None);
         assert!(all().all(|spec| find(spec.name()).as_ref() == Some(&spec)));
     }
 
     #[test]
     fn an_announced_price_applies_from_its_date() {
-        let on_day = |day: u64| gemini_3_8_flash(UNIX_EPOCH + Duration::from_secs(day * 86_400)).input;
+        let on_day =
+            |day: u64| gemini_3_8_flash(UNIX_EPOCH + Duration::from_secs(day * 86_400)).input;
         assert_eq!((on_day(20_818), on_day(20_819)), (0.75, 1.5));
     }
 }

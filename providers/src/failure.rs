@@ -74,12 +74,21 @@ pub struct Failure {
 impl Failure {
     /// A failure with no status and no hints.
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), status: None, retry_after: None, retryable: None }
+        Self {
+            reason,
+            message: message.into(),
+            status: None,
+            retry_after: None,
+            retryable: None,
+        }
     }
 
     /// Says how long to stay away.
     #[must_use]
     pub fn with_retry_after(self, wait: Duration) -> Self {
-        Self { retry_after: Some(wait), ..self }
+        Self {
+            retry_after: Some(wait),
+            ..self
+        }
     }
 }

@@ -69,10 +69,16 @@ const OPENAI: Dialect = Dialect {
     stream_options: true,
     user_after_tool: true,
 };
-const COMPATIBLE: Dialect = Dialect { output_limit: "max_tokens", ..OPENAI };
+const COMPATIBLE: Dialect = Dialect {
+    output_limit: "max_tokens",
+    ..OPENAI
+};
 
 const fn compatible(reasoning: ReasoningField) -> Dialect {
-    Dialect { reasoning, ..COMPATIBLE }
+    Dialect {
+        reasoning,
+        ..COMPATIBLE
+    }
 }
 
 macro_rules! hosts {
@@ -203,10 +209,15 @@ impl FromStr for AnyHost {
     type Err = SetupError;
 
     fn from_str(name: &str) -> Result<Self, SetupError> {
-        all().find(|host| host.name().eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
-            let known: Vec<&str> = all().map(Self::name).collect();
-            SetupError::new(format!("unknown provider `{name}`, expected one of {}", known.join(", ")))
-        })
+        all()
+            .find(|host| host.name().eq_ignore_ascii_case(name.trim()))
+            .ok_or_else(|| {
+                let known: Vec<&str> = all().map(Self::name).collect();
+                SetupError::new(format!(
+                    "unknown provider `{name}`, expected one of {}",
+                    known.join(", ")
+                ))
+            })
     }
 }
 

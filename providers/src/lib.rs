@@ -3,8 +3,16 @@
 //! Depend on `tierline`, which re-exports what is meant for users. This crate promises nothing by itself.
 
 #![cfg_attr(
-    not(all(feature = "openai", feature = "openai-chat", feature = "anthropic", feature = "gemini")),
-    allow(unused, reason = "each protocol uses only a part of what the protocols share")
+    not(all(
+        feature = "openai",
+        feature = "openai-chat",
+        feature = "anthropic",
+        feature = "gemini"
+    )),
+    allow(
+        unused,
+        reason = "each protocol uses only a part of what the protocols share"
+    )
 )]
 
 mod adapter;
@@ -26,8 +34,8 @@ mod wire;
 
 pub use adapter::{Adapter, Exchange, SetupError};
 pub use capability::{
-    Any, AtLeast, CanForceTool, Capability, Dynamic, ForcedTools, Level, SupportsTools, TextOnly, Tools,
-    UnforcedTools,
+    Any, AtLeast, CanForceTool, Capability, Dynamic, ForcedTools, Level, SupportsTools, TextOnly,
+    Tools, UnforcedTools,
 };
 pub use failure::{Failure, Reason};
 #[cfg(feature = "http")]

@@ -35,7 +35,11 @@ impl Message {
 
     pub(crate) fn text_bytes(&self) -> usize {
         match self {
-            Self::User(content) => content.iter().filter_map(Content::as_text).map(str::len).sum(),
+            Self::User(content) => content
+                .iter()
+                .filter_map(Content::as_text)
+                .map(str::len)
+                .sum(),
             Self::Assistant(reply) => reply.text_bytes(),
             Self::Tool(results) => results.iter().map(|result| result.text.len()).sum(),
         }
@@ -99,7 +103,10 @@ pub struct Media {
 
 impl Media {
     fn new(media_type: &str, bytes: &[u8]) -> Self {
-        Self { media_type: media_type.into(), base64: BASE64.encode(bytes).into() }
+        Self {
+            media_type: media_type.into(),
+            base64: BASE64.encode(bytes).into(),
+        }
     }
 
     /// The media type, such as `image/png`.
@@ -119,7 +126,9 @@ impl Media {
 
 impl fmt::Debug for Media {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Media").field("media_type", &self.media_type).finish_non_exhaustive()
+        f.debug_struct("Media")
+            .field("media_type", &self.media_type)
+            .finish_non_exhaustive()
     }
 }
 
@@ -172,11 +181,18 @@ pub struct ToolResult {
 impl ToolResult {
     /// The output of a call that ran.
     pub fn output(call: &ToolCall, text: impl Into<Arc<str>>) -> Self {
-        Self { call: call.id.clone(), text: text.into(), is_error: false }
+        Self {
+            call: call.id.clone(),
+            text: text.into(),
+            is_error: false,
+        }
     }
 
     /// Why a call has no output.
     pub fn error(call: &ToolCall, text: impl Into<Arc<str>>) -> Self {
-        Self { is_error: true, ..Self::output(call, text) }
+        Self {
+            is_error: true,
+            ..Self::output(call, text)
+        }
     }
 }

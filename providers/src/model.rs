@@ -39,7 +39,11 @@ pub(crate) enum ChatTools {
 
 impl ModelSpec {
     /// A model that takes only text and has no known price. `name` is what its provider calls it.
-    pub fn new(name: impl Into<Cow<'static, str>>, window_tokens: u32, max_output_tokens: u32) -> Self {
+    pub fn new(
+        name: impl Into<Cow<'static, str>>,
+        window_tokens: u32,
+        max_output_tokens: u32,
+    ) -> Self {
         Self {
             name: name.into(),
             provider: Cow::Borrowed("custom"),
@@ -56,19 +60,29 @@ impl ModelSpec {
     /// Declares the capability of a [`Dynamic`] model. Any other level is its own declaration.
     #[must_use]
     pub fn with_capability(self, capability: Capability) -> Self {
-        Self { capability: Some(capability), ..self }
+        Self {
+            capability: Some(capability),
+            ..self
+        }
     }
 
     /// Replaces the window and the output limit.
     #[must_use]
     pub fn with_limits(self, window_tokens: u32, max_output_tokens: u32) -> Self {
-        Self { window_tokens, max_output_tokens, ..self }
+        Self {
+            window_tokens,
+            max_output_tokens,
+            ..self
+        }
     }
 
     /// Sets the price, without which the model's cost is unknown.
     #[must_use]
     pub fn with_price(self, price: Price) -> Self {
-        Self { price: Some(price), ..self }
+        Self {
+            price: Some(price),
+            ..self
+        }
     }
 
     /// Declares whether the model takes images.
@@ -86,7 +100,10 @@ impl ModelSpec {
     /// Names who serves the model, for telemetry. The built-in adapters set this themselves.
     #[must_use]
     pub fn with_provider(self, provider: impl Into<Cow<'static, str>>) -> Self {
-        Self { provider: provider.into(), ..self }
+        Self {
+            provider: provider.into(),
+            ..self
+        }
     }
 
     /// What the provider calls the model.

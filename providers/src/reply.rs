@@ -72,7 +72,10 @@ impl Reply {
     /// Adds a call under a new id. `arguments` is JSON as the model wrote it, broken or not.
     #[must_use]
     pub fn with_call(self, name: impl Into<Arc<str>>, arguments: impl Into<String>) -> Self {
-        self.with(Body::Call(ToolCall::new(name.into(), arguments.into())), Echo::new())
+        self.with(
+            Body::Call(ToolCall::new(name.into(), arguments.into())),
+            Echo::new(),
+        )
     }
 
     /// Adds reasoning, which [`Exchange::reasoning`](crate::Exchange::reasoning) hands back to this tier alone.
@@ -120,7 +123,10 @@ impl Reply {
     }
 
     pub(crate) fn text_bytes(&self) -> usize {
-        self.texts().chain(self.calls().map(ToolCall::arguments)).map(str::len).sum()
+        self.texts()
+            .chain(self.calls().map(ToolCall::arguments))
+            .map(str::len)
+            .sum()
     }
 }
 
@@ -143,11 +149,18 @@ pub struct ToolCall {
 
 impl ToolCall {
     pub(crate) fn new(name: Arc<str>, arguments: String) -> Self {
-        Self { id: Self::mint_id(), name, arguments }
+        Self {
+            id: Self::mint_id(),
+            name,
+            arguments,
+        }
     }
 
     pub(crate) fn mint_id() -> Arc<str> {
-        iter::repeat_with(fastrand::alphanumeric).take(9).collect::<String>().into()
+        iter::repeat_with(fastrand::alphanumeric)
+            .take(9)
+            .collect::<String>()
+            .into()
     }
 
     /// The id that tierline minted. Providers repeat and omit their own, so those key nothing.

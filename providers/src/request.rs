@@ -69,19 +69,32 @@ impl Request {
     /// Sets the system prompt.
     #[must_use]
     pub fn system(self, prompt: impl Into<Arc<str>>) -> Self {
-        Self { system: prompt.into(), encoded: Mutex::default(), preamble: OnceLock::new(), ..self }
+        Self {
+            system: prompt.into(),
+            encoded: Mutex::default(),
+            preamble: OnceLock::new(),
+            ..self
+        }
     }
 
     /// Sets the tools on offer. Text-only tiers are then skipped.
     #[must_use]
     pub fn tools(self, tools: impl Into<Arc<[ToolSpec]>>) -> Self {
-        Self { tools: tools.into(), encoded: Mutex::default(), preamble: OnceLock::new(), ..self }
+        Self {
+            tools: tools.into(),
+            encoded: Mutex::default(),
+            preamble: OnceLock::new(),
+            ..self
+        }
     }
 
     /// Demands a call to one of the tools. Tiers that cannot force are then skipped.
     #[must_use]
     pub fn force(self, tool: impl Into<Arc<str>>) -> Self {
-        Self { forced: Some(tool.into()), ..self }
+        Self {
+            forced: Some(tool.into()),
+            ..self
+        }
     }
 
     /// A fingerprint of what came before message `index`. It is stored, so its recipe must not change.
@@ -89,7 +102,9 @@ impl Request {
         let preamble = self.preamble.get_or_init(|| {
             let mut hasher = FnvHasher::default();
             hasher.write(self.system.as_bytes());
-            self.tools.iter().for_each(|tool| hasher.write(&tool.fingerprint().to_le_bytes()));
+            self.tools
+                .iter()
+                .for_each(|tool| hasher.write(&tool.fingerprint().to_le_bytes()));
             hasher.finish()
         });
         format!("{preamble:016x}:{index}")
@@ -101,7 +116,9 @@ impl Extend<Message> for Request {
         for message in messages {
             self.load.text_bytes += message.text_bytes();
             if let Message::User(content) = &message {
-                self.load.images |= content.iter().any(|piece| matches!(piece, Content::Image(_)));
+                self.load.images |= content
+                    .iter()
+                    .any(|piece| matches!(piece, Content::Image(_)));
                 self.load.pdfs |= content.iter().any(|piece| matches!(piece, Content::Pdf(_)));
             }
             self.messages.push(message);
@@ -206,7 +223,9 @@ impl PartialEq for ToolSpec {
 
 impl fmt::Debug for ToolSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ToolSpec").field("name", &self.name()).finish_non_exhaustive()
+        f.debug_struct("ToolSpec")
+            .field("name", &self.name())
+            .finish_non_exhaustive()
     }
 }
 

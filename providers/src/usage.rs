@@ -24,7 +24,11 @@ pub struct Usage {
 impl Usage {
     /// Usage with the two main counts.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens: Some(input_tokens), output_tokens: Some(output_tokens), ..Self::default() }
+        Self {
+            input_tokens: Some(input_tokens),
+            output_tokens: Some(output_tokens),
+            ..Self::default()
+        }
     }
 
     /// Input and output together, if either was reported.
@@ -32,7 +36,11 @@ impl Usage {
         add_reported(self.input_tokens, self.output_tokens)
     }
 
-    pub(crate) fn combine(self, other: Self, pick: fn(Option<u64>, Option<u64>) -> Option<u64>) -> Self {
+    pub(crate) fn combine(
+        self,
+        other: Self,
+        pick: fn(Option<u64>, Option<u64>) -> Option<u64>,
+    ) -> Self {
         Self {
             input_tokens: pick(self.input_tokens, other.input_tokens),
             output_tokens: pick(self.output_tokens, other.output_tokens),
@@ -88,26 +96,44 @@ pub(crate) struct Surcharge {
 impl Price {
     /// A price at which cached input costs the same as any other.
     pub fn new(input: f64, output: f64) -> Self {
-        Self { input, output, cached_input: input, cache_write: input, long_prompt: None }
+        Self {
+            input,
+            output,
+            cached_input: input,
+            cache_write: input,
+            long_prompt: None,
+        }
     }
 
     /// Sets the prices of reading from and writing to the cache.
     #[must_use]
     pub fn with_cache(self, cached_input: f64, cache_write: f64) -> Self {
-        Self { cached_input, cache_write, ..self }
+        Self {
+            cached_input,
+            cache_write,
+            ..self
+        }
     }
 
     /// What one request cost in US dollars, or `None` if it reported no usage.
     pub fn cost(&self, usage: &Usage) -> Option<f64> {
         usage.total_tokens()?;
-        let [input, output, read, written] =
-            [usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cache_write_tokens]
-                .map(Option::unwrap_or_default);
+        let [input, output, read, written] = [
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.cached_tokens,
+            usage.cache_write_tokens,
+        ]
+        .map(Option::unwrap_or_default);
         let fresh = input.saturating_sub(read).saturating_sub(written);
-        let surcharge = self.long_prompt.filter(|surcharge| input > surcharge.above_tokens);
-        let (input_factor, output_factor) = surcharge.map_or((1.0, 1.0), |by| (by.input, by.output));
-        let input_cost =
-            fresh as f64 * self.input + read as f64 * self.cached_input + written as f64 * self.cache_write;
+        let surcharge = self
+            .long_prompt
+            .filter(|surcharge| input > surcharge.above_tokens);
+        let (input_factor, output_factor) =
+            surcharge.map_or((1.0, 1.0), |by| (by.input, by.output));
+        let input_cost = fresh as f64 * self.input
+            + read as f64 * self.cached_input
+            + written as f64 * self.cache_write;
         Some((input_cost * input_factor + output as f64 * self.output * output_factor) / 1e6)
     }
 }
@@ -119,9 +145,15 @@ mod tests {
 
     #[test]
     fn unreported_counts_stay_unknown() {
-        let input_only = Usage { input_tokens: Some(3), ..Usage::default() };
+        let input_only = Usage {
+            input_tokens: Some(3),
+            ..Usage::default()
+        };
         assert_eq!(input_only + Usage::default(), input_only);
-        assert_eq!((input_only + Usage::new(u64::MAX, 1)).input_tokens, Some(u64::MAX));
+        assert_eq!(
+            (input_only + Usage::new(u64::MAX, 1)).input_tokens,
+            Some(u64::MAX)
+        );
         assert_eq!(Price::new(1.0, 1.0).cost(&Usage::default()), None);
     }
 
@@ -132,7 +164,10 @@ mod tests {
             cache_write_tokens: Some(250_000),
             ..Usage::new(1_000_000, 0)
         };
-        assert_eq!(Price::new(4.0, 20.0).with_cache(1.0, 8.0).cost(&usage), Some(1.0 + 0.5 + 2.0));
+        assert_eq!(
+            Price::new(4.0, 20.0).with_cache(1.0, 8.0).cost(&usage),
+            Some(1.0 + 0.5 + 2.0)
+        );
     }
 
     #[test]

@@ -24,7 +24,11 @@ pub struct AgentBuilder<L, Ctx = (), Out = String> {
 // The capability bounds sit on the methods: on the `impl` block they would lose their error messages.
 impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
     pub(super) fn new(definition: Definition<Ctx>) -> Self {
-        Self { definition, declares_tools: false, types: PhantomData }
+        Self {
+            definition,
+            declares_tools: false,
+            types: PhantomData,
+        }
     }
 
     /// Sets the system prompt.
@@ -43,7 +47,9 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
 
     /// Adds tools on any chain. [`build`](Self::build) then checks what the compiler could not.
     pub fn dynamic_tools(mut self, tools: impl IntoIterator<Item = Tool<Ctx>>) -> Self {
-        self.definition.tools.extend(tools.into_iter().map(Arc::new));
+        self.definition
+            .tools
+            .extend(tools.into_iter().map(Arc::new));
         self.declares_tools |= !self.definition.tools.is_empty();
         self
     }
@@ -77,7 +83,10 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         self,
         deliverable: Deliverable<Ctx, T>,
     ) -> AgentBuilder<L, Ctx, T> {
-        AgentBuilder { declares_tools: true, ..self.guarded_deliverable(Some(deliverable.erase())) }
+        AgentBuilder {
+            declares_tools: true,
+            ..self.guarded_deliverable(Some(deliverable.erase()))
+        }
     }
 
     /// Gives each turn a deliverable as if the turn had added it.
@@ -86,7 +95,11 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         deliverable: Option<Deliverable<Ctx>>,
     ) -> AgentBuilder<L, Ctx, T> {
         self.definition.deliverable = deliverable;
-        AgentBuilder { definition: self.definition, declares_tools: self.declares_tools, types: PhantomData }
+        AgentBuilder {
+            definition: self.definition,
+            declares_tools: self.declares_tools,
+            types: PhantomData,
+        }
     }
 
     /// Limits a turn's model replies, recovery rounds aside. The default is 50.
@@ -133,7 +146,11 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
 
     /// Checks the tiers, keys, tool names and schemas. No request is sent.
     pub fn build(self) -> Result<Agent<Ctx, Out>, Error> {
-        let Self { mut definition, declares_tools, .. } = self;
+        let Self {
+            mut definition,
+            declares_tools,
+            ..
+        } = self;
         if declares_tools && let Some(tiers) = definition.chain.below(Capability::UnforcedTools) {
             let (agent, chain) = (&definition.id, definition.chain.id());
             // A model with no declared capability is reported as that, not as text-only.
@@ -143,12 +160,17 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
             )));
         }
         definition.seal()?;
-        Ok(Agent { definition: Arc::new(definition), out: PhantomData })
+        Ok(Agent {
+            definition: Arc::new(definition),
+            out: PhantomData,
+        })
     }
 }
 
 impl<L, Ctx, Out> fmt::Debug for AgentBuilder<L, Ctx, Out> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("AgentBuilder").field(&self.definition).finish()
+        f.debug_tuple("AgentBuilder")
+            .field(&self.definition)
+            .finish()
     }
 }

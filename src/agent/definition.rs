@@ -63,15 +63,31 @@ impl<Ctx> Definition<Ctx> {
 
     /// Checks all that can be checked before a request, and compiles the schemas.
     pub(super) fn seal(&mut self) -> Result<(), Error> {
-        let tools = self.tools.iter().map(|tool| (&tool.input, tool.info.effect));
-        let inputs =
-            tools.chain(self.deliverable.iter().map(|deliverable| (&deliverable.input, Effect::Read)));
-        let specs: Vec<ToolSpec> = inputs.clone().map(|(input, _)| input.spec.clone()).collect();
+        let tools = self
+            .tools
+            .iter()
+            .map(|tool| (&tool.input, tool.info.effect));
+        let inputs = tools.chain(
+            self.deliverable
+                .iter()
+                .map(|deliverable| (&deliverable.input, Effect::Read)),
+        );
+        let specs: Vec<ToolSpec> = inputs
+            .clone()
+            .map(|(input, _)| input.spec.clone())
+            .collect();
         self.chain.check(&specs)?;
         self.chain.check_budget(&self.allowance)?;
-        inputs.clone().try_for_each(|(input, _)| input.compile().map(drop))?;
+        inputs
+            .clone()
+            .try_for_each(|(input, _)| input.compile().map(drop))?;
 
-        let Limits { max_steps, turn_timeout, lease, .. } = self.limits;
+        let Limits {
+            max_steps,
+            turn_timeout,
+            lease,
+            ..
+        } = self.limits;
         if max_steps == 0 || turn_timeout.is_zero() || lease.is_zero() {
             return Err(Error::setup(format!(
                 "agent `{}`: max_steps, turn_timeout and lease must be above zero",
@@ -81,7 +97,9 @@ impl<Ctx> Definition<Ctx> {
         for info in self.tools.iter().map(|tool| &tool.info) {
             let name = info.spec.name();
             if info.timeout.is_zero() {
-                return Err(Error::setup(format!("tool `{name}`: timeout must be above zero")));
+                return Err(Error::setup(format!(
+                    "tool `{name}`: timeout must be above zero"
+                )));
             }
             if info.effect == Effect::Read && info.approval != Approval::Auto {
                 tracing::warn!("the tool `{name}` is a read, and reads never wait for approval");
@@ -90,18 +108,32 @@ impl<Ctx> Definition<Ctx> {
         let offer = |(input, effect): (&Input, Effect)| Offer {
             spec: input.spec.clone(),
             effect,
-            revision: self.tool(input.spec.name()).and_then(|tool| tool.info.revision.clone()),
+            revision: self
+                .tool(input.spec.name())
+                .and_then(|tool| tool.info.revision.clone()),
         };
         self.offers = inputs.map(offer).collect();
         Ok(())
     }
 
-    pub(super) fn journal(&self, lease: impl FnOnce() -> Lease, so_far: &Record) -> Option<Journal> {
-        Some(Journal::new(self.store.clone()?, lease(), so_far, self.background.subscribe()))
+    pub(super) fn journal(
+        &self,
+        lease: impl FnOnce() -> Lease,
+        so_far: &Record,
+    ) -> Option<Journal> {
+        Some(Journal::new(
+            self.store.clone()?,
+            lease(),
+            so_far,
+            self.background.subscribe(),
+        ))
     }
 
     pub(super) fn tool(&self, name: &str) -> Option<&Tool<Ctx>> {
-        self.tools.iter().find(|tool| tool.info.spec.name() == name).map(|tool| &**tool)
+        self.tools
+            .iter()
+            .find(|tool| tool.info.spec.name() == name)
+            .map(|tool| &**tool)
     }
 }
 
@@ -124,6 +156,9 @@ impl<Ctx> Clone for Definition<Ctx> {
 
 impl<Ctx> fmt::Debug for Definition<Ctx> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Definition").field("id", &self.id).field("chain", &self.chain).finish_non_exhaustive()
+        f.debug_struct("Definition")
+            .field("id", &self.id)
+            .field("chain", &self.chain)
+            .finish_non_exhaustive()
     }
 }

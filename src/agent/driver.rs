@@ -28,19 +28,42 @@ pub(super) async fn run<Ctx: Send + Sync + 'static, Out: DeserializeOwned>(
         Arc::make_mut(&mut setup.definition).seal()?;
     }
     let definition = &setup.definition;
-    let pinned = if let Opening::Fresh(fresh) = &opening { fresh.pinned.as_deref() } else { None };
+    let pinned = if let Opening::Fresh(fresh) = &opening {
+        fresh.pinned.as_deref()
+    } else {
+        None
+    };
     definition.chain.check_use(pinned, setup.budget.as_ref())?;
-    let Opened { start, record, journal, events, grants } = opening.open(definition).await?;
+    let Opened {
+        start,
+        record,
+        journal,
+        events,
+        grants,
+    } = opening.open(definition).await?;
 
     let span = telemetry::turn_span(&definition.id, &start.turn);
-    let deadline = clock::after(definition.limits.turn_timeout.saturating_sub(time_used(&record)));
-    let budgets =
-        allowance_left(&definition.allowance, &record).into_iter().chain(setup.budget.clone()).collect();
+    let deadline = clock::after(
+        definition
+            .limits
+            .turn_timeout
+            .saturating_sub(time_used(&record)),
+    );
+    let budgets = allowance_left(&definition.allowance, &record)
+        .into_iter()
+        .chain(setup.budget.clone())
+        .collect();
     let log = Arc::new(Log::new(record, journal, listener, budgets));
     events.into_iter().for_each(|event| log.note(event));
 
-    let mut driver =
-        Driver { machine: Machine::new(definition, start), applied: 0, setup, log, grants, deadline };
+    let mut driver = Driver {
+        machine: Machine::new(definition, start),
+        applied: 0,
+        setup,
+        log,
+        grants,
+        deadline,
+    };
     let ended = driver.drive().instrument(span.clone()).await;
     driver
         .close(ended)
@@ -64,7 +87,9 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     async fn drive(&mut self) -> Result<Option<Event>, Error> {
         loop {
             self.log.read(|record| {
-                record.entries()[self.applied..].iter().for_each(|entry| self.machine.apply(&entry.event));
+                record.entries()[self.applied..]
+                    .iter()
+                    .for_each(|entry| self.machine.apply(&entry.event));
                 self.applied = record.entries().len();
             });
             match self.machine.next(Timestamp::now()) {
@@ -90,9 +115,13 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     async fn close(self, ended: Result<Option<Event>, Error>) -> Result<Record, Error> {
         let (last, failure) = match ended {
             Ok(last) => (last, None),
-            Err(error) => {
-                (Some(Event::Failed { kind: error.kind(), message: error.to_string() }), Some(error))
-            }
+            Err(error) => (
+                Some(Event::Failed {
+                    kind: error.kind(),
+                    message: error.to_string(),
+                }),
+                Some(error),
+            ),
         };
         let closed = self.log.close(last).await;
         let record = self.log.take_record();
@@ -117,11 +146,15 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             may_hedge: !rounds.have_begun(),
             buffered: self.setup.buffered,
         };
-        match timeout_at(self.deadline, route.run()).await.map_err(|_| self.out_of_time())? {
+        match timeout_at(self.deadline, route.run())
+            .await
+            .map_err(|_| self.out_of_time())?
+        {
             // A tier did answer, and the turn failed because its answers were not enough.
             Err(error) if error.kind() == ErrorKind::Exhausted && !rounds.given_up().is_empty() => {
                 let message = format!("{}, and then {error}", self.machine.undelivered());
-                Err(Error::of(ErrorKind::Undelivered, message).with_retry_after(error.retry_after()))
+                Err(Error::of(ErrorKind::Undelivered, message)
+                    .with_retry_after(error.retry_after()))
             }
             other => other,
         }
@@ -148,19 +181,26 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
 
     async fn recover(&self, at: usize) -> Result<(), Error> {
         let action = &self.machine.actions()[at];
-        if self.setup.definition.tool(action.tool()).is_some_and(|tool| tool.info.idempotent)
+        if self
+            .setup
+            .definition
+            .tool(action.tool())
+            .is_some_and(|tool| tool.info.idempotent)
             && let Verdict::Cleared(call) = self.screen(at).await
         {
             return self.run_to_the_end(at, call).await;
         }
-        self.log.note(action.settle(CallOutcome::Unknown, None, facts::INTERRUPTED));
+        self.log
+            .note(action.settle(CallOutcome::Unknown, None, facts::INTERRUPTED));
         Ok(())
     }
 
     /// A write runs in a task of its own, so that it finishes and is recorded even if the turn is dropped.
     async fn run_to_the_end(&self, at: usize, call: Cleared<Ctx>) -> Result<(), Error> {
         let (log, chain) = (self.log.clone(), self.setup.definition.chain.clone());
-        let intent = Event::Running { call: self.machine.actions()[at].id() };
+        let intent = Event::Running {
+            call: self.machine.actions()[at].id(),
+        };
         let busy = self.setup.definition.background.subscribe();
         let write = async move {
             let _busy = busy;
@@ -169,14 +209,24 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             log.flush().await
         };
         let stopped = |error| {
-            Error::of(ErrorKind::Store, format!("a write was cut off before it was recorded: {error}"))
+            Error::of(
+                ErrorKind::Store,
+                format!("a write was cut off before it was recorded: {error}"),
+            )
         };
-        tokio::spawn(write.instrument(Span::current())).await.map_err(stopped)?
+        tokio::spawn(write.instrument(Span::current()))
+            .await
+            .map_err(stopped)?
     }
 
     async fn judge(&self, at: usize) -> Result<(), Error> {
         let missing = || Error::setup("the turn owes a deliverable that this agent does not have");
-        let deliverable = self.setup.definition.deliverable.as_ref().ok_or_else(missing)?;
+        let deliverable = self
+            .setup
+            .definition
+            .deliverable
+            .as_ref()
+            .ok_or_else(missing)?;
         let verdict = timeout_at(self.deadline, deliverable.judge(self.context(at))).await;
         self.log.note(verdict.map_err(|_| self.out_of_time())?);
         Ok(())
@@ -185,7 +235,8 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     /// Only a hold that pauses is recorded now. Any other verdict may change once the calls before it have run.
     async fn hold_ahead(&self, writes: Vec<usize>) {
         for at in writes {
-            if let Verdict::Stopped(hold @ Event::Held { draft: None, .. }) = self.screen(at).await {
+            if let Verdict::Stopped(hold @ Event::Held { draft: None, .. }) = self.screen(at).await
+            {
                 self.log.note(hold);
             }
         }
@@ -197,18 +248,30 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
 
     fn context(&self, at: usize) -> Context<Ctx> {
         let (start, actions) = (self.machine.start.clone(), self.machine.actions().clone());
-        Context { app: self.setup.context.clone(), start, actions, at }
+        Context {
+            app: self.setup.context.clone(),
+            start,
+            actions,
+            at,
+        }
     }
 
     fn time_left(&self) -> Result<Duration, Error> {
         let left = self.deadline.saturating_duration_since(Instant::now());
-        if left.is_zero() { Err(self.out_of_time()) } else { Ok(left) }
+        if left.is_zero() {
+            Err(self.out_of_time())
+        } else {
+            Ok(left)
+        }
     }
 
     fn out_of_time(&self) -> Error {
         Error::of(
             ErrorKind::Limit,
-            format!("turn_timeout of {:?} passed", self.setup.definition.limits.turn_timeout),
+            format!(
+                "turn_timeout of {:?} passed",
+                self.setup.definition.limits.turn_timeout
+            ),
         )
     }
 }
@@ -229,6 +292,9 @@ fn time_used(record: &Record) -> Duration {
 
 fn allowance_left(allowance: &Budget, record: &Record) -> Option<Budget> {
     let left = allowance.fresh()?;
-    left.charge(record.usage().total_tokens().unwrap_or_default(), record.cost().unwrap_or_default());
+    left.charge(
+        record.usage().total_tokens().unwrap_or_default(),
+        record.cost().unwrap_or_default(),
+    );
     Some(left)
 }

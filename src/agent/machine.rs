@@ -11,7 +11,8 @@ use crate::facts;
 use crate::gate::{Recovery, Rounds};
 use crate::providers::{Finish, Reason, Request};
 use crate::record::{
-    Action, CallOutcome, Cause, Effect, ErrorKind, Event, Fallback, Start, Status, Timestamp, Transcript,
+    Action, CallOutcome, Cause, Effect, ErrorKind, Event, Fallback, Start, Status, Timestamp,
+    Transcript,
 };
 
 const MAX_READS_AT_ONCE: usize = 32;
@@ -66,7 +67,9 @@ impl Machine {
     pub(super) fn new<Ctx>(definition: &Definition<Ctx>, start: Arc<Start>) -> Self {
         let tools: Arc<[_]> = start.tools.iter().map(|offer| offer.spec.clone()).collect();
         Self {
-            request: Request::from_history([]).system(start.system.clone()).tools(tools),
+            request: Request::from_history([])
+                .system(start.system.clone())
+                .tools(tools),
             rules: Rules {
                 max_steps: definition.limits.max_steps,
                 max_tool_calls: definition.limits.max_tool_calls,
@@ -87,10 +90,23 @@ impl Machine {
     }
 
     pub(super) fn apply(&mut self, event: &Event) {
-        if let Event::Replied { tier, endpoint, forced, reply } = event {
+        if let Event::Replied {
+            tier,
+            endpoint,
+            forced,
+            reply,
+        } = event
+        {
             self.steps += u32::from(!self.rounds.have_begun());
-            let place = Place { tier: tier.clone(), endpoint: *endpoint };
-            self.last = Some(LastReply { place, forced: *forced, cut_off: reply.finish() == Finish::Length });
+            let place = Place {
+                tier: tier.clone(),
+                endpoint: *endpoint,
+            };
+            self.last = Some(LastReply {
+                place,
+                forced: *forced,
+                cut_off: reply.finish() == Finish::Length,
+            });
         }
         self.status = Status::after(event).unwrap_or(self.status);
         self.transcript.apply(event, &mut self.request);
@@ -112,16 +128,24 @@ impl Machine {
 
     pub(super) fn next(&self, now: Timestamp) -> Step {
         // Decisions take effect even in a turn that has ended, since a draft outlives its turn.
-        let mut decidable = self.transcript.drafts().iter().copied().chain(self.transcript.step());
+        let mut decidable = self
+            .transcript
+            .drafts()
+            .iter()
+            .copied()
+            .chain(self.transcript.step());
         if let Some(step) = decidable.find_map(|at| self.follow_decision(at, now)) {
             return step;
         }
         let next_call = self.unanswered().find(|&at| !self.is_submission(at));
-        let is_blocked = next_call.is_some_and(|at| self.actions()[at].outcome() == CallOutcome::Held);
+        let is_blocked =
+            next_call.is_some_and(|at| self.actions()[at].outcome() == CallOutcome::Held);
         match (self.status, &self.last) {
             (Status::Paused, _) if !is_blocked => Step::Note(Event::Resumed),
             (Status::Paused | Status::Completed | Status::Failed, _) => Step::Stop(None),
-            (Status::Running, None) => Step::Ask { force: self.rules.force_from_start },
+            (Status::Running, None) => Step::Ask {
+                force: self.rules.force_from_start,
+            },
             (Status::Running, Some(_)) if is_blocked => Step::Pause(self.writes_to_preview()),
             (Status::Running, Some(last)) => match (next_call, self.unanswered().next()) {
                 (Some(call), _) => self.dispatch(call),
@@ -135,7 +159,9 @@ impl Machine {
         let action = Some(&self.actions()[at]).filter(|action| action.result().is_none())?;
         let deny = |cause, fact: &str| Step::Note(action.settle(CallOutcome::Denied, cause, fact));
         match action.decision() {
-            None => action.has_expired(now).then(|| deny(Some(Cause::Expired), facts::EXPIRED)),
+            None => action
+                .has_expired(now)
+                .then(|| deny(Some(Cause::Expired), facts::EXPIRED)),
             Some(decision) if !decision.approved => {
                 Some(deny(None, &facts::denied(decision.reason.as_deref())))
             }
@@ -144,7 +170,9 @@ impl Machine {
     }
 
     fn unanswered(&self) -> impl Iterator<Item = usize> {
-        self.transcript.step().filter(|&at| self.actions()[at].answer().is_none())
+        self.transcript
+            .step()
+            .filter(|&at| self.actions()[at].answer().is_none())
     }
 
     fn is_submission(&self, at: usize) -> bool {
@@ -152,7 +180,9 @@ impl Machine {
     }
 
     fn is_write(&self, at: usize) -> bool {
-        self.actions()[at].effect().is_some_and(|effect| effect != Effect::Read)
+        self.actions()[at]
+            .effect()
+            .is_some_and(|effect| effect != Effect::Read)
     }
 
     fn dispatch(&self, at: usize) -> Step {
@@ -164,20 +194,33 @@ impl Machine {
         }
         let joins = |&next: &usize| {
             let is_open = self.actions()[next].answer().is_none();
-            is_open && !self.is_write(next) && !self.is_submission(next) && self.ruled_out(next).is_none()
+            is_open
+                && !self.is_write(next)
+                && !self.is_submission(next)
+                && self.ruled_out(next).is_none()
         };
-        let others = (at + 1..self.actions().len()).take(MAX_READS_AT_ONCE - 1).take_while(joins).count();
+        let others = (at + 1..self.actions().len())
+            .take(MAX_READS_AT_ONCE - 1)
+            .take_while(joins)
+            .count();
         Step::Read(at..at + 1 + others)
     }
 
     fn write(&self, at: usize) -> Step {
-        if self.actions()[at].outcome() == CallOutcome::Unknown { Step::Recover(at) } else { Step::Write(at) }
+        if self.actions()[at].outcome() == CallOutcome::Unknown {
+            Step::Recover(at)
+        } else {
+            Step::Write(at)
+        }
     }
 
     fn writes_to_preview(&self) -> Vec<usize> {
-        let is_untouched =
-            |action: &Action| action.outcome() == CallOutcome::Queued && action.decision().is_none();
-        let writes = self.unanswered().filter(|&at| self.is_write(at) && is_untouched(&self.actions()[at]));
+        let is_untouched = |action: &Action| {
+            action.outcome() == CallOutcome::Queued && action.decision().is_none()
+        };
+        let writes = self
+            .unanswered()
+            .filter(|&at| self.is_write(at) && is_untouched(&self.actions()[at]));
         writes.filter(|&at| self.ruled_out(at).is_none()).collect()
     }
 
@@ -189,11 +232,18 @@ impl Machine {
         } else if last.cut_off {
             Some(action.refuse(Cause::Truncated, facts::CUT_OFF))
         } else if let (true, Some(submission)) = (last.forced, &self.start.deliverable) {
-            Some(action.refuse(Cause::ForcedRound, facts::only_submission_was_open(submission)))
+            Some(action.refuse(
+                Cause::ForcedRound,
+                facts::only_submission_was_open(submission),
+            ))
         } else if at >= self.rules.max_tool_calls {
-            Some(action.refuse(Cause::Limit, facts::over_call_limit(self.rules.max_tool_calls)))
+            Some(action.refuse(
+                Cause::Limit,
+                facts::over_call_limit(self.rules.max_tool_calls),
+            ))
         } else {
-            self.is_repeat(at).then(|| action.refuse(Cause::Repeated, facts::repeated(action.tool())))
+            self.is_repeat(at)
+                .then(|| action.refuse(Cause::Repeated, facts::repeated(action.tool())))
         }
     }
 
@@ -217,21 +267,30 @@ impl Machine {
     }
 
     fn accepted(&self) -> Option<&Action> {
-        let mut submissions =
-            self.transcript.step().filter(|&at| self.is_submission(at)).map(|at| &self.actions()[at]);
+        let mut submissions = self
+            .transcript
+            .step()
+            .filter(|&at| self.is_submission(at))
+            .map(|at| &self.actions()[at]);
         submissions.find(|action| action.outcome() == CallOutcome::Ran)
     }
 
     fn consider(&self, at: usize) -> Step {
         let submission = &self.actions()[at];
-        let mut others =
-            self.transcript.step().filter(|&at| !self.is_submission(at)).map(|at| &self.actions()[at]);
+        let mut others = self
+            .transcript
+            .step()
+            .filter(|&at| !self.is_submission(at))
+            .map(|at| &self.actions()[at]);
         if self.last.as_ref().is_some_and(|last| last.cut_off) {
             Step::Note(submission.refuse(Cause::Truncated, facts::CUT_OFF))
         } else if self.accepted().is_some() {
             Step::Note(submission.refuse(Cause::Superseded, facts::SUPERSEDED))
         } else if let Some(other) = others.find(|other| other.outcome() != CallOutcome::Ran) {
-            Step::Note(submission.refuse(Cause::Premature, facts::beside_unfinished_call(other.tool())))
+            Step::Note(submission.refuse(
+                Cause::Premature,
+                facts::beside_unfinished_call(other.tool()),
+            ))
         } else {
             Step::Judge(at)
         }
@@ -240,13 +299,18 @@ impl Machine {
     /// Every call of the last reply has its answer.
     fn after_reply(&self, tier: &Arc<str>) -> Step {
         if let Some(accepted) = self.accepted() {
-            return Step::Stop(Some(Event::Completed { submission: Some(accepted.id()) }));
+            return Step::Stop(Some(Event::Completed {
+                submission: Some(accepted.id()),
+            }));
         }
         let step = self.transcript.step();
         let Some(submission) = &self.start.deliverable else {
             return match self.limit_reached() {
                 _ if step.is_empty() => Step::Stop(Some(Event::Completed { submission: None })),
-                Some(message) => Step::Stop(Some(Event::Failed { kind: ErrorKind::Limit, message })),
+                Some(message) => Step::Stop(Some(Event::Failed {
+                    kind: ErrorKind::Limit,
+                    message,
+                })),
                 None => Step::Ask { force: false },
             };
         };
@@ -255,7 +319,10 @@ impl Machine {
         if is_still_working && !self.rounds.have_begun() && self.limit_reached().is_none() {
             return Step::Ask { force: false };
         }
-        match self.rounds.next(tier, self.rules.recovery_rounds, self.rules.tool_tiers) {
+        match self
+            .rounds
+            .next(tier, self.rules.recovery_rounds, self.rules.tool_tiers)
+        {
             Recovery::Ask => Step::Ask { force: true },
             Recovery::Begin { round } => {
                 let notice = (!was_rejected).then(|| facts::nothing_submitted(submission).into());
@@ -269,35 +336,54 @@ impl Machine {
                     self.rules.recovery_rounds
                 ),
             })),
-            Recovery::GiveUp => {
-                Step::Stop(Some(Event::Failed { kind: ErrorKind::Undelivered, message: self.undelivered() }))
-            }
+            Recovery::GiveUp => Step::Stop(Some(Event::Failed {
+                kind: ErrorKind::Undelivered,
+                message: self.undelivered(),
+            })),
         }
     }
 
     fn limit_reached(&self) -> Option<String> {
-        let Rules { max_steps, max_tool_calls, .. } = self.rules;
+        let Rules {
+            max_steps,
+            max_tool_calls,
+            ..
+        } = self.rules;
         if self.steps >= max_steps {
-            Some(format!("max_steps is {max_steps}, and the model was still calling tools"))
+            Some(format!(
+                "max_steps is {max_steps}, and the model was still calling tools"
+            ))
         } else {
             let passed = self.actions().len() > max_tool_calls;
-            passed
-                .then(|| format!("max_tool_calls is {max_tool_calls}, and the model was still calling tools"))
+            passed.then(|| {
+                format!("max_tool_calls is {max_tool_calls}, and the model was still calling tools")
+            })
         }
     }
 
     pub(super) fn undelivered(&self) -> String {
-        let tiers: Vec<String> = self.rounds.given_up().iter().map(|tier| format!("`{tier}`")).collect();
+        let tiers: Vec<String> = self
+            .rounds
+            .given_up()
+            .iter()
+            .map(|tier| format!("`{tier}`"))
+            .collect();
         let submission = self.start.deliverable.as_deref().unwrap_or_default();
         let rejection = (0..self.actions().len())
             .rfind(|&at| self.is_submission(at))
             .and_then(|at| self.actions()[at].result());
-        let rejection = rejection.map(|fact| format!(" (the last submission: {fact})")).unwrap_or_default();
-        format!("no valid call to `{submission}` came from {}{rejection}", tiers.join(" or "))
+        let rejection = rejection
+            .map(|fact| format!(" (the last submission: {fact})"))
+            .unwrap_or_default();
+        format!(
+            "no valid call to `{submission}` came from {}{rejection}",
+            tiers.join(" or ")
+        )
     }
 }
 
 /// Equality in which `5` and `5.0` are one number, as they are to a schema.
 fn same_json(a: Option<serde_json::Value>, b: Option<serde_json::Value>) -> bool {
-    a.zip(b).is_some_and(|(a, b)| jsonschema::json::cmp::equal(&a, &b))
+    a.zip(b)
+        .is_some_and(|(a, b)| jsonschema::json::cmp::equal(&a, &b))
 }

@@ -63,7 +63,11 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
 
     /// Carries on a turn that crashed, was dropped or failed. No write runs twice. A completed turn gives its result.
     pub fn resume(&self, context: Ctx, turn: impl Into<TurnRef>) -> Turn<Ctx, Out, Resumed> {
-        Turn::new(self.definition.clone(), context, Resumed(Reopening::new(turn.into(), None)))
+        Turn::new(
+            self.definition.clone(),
+            context,
+            Resumed(Reopening::new(turn.into(), None)),
+        )
     }
 
     /// Records a decision on a held call and acts on it. A paused turn goes on once nothing holds it up.
@@ -103,13 +107,19 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
 
     /// The submission tool, if turns owe a deliverable.
     pub fn deliverable(&self) -> Option<&ToolSpec> {
-        self.definition.deliverable.as_ref().map(|deliverable| &deliverable.input.spec)
+        self.definition
+            .deliverable
+            .as_ref()
+            .map(|deliverable| &deliverable.input.spec)
     }
 }
 
 impl<Ctx, Out> Clone for Agent<Ctx, Out> {
     fn clone(&self) -> Self {
-        Self { definition: self.definition.clone(), out: PhantomData }
+        Self {
+            definition: self.definition.clone(),
+            out: PhantomData,
+        }
     }
 }
 

@@ -41,17 +41,20 @@ impl<Out> Outcome<Out> {
     pub fn completed(self) -> Result<Completed<Out>, Error> {
         match self {
             Self::Completed(completed) => Ok(completed),
-            Self::Paused(Paused { record, .. }) => {
-                Err(Error::of(ErrorKind::Conflict, format!("turn `{}` waits for a decision", record.turn()))
-                    .with_record(record))
-            }
+            Self::Paused(Paused { record, .. }) => Err(Error::of(
+                ErrorKind::Conflict,
+                format!("turn `{}` waits for a decision", record.turn()),
+            )
+            .with_record(record)),
         }
     }
 
     /// What has happened in the turn.
     pub fn record(&self) -> &Record {
         match self {
-            Self::Completed(Completed { record, .. }) | Self::Paused(Paused { record, .. }) => record,
+            Self::Completed(Completed { record, .. }) | Self::Paused(Paused { record, .. }) => {
+                record
+            }
         }
     }
 
@@ -64,14 +67,19 @@ impl<Out> Outcome<Out> {
             return Err(Error::of(kind, message).with_record(record));
         }
         if record.status() == Status::Paused {
-            return Ok(Self::Paused(Paused { pending: record.pending(), record }));
+            return Ok(Self::Paused(Paused {
+                pending: record.pending(),
+                record,
+            }));
         }
         let text = || Value::String(record.reply().map(Reply::text).unwrap_or_default());
         match serde_json::from_value(record.deliverable().unwrap_or_else(text)) {
             Ok(output) => Ok(Self::Completed(Completed { output, record })),
             Err(error) => {
-                let message =
-                    format!("the output of turn `{}` does not fit this agent's type: {error}", record.turn());
+                let message = format!(
+                    "the output of turn `{}` does not fit this agent's type: {error}",
+                    record.turn()
+                );
                 Err(Error::setup(message).with_record(record))
             }
         }

@@ -16,7 +16,15 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
             _ => Arc::new(tool.stubbed()),
         };
         let tools = self.definition.tools.iter().map(harmless).collect();
-        let definition = Definition { chain, tools, store: None, ..Definition::clone(&self.definition) };
-        Agent { definition: Arc::new(definition), out: PhantomData }
+        let definition = Definition {
+            chain,
+            tools,
+            store: None,
+            ..Definition::clone(&self.definition)
+        };
+        Agent {
+            definition: Arc::new(definition),
+            out: PhantomData,
+        }
     }
 }

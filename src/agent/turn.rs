@@ -74,9 +74,18 @@ impl Fresh {
 
 impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
     pub(super) fn new(definition: Arc<Definition<Ctx>>, context: Ctx, kind: Kind) -> Self {
-        let setup =
-            Setup { definition, extended: false, context: Arc::new(context), budget: None, buffered: false };
-        Self { setup, kind, out: PhantomData }
+        let setup = Setup {
+            definition,
+            extended: false,
+            context: Arc::new(context),
+            budget: None,
+            buffered: false,
+        };
+        Self {
+            setup,
+            kind,
+            out: PhantomData,
+        }
     }
 
     /// Adds a tool for this turn alone. Text-only tiers are then skipped, loudly. Add it again to resume the turn.
@@ -92,7 +101,11 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
         deliverable: Deliverable<Ctx, T>,
     ) -> Turn<Ctx, T, Kind> {
         self.extend().deliverable = Some(deliverable.erase());
-        Turn { setup: self.setup, kind: self.kind, out: PhantomData }
+        Turn {
+            setup: self.setup,
+            kind: self.kind,
+            out: PhantomData,
+        }
     }
 
     /// Draws on a budget that other turns share, beside the agent's limits for one turn.
@@ -192,7 +205,10 @@ runnable!(Resumed, |Resumed(reopening)| Opening::Again(reopening));
 
 impl From<&str> for TurnRef {
     fn from(id: &str) -> Self {
-        Self { id: id.into(), record: None }
+        Self {
+            id: id.into(),
+            record: None,
+        }
     }
 }
 
@@ -210,7 +226,10 @@ impl From<String> for TurnRef {
 
 impl From<Record> for TurnRef {
     fn from(record: Record) -> Self {
-        Self { id: record.turn().into(), record: Some(record) }
+        Self {
+            id: record.turn().into(),
+            record: Some(record),
+        }
     }
 }
 

@@ -78,7 +78,11 @@ impl<'a> Flight<'a> {
         let sent = poll_fn(|cx| {
             let sent = self.span.in_scope(|| send.as_mut().poll(cx));
             self.take_progress();
-            if sent.is_ready() { sent } else { self.poll_limits(alarm.as_mut(), cx).map(Err) }
+            if sent.is_ready() {
+                sent
+            } else {
+                self.poll_limits(alarm.as_mut(), cx).map(Err)
+            }
         });
         let mut result = sent.await.and_then(|reply| self.judge(reply));
         match &mut result {
@@ -87,7 +91,12 @@ impl<'a> Flight<'a> {
                 failure.status = failure.status.or(internal::progress(self.exchange).status);
                 // A gateway behind several tiers may echo another tier's key.
                 self.route.chain.redact(&mut failure.message);
-                failure.reason = self.route.chain.inner.policy.classify(&self.tier.id, failure);
+                failure.reason = self
+                    .route
+                    .chain
+                    .inner
+                    .policy
+                    .classify(&self.tier.id, failure);
                 self.ending = Err(Some(failure.clone()));
             }
         }
@@ -99,7 +108,9 @@ impl<'a> Flight<'a> {
 
     /// The attempt's age, less the time that it stood still for a slow reader.
     fn elapsed(&self) -> Duration {
-        self.started.elapsed().saturating_sub(self.route.log.time_away() - self.away_at_start)
+        self.started
+            .elapsed()
+            .saturating_sub(self.route.log.time_away() - self.away_at_start)
     }
 
     fn take_progress(&mut self) {
@@ -112,7 +123,9 @@ impl<'a> Flight<'a> {
         self.answering.store(true, Ordering::Relaxed);
         if !progress.text.is_empty() {
             self.showed_text = true;
-            self.route.log.show(progress.text.drain(..).map(|text| Event::Text { text }));
+            self.route
+                .log
+                .show(progress.text.drain(..).map(|text| Event::Text { text }));
         }
     }
 
@@ -120,16 +133,30 @@ impl<'a> Flight<'a> {
     fn next_limit(&self) -> (Duration, &'static str, Duration) {
         let settings = self.route.chain.settings();
         let silence = match self.output {
-            None => (settings.first_output_timeout, "first_output_timeout", settings.first_output_timeout),
-            Some((_, last)) => (last + settings.idle_timeout, "idle_timeout", settings.idle_timeout),
+            None => (
+                settings.first_output_timeout,
+                "first_output_timeout",
+                settings.first_output_timeout,
+            ),
+            Some((_, last)) => (
+                last + settings.idle_timeout,
+                "idle_timeout",
+                settings.idle_timeout,
+            ),
         };
-        silence.min((settings.attempt_timeout, "attempt_timeout", settings.attempt_timeout))
+        silence.min((
+            settings.attempt_timeout,
+            "attempt_timeout",
+            settings.attempt_timeout,
+        ))
     }
 
     /// Output only moves a limit later, so the alarm is left to ring early instead of being set for each delta.
     fn poll_limits(&self, mut alarm: Pin<&mut Sleep>, cx: &mut Context<'_>) -> Poll<Failure> {
         let (age, name, length) = self.next_limit();
-        if self.started + age < alarm.deadline() && self.output.is_some_and(|(first, last)| first == last) {
+        if self.started + age < alarm.deadline()
+            && self.output.is_some_and(|(first, last)| first == last)
+        {
             alarm.as_mut().reset(self.started + age);
         }
         while alarm.as_mut().poll(cx).is_ready() {
@@ -156,7 +183,11 @@ impl<'a> Flight<'a> {
             return bad(&format!("the reply has more than {MAX_CALLS} calls"));
         }
         internal::adopt(&mut reply, self.exchange);
-        self.route.chain.inner.policy.accept(&self.tier.id, &reply)?;
+        self.route
+            .chain
+            .inner
+            .policy
+            .accept(&self.tier.id, &reply)?;
         Ok(reply)
     }
 
@@ -180,8 +211,15 @@ impl<'a> Flight<'a> {
             }
             _ => reported,
         };
-        let cost = self.endpoint.spec.price().and_then(|price| price.cost(&usage));
-        self.route.log.charge(usage.total_tokens().unwrap_or_default(), cost.unwrap_or_default());
+        let cost = self
+            .endpoint
+            .spec
+            .price()
+            .and_then(|price| price.cost(&usage));
+        self.route.log.charge(
+            usage.total_tokens().unwrap_or_default(),
+            cost.unwrap_or_default(),
+        );
     }
 }
 
@@ -190,25 +228,39 @@ impl Drop for Flight<'_> {
         let progress = mem::take(&mut *internal::progress(self.exchange));
         self.charge(progress.usage);
         let total = self.elapsed();
-        let first_output = self.output.map(|(first, _)| first).or(self.ending.is_ok().then_some(total));
+        let first_output = self
+            .output
+            .map(|(first, _)| first)
+            .or(self.ending.is_ok().then_some(total));
         let failure = self.ending.as_mut().err().map(|failure| {
-            failure.take().unwrap_or_else(|| Failure::new(Reason::Cancelled, "the attempt was abandoned"))
+            failure
+                .take()
+                .unwrap_or_else(|| Failure::new(Reason::Cancelled, "the attempt was abandoned"))
         });
         if failure.is_some() {
             self.answering.store(false, Ordering::Relaxed);
-            self.route.log.show(self.showed_text.then_some(Event::Discard));
+            self.route
+                .log
+                .show(self.showed_text.then_some(Event::Discard));
         }
         let attempt = Attempt {
             attempt: self.number,
             tier: self.tier.id.clone(),
             reason: failure.as_ref().map(|failure| failure.reason),
-            status: failure.as_ref().and_then(|failure| failure.status).or(progress.status),
+            status: failure
+                .as_ref()
+                .and_then(|failure| failure.status)
+                .or(progress.status),
             message: failure.map(|failure| failure.message),
             request_id: progress.request_id,
             first_output_ms: first_output.map(clock::millis),
             total_ms: clock::millis(total),
             usage: progress.usage,
-            cost: self.endpoint.spec.price().and_then(|price| price.cost(&progress.usage)),
+            cost: self
+                .endpoint
+                .spec
+                .price()
+                .and_then(|price| price.cost(&progress.usage)),
         };
         telemetry::attempt_ended(&self.span, &self.endpoint.spec, &attempt);
         self.route.log.note(Event::Attempted(Arc::new(attempt)));

@@ -58,12 +58,22 @@ pub(super) struct Pass<'a> {
 impl Health {
     fn blocked(&self) -> Option<Blocked> {
         let left = |until: Option<Instant>| {
-            until?.checked_duration_since(Instant::now()).filter(|wait| !wait.is_zero())
+            until?
+                .checked_duration_since(Instant::now())
+                .filter(|wait| !wait.is_zero())
         };
         let open = left(self.open_until).or(self.probing.then_some(PROBE_RECHECK));
-        let open = open.map(|wait| Blocked { reason: Reason::CircuitOpen, wait });
-        let limited = left(self.limited_until).map(|wait| Blocked { reason: Reason::RateLimited, wait });
-        open.into_iter().chain(limited).max_by_key(|blocked| blocked.wait)
+        let open = open.map(|wait| Blocked {
+            reason: Reason::CircuitOpen,
+            wait,
+        });
+        let limited = left(self.limited_until).map(|wait| Blocked {
+            reason: Reason::RateLimited,
+            wait,
+        });
+        open.into_iter()
+            .chain(limited)
+            .max_by_key(|blocked| blocked.wait)
     }
 }
 
@@ -76,7 +86,11 @@ impl Breaker {
         let mut health = lock(&self.0);
         health.blocked().is_none().then(|| {
             health.probing = health.open_until.is_some();
-            Pass { breaker: self, era: health.era, is_probe: health.probing }
+            Pass {
+                breaker: self,
+                era: health.era,
+                is_probe: health.probing,
+            }
         })
     }
 
@@ -92,12 +106,17 @@ impl Breaker {
 
     pub(super) fn rate_limit(&self, hint: Duration) {
         let mut health = lock(&self.0);
-        health.limited_until = health.limited_until.max(Some(clock::after(hint.min(LONGEST_HINT))));
+        health.limited_until = health
+            .limited_until
+            .max(Some(clock::after(hint.min(LONGEST_HINT))));
     }
 
     pub(super) fn reset(&self) {
         let mut health = lock(&self.0);
-        *health = Health { era: health.era + 1, ..Health::default() };
+        *health = Health {
+            era: health.era + 1,
+            ..Health::default()
+        };
     }
 }
 
@@ -112,7 +131,10 @@ impl Pass<'_> {
                 return;
             }
             health.failures = health.failures.saturating_add(1);
-            if blame == Blame::Opens || self.is_probe || health.failures >= settings.breaker_failures {
+            if blame == Blame::Opens
+                || self.is_probe
+                || health.failures >= settings.breaker_failures
+            {
                 health.open_until = Some(clock::after(settings.breaker_cooldown));
                 (health.probing, health.era) = (false, health.era + 1);
             }
@@ -141,7 +163,10 @@ mod tests {
 
     async fn half_open() -> Breaker {
         let breaker = Breaker::default();
-        breaker.enter().unwrap().failed(Blame::Opens, &Settings::default());
+        breaker
+            .enter()
+            .unwrap()
+            .failed(Blame::Opens, &Settings::default());
         assert!(breaker.enter().is_none());
         tokio::time::advance(Settings::default().breaker_cooldown).await;
         breaker
@@ -160,9 +185,15 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_failed_probe_opens_it_again_unless_the_caller_was_at_fault() {
         let breaker = half_open().await;
-        breaker.enter().unwrap().failed(Blame::None, &Settings::default());
+        breaker
+            .enter()
+            .unwrap()
+            .failed(Blame::None, &Settings::default());
         assert_eq!(breaker.state(), BreakerState::HalfOpen);
-        breaker.enter().unwrap().failed(Blame::Counts, &Settings::default());
+        breaker
+            .enter()
+            .unwrap()
+            .failed(Blame::Counts, &Settings::default());
         assert_eq!(breaker.state(), BreakerState::Open);
     }
 
@@ -170,7 +201,10 @@ mod tests {
     async fn an_attempt_from_before_it_opened_does_not_close_it() {
         let breaker = Breaker::default();
         let slow = breaker.enter().unwrap();
-        breaker.enter().unwrap().failed(Blame::Opens, &Settings::default());
+        breaker
+            .enter()
+            .unwrap()
+            .failed(Blame::Opens, &Settings::default());
         slow.succeeded();
         assert_eq!(breaker.state(), BreakerState::Open);
     }

@@ -33,22 +33,37 @@ pub struct Answer {
 
 impl Call {
     pub(super) fn new(chain: Chain, request: Request) -> Self {
-        Self { chain, request, pinned: None, budget: None, buffered: false }
+        Self {
+            chain,
+            request,
+            pinned: None,
+            budget: None,
+            buffered: false,
+        }
     }
 
     /// Uses only this tier.
     pub fn pin(self, tier: impl Into<Arc<str>>) -> Self {
-        Self { pinned: Some(tier.into()), ..self }
+        Self {
+            pinned: Some(tier.into()),
+            ..self
+        }
     }
 
     /// Draws on a budget.
     pub fn budget(self, budget: &Budget) -> Self {
-        Self { budget: Some(budget.clone()), ..self }
+        Self {
+            budget: Some(budget.clone()),
+            ..self
+        }
     }
 
     /// Holds the text back until the reply is complete, for a reader that cannot take text back.
     pub fn buffered(self) -> Self {
-        Self { buffered: true, ..self }
+        Self {
+            buffered: true,
+            ..self
+        }
     }
 
     /// Gives the events as they happen, and then the answer.
@@ -57,20 +72,32 @@ impl Call {
     }
 
     async fn run(self, listener: Option<Arc<Listener>>) -> Result<Answer, Error> {
-        let Self { chain, request, pinned, budget, buffered } = self;
+        let Self {
+            chain,
+            request,
+            pinned,
+            budget,
+            buffered,
+        } = self;
         let (view, pinned) = (internal::view(&request), pinned.as_deref());
         chain.check(view.tools)?;
         chain.check_use(pinned, budget.as_ref())?;
         internal::check_history(view.messages).map_err(Error::bad_input)?;
-        if let Some(forced) =
-            view.forced.filter(|forced| view.tools.iter().all(|tool| tool.name() != *forced))
+        if let Some(forced) = view
+            .forced
+            .filter(|forced| view.tools.iter().all(|tool| tool.name() != *forced))
         {
             return Err(Error::bad_input(format!(
                 "the forced tool `{forced}` is not among the request's tools"
             )));
         }
 
-        let log = Log::new(Record::new(run::new_id()), None, listener, Vec::from_iter(budget));
+        let log = Log::new(
+            Record::new(run::new_id()),
+            None,
+            listener,
+            Vec::from_iter(budget),
+        );
         let route = Route {
             chain: &chain,
             request: &request,
@@ -83,12 +110,18 @@ impl Call {
             buffered,
         };
         if let Err(error) = route.run().await {
-            log.note(Event::Failed { kind: error.kind(), message: error.to_string() });
+            log.note(Event::Failed {
+                kind: error.kind(),
+                message: error.to_string(),
+            });
             return Err(error.with_record(log.take_record()));
         }
         log.note(Event::Completed { submission: None });
         let record = log.take_record();
-        Ok(Answer { reply: record.reply().cloned().unwrap_or_default(), record })
+        Ok(Answer {
+            reply: record.reply().cloned().unwrap_or_default(),
+            record,
+        })
     }
 }
 

@@ -16,36 +16,58 @@ impl<L: Level> Chain<L> {
         self.settings().check().map_err(in_chain)?;
         check_specs(tools)?;
         for (at, tier) in self.inner.tiers.iter().enumerate() {
-            if self.inner.tiers[..at].iter().any(|earlier| earlier.id == tier.id) {
+            if self.inner.tiers[..at]
+                .iter()
+                .any(|earlier| earlier.id == tier.id)
+            {
                 return Err(in_chain(format!(
                     "two tiers have the id `{}` (in Rust, name one with `Tier::new`)",
                     tier.id
                 )));
             }
-            tier.check(tools).map_err(|fault| Error::setup(format!("tier `{}`: {fault}", tier.id)))?;
+            tier.check(tools)
+                .map_err(|fault| Error::setup(format!("tier `{}`: {fault}", tier.id)))?;
         }
         Ok(())
     }
 
     /// Checks what one turn or call adds: the tier that it pins, and the budget that it draws on.
-    pub(crate) fn check_use(&self, pinned: Option<&str>, budget: Option<&Budget>) -> Result<(), Error> {
-        if let Some(pinned) = pinned.filter(|pinned| self.inner.tiers.iter().all(|tier| *tier.id != **pinned))
+    pub(crate) fn check_use(
+        &self,
+        pinned: Option<&str>,
+        budget: Option<&Budget>,
+    ) -> Result<(), Error> {
+        if let Some(pinned) =
+            pinned.filter(|pinned| self.inner.tiers.iter().all(|tier| *tier.id != **pinned))
         {
-            return Err(Error::bad_input(format!("the chain `{}` has no tier `{pinned}`", self.id())));
+            return Err(Error::bad_input(format!(
+                "the chain `{}` has no tier `{pinned}`",
+                self.id()
+            )));
         }
         budget.map_or(Ok(()), |budget| self.check_budget(budget))
     }
 
     /// Checks that `budget` can be kept, as each turn also does: a limit on cost needs every tier's price.
     pub fn check_budget(&self, budget: &Budget) -> Result<(), Error> {
-        let Some(limit) = budget.cost_limit() else { return Ok(()) };
+        let Some(limit) = budget.cost_limit() else {
+            return Ok(());
+        };
         if limit.is_nan() || limit < 0.0 {
-            return Err(Error::setup("max_cost must be a number that is not negative"));
+            return Err(Error::setup(
+                "max_cost must be a number that is not negative",
+            ));
         }
-        match self.inner.tiers.iter().find(|tier| tier.specs().any(|spec| spec.price().is_none())) {
-            Some(tier) => {
-                Err(Error::setup(format!("max_cost cannot be kept: the tier `{}` has no price", tier.id)))
-            }
+        match self
+            .inner
+            .tiers
+            .iter()
+            .find(|tier| tier.specs().any(|spec| spec.price().is_none()))
+        {
+            Some(tier) => Err(Error::setup(format!(
+                "max_cost cannot be kept: the tier `{}` has no price",
+                tier.id
+            ))),
             None => Ok(()),
         }
     }
@@ -70,7 +92,10 @@ pub(crate) fn check_specs(tools: &[ToolSpec]) -> Result<(), Error> {
             ));
         }
         if is_deeper_than(tool.schema(), MAX_SCHEMA_DEPTH) {
-            return Err(bad_schema(tool, &format!("it is nested more than {MAX_SCHEMA_DEPTH} deep")));
+            return Err(bad_schema(
+                tool,
+                &format!("it is nested more than {MAX_SCHEMA_DEPTH} deep"),
+            ));
         }
     }
     Ok(())
@@ -86,5 +111,8 @@ fn is_deeper_than(value: &Value, levels: usize) -> bool {
 }
 
 pub(crate) fn bad_schema(tool: &ToolSpec, fault: &str) -> Error {
-    Error::setup(format!("the input schema of the tool `{}` is not valid: {fault}", tool.name()))
+    Error::setup(format!(
+        "the input schema of the tool `{}` is not valid: {fault}",
+        tool.name()
+    ))
 }

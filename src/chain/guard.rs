@@ -13,15 +13,31 @@ const MOST_BYTES_PER_TOKEN: usize = 6;
 pub(super) fn objection(tier: &AnyTier, request: View<'_>) -> Option<Failure> {
     let capability = tier.capability();
     let least_tokens = (request.system.len() + request.load.text_bytes) / MOST_BYTES_PER_TOKEN;
-    let window = tier.specs().map(ModelSpec::window_tokens).min().unwrap_or_default();
+    let window = tier
+        .specs()
+        .map(ModelSpec::window_tokens)
+        .min()
+        .unwrap_or_default();
     let (reason, message) = if !request.tools.is_empty() && !capability.supports_tools() {
-        (Reason::NoToolSupport, "the request carries tools, and this tier is text-only".to_owned())
+        (
+            Reason::NoToolSupport,
+            "the request carries tools, and this tier is text-only".to_owned(),
+        )
     } else if request.forced.is_some() && !capability.can_force_tool() {
-        (Reason::CannotForce, "the request demands a tool, and this tier cannot force one".to_owned())
+        (
+            Reason::CannotForce,
+            "the request demands a tool, and this tier cannot force one".to_owned(),
+        )
     } else if request.load.images && !tier.specs().all(ModelSpec::takes_images) {
-        (Reason::NoImageSupport, "the request has an image, and this tier takes none".to_owned())
+        (
+            Reason::NoImageSupport,
+            "the request has an image, and this tier takes none".to_owned(),
+        )
     } else if request.load.pdfs && !tier.specs().all(ModelSpec::takes_pdfs) {
-        (Reason::NoPdfSupport, "the request has a PDF, and this tier takes none".to_owned())
+        (
+            Reason::NoPdfSupport,
+            "the request has a PDF, and this tier takes none".to_owned(),
+        )
     } else if least_tokens > window as usize {
         (
             Reason::ContextOverflow,

@@ -41,7 +41,14 @@ pub(super) struct Lane<'a> {
 impl<'a> Lane<'a> {
     pub(super) fn new(route: &'a Route<'a>, tier: &'a AnyTier) -> Self {
         let patient_until = tier.max_wait.map(clock::after);
-        Self { route, tier, patient_until, failed_endpoints: Vec::new(), retries: 0, waits: 0 }
+        Self {
+            route,
+            tier,
+            patient_until,
+            failed_endpoints: Vec::new(),
+            retries: 0,
+            waits: 0,
+        }
     }
 
     pub(super) async fn run(mut self, answering: &AtomicBool) -> Result<Answered, Exit> {
@@ -69,7 +76,11 @@ impl<'a> Lane<'a> {
             self.failed_endpoints.push(at);
 
             let wait = self.wait_before_retry(&failure, handling);
-            let exit = if handling.next_tier { Exit::NextTier(failure) } else { Exit::Final(failure) };
+            let exit = if handling.next_tier {
+                Exit::NextTier(failure)
+            } else {
+                Exit::Final(failure)
+            };
             match wait {
                 None => return Err(exit),
                 Some(Duration::ZERO) => {}
@@ -79,7 +90,11 @@ impl<'a> Lane<'a> {
         }
     }
 
-    async fn attempt(&self, at: usize, answering: &AtomicBool) -> Result<Result<Answered, Failure>, Error> {
+    async fn attempt(
+        &self,
+        at: usize,
+        answering: &AtomicBool,
+    ) -> Result<Result<Answered, Failure>, Error> {
         let Self { route, tier, .. } = *self;
         route.log.check_budgets()?;
         let endpoint = &tier.endpoints[at];
@@ -110,7 +125,11 @@ impl<'a> Lane<'a> {
     fn wait_before_retry(&mut self, failure: &Failure, handling: Handling) -> Option<Duration> {
         let rate_limited = failure.reason == Reason::RateLimited;
         let endpoint_at_fault = rate_limited || handling.blame != Blame::None;
-        if endpoint_at_fault && self.available().any(|at| !self.failed_endpoints.contains(&at)) {
+        if endpoint_at_fault
+            && self
+                .available()
+                .any(|at| !self.failed_endpoints.contains(&at))
+        {
             return Some(Duration::ZERO);
         }
         if !handling.retry {
@@ -124,11 +143,14 @@ impl<'a> Lane<'a> {
             return Some(patient_wait);
         }
         let soon_enough = hint <= settings.max_retry_wait || self.has_patience_for(hint);
-        let stays_shut =
-            self.blocked().is_some_and(|blocked| blocked.wait > wait && !self.has_patience_for(blocked.wait));
+        let stays_shut = self
+            .blocked()
+            .is_some_and(|blocked| blocked.wait > wait && !self.has_patience_for(blocked.wait));
         let allowance = settings.retry_budget.max(settings.retries);
-        let retry =
-            self.retries < settings.retries && soon_enough && !stays_shut && self.tier.spend_retry(allowance);
+        let retry = self.retries < settings.retries
+            && soon_enough
+            && !stays_shut
+            && self.tier.spend_retry(allowance);
         self.retries += u32::from(retry);
         retry.then_some(wait)
     }
@@ -137,26 +159,37 @@ impl<'a> Lane<'a> {
         let first = self.route.chain.settings().backoff;
         let doubled = first.saturating_mul(2_u32.saturating_pow(self.waits));
         self.waits = self.waits.saturating_add(1);
-        doubled.min(LONGEST_BACKOFF.max(first)).mul_f64(1.0 - fastrand::f64() / 4.0)
+        doubled
+            .min(LONGEST_BACKOFF.max(first))
+            .mul_f64(1.0 - fastrand::f64() / 4.0)
     }
 
     fn has_patience_for(&self, wait: Duration) -> bool {
-        self.patient_until.is_some_and(|until| clock::after(wait) <= until)
+        self.patient_until
+            .is_some_and(|until| clock::after(wait) <= until)
     }
 
     /// Waits, as far as the tier allows, for a free slot and an endpoint that takes requests.
     async fn admit(&self) -> Result<(Option<SemaphorePermit<'a>>, usize, Pass<'a>), Failure> {
         let settings = self.route.chain.settings();
         // Another turn's short hint is waited out, as this turn's own would be.
-        let mut hint_allowance = if settings.retries > 0 { settings.max_retry_wait } else { Duration::ZERO };
+        let mut hint_allowance = if settings.retries > 0 {
+            settings.max_retry_wait
+        } else {
+            Duration::ZERO
+        };
         loop {
             if let Some(Blocked { reason, wait }) = self.blocked() {
                 if reason == Reason::RateLimited && wait <= hint_allowance {
                     hint_allowance -= wait;
                 } else if !self.has_patience_for(wait) {
-                    let state =
-                        if reason == Reason::RateLimited { "rate-limited" } else { "open after failures" };
-                    let message = format!("the tier is {state} for another {:.1}s", wait.as_secs_f64());
+                    let state = if reason == Reason::RateLimited {
+                        "rate-limited"
+                    } else {
+                        "open after failures"
+                    };
+                    let message =
+                        format!("the tier is {state} for another {:.1}s", wait.as_secs_f64());
                     return Err(Failure::new(reason, message).with_retry_after(wait));
                 }
                 sleep(wait).await;
@@ -173,24 +206,38 @@ impl<'a> Lane<'a> {
     }
 
     async fn take_slot(&self) -> Result<Option<SemaphorePermit<'a>>, Failure> {
-        let Some(slots) = &self.tier.slots else { return Ok(None) };
+        let Some(slots) = &self.tier.slots else {
+            return Ok(None);
+        };
         let slot = match self.tier.max_queue_wait {
             None => slots.acquire().await.ok(),
             Some(Duration::ZERO) => slots.try_acquire().ok(),
-            Some(limit) => timeout(limit, slots.acquire()).await.ok().and_then(Result::ok),
+            Some(limit) => timeout(limit, slots.acquire())
+                .await
+                .ok()
+                .and_then(Result::ok),
         };
-        slot.map(Some).ok_or_else(|| Failure::new(Reason::Saturated, "the tier is at its max_concurrency"))
+        slot.map(Some)
+            .ok_or_else(|| Failure::new(Reason::Saturated, "the tier is at its max_concurrency"))
     }
 
     /// The shortest block, if every endpoint has one.
     fn blocked(&self) -> Option<Blocked> {
-        let blocks = self.tier.endpoints.iter().map(|endpoint| endpoint.breaker.blocked());
-        blocks.min_by_key(|blocked| blocked.map(|blocked| blocked.wait)).flatten()
+        let blocks = self
+            .tier
+            .endpoints
+            .iter()
+            .map(|endpoint| endpoint.breaker.blocked());
+        blocks
+            .min_by_key(|blocked| blocked.map(|blocked| blocked.wait))
+            .flatten()
     }
 
     fn available(&self) -> impl Iterator<Item = usize> {
         let endpoints = self.tier.endpoints.iter().enumerate();
-        endpoints.filter(|(_, endpoint)| endpoint.breaker.blocked().is_none()).map(|(at, _)| at)
+        endpoints
+            .filter(|(_, endpoint)| endpoint.breaker.blocked().is_none())
+            .map(|(at, _)| at)
     }
 
     /// Prefers the endpoint that last answered, which has the prompt cache, then any that has not just failed.
@@ -198,11 +245,17 @@ impl<'a> Lane<'a> {
         if self.tier.endpoints.len() == 1 {
             return Some(0);
         }
-        let (failed, fresh): (Vec<usize>, Vec<usize>) =
-            self.available().partition(|at| self.failed_endpoints.contains(at));
-        let usual = self.route.start.filter(|start| start.tier == self.tier.id).map(|start| start.endpoint);
-        usual
-            .filter(|at| fresh.contains(at))
-            .or_else(|| self.tier.pick(if fresh.is_empty() { &failed } else { &fresh }))
+        let (failed, fresh): (Vec<usize>, Vec<usize>) = self
+            .available()
+            .partition(|at| self.failed_endpoints.contains(at));
+        let usual = self
+            .route
+            .start
+            .filter(|start| start.tier == self.tier.id)
+            .map(|start| start.endpoint);
+        usual.filter(|at| fresh.contains(at)).or_else(|| {
+            self.tier
+                .pick(if fresh.is_empty() { &failed } else { &fresh })
+        })
     }
 }

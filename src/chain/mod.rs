@@ -66,13 +66,23 @@ impl<L: Level> Chain<L> {
     /// A chain of one tier, which may be a [`Tier`] or any [`Adapter`](crate::providers::Adapter).
     pub fn new(id: impl Into<Arc<str>>, first: impl Into<Tier<L>>) -> Self {
         let tiers = vec![first.into().erase()];
-        let inner = Inner { id: id.into(), tiers, settings: Settings::default(), policy: Arc::new(Defaults) };
-        Self { inner: Arc::new(inner), level: PhantomData }
+        let inner = Inner {
+            id: id.into(),
+            tiers,
+            settings: Settings::default(),
+            policy: Arc::new(Defaults),
+        };
+        Self {
+            inner: Arc::new(inner),
+            level: PhantomData,
+        }
     }
 
     /// Adds a tier at the end. The chain's level becomes the weaker of its own and the tier's.
     pub fn fallback<Next: Level>(mut self, tier: impl Into<Tier<Next>>) -> Chain<L::Weakest<Next>> {
-        Arc::make_mut(&mut self.inner).tiers.push(tier.into().erase());
+        Arc::make_mut(&mut self.inner)
+            .tiers
+            .push(tier.into().erase());
         self.relabel()
     }
 
@@ -81,7 +91,9 @@ impl<L: Level> Chain<L> {
     where
         Next: AtLeast<L>,
     {
-        Arc::make_mut(&mut self.inner).tiers.push(tier.into().erase());
+        Arc::make_mut(&mut self.inner)
+            .tiers
+            .push(tier.into().erase());
     }
 
     /// Forgets which tier is the weakest, for a level that can be named:
@@ -96,7 +108,10 @@ impl<L: Level> Chain<L> {
     /// The checked way back up. The error names every tier that is below `Floor`.
     pub fn require<Floor: Level>(self) -> Result<Chain<Floor>, Error> {
         match Floor::CAPABILITY.and_then(|floor| self.below(floor)) {
-            Some(tiers) => Err(Error::setup(format!("the chain `{}` has {tiers}", self.id()))),
+            Some(tiers) => Err(Error::setup(format!(
+                "the chain `{}` has {tiers}",
+                self.id()
+            ))),
             None => Ok(self.relabel()),
         }
     }
@@ -213,38 +228,74 @@ impl<L: Level> Chain<L> {
     }
 
     pub(crate) fn relabel<To>(self) -> Chain<To> {
-        Chain { inner: self.inner, level: PhantomData }
+        Chain {
+            inner: self.inner,
+            level: PhantomData,
+        }
     }
 
     /// Each tier as a chain by itself, with health of its own, no breaker and no limit on concurrency.
     #[cfg(any(feature = "measure", feature = "testing"))]
     pub(crate) fn each_alone(&self) -> impl Iterator<Item = Chain> {
         self.inner.tiers.iter().map(|tier| {
-            let inner = Inner { tiers: vec![tier.detached()], ..Inner::clone(&self.inner) };
-            let alone = Chain::<Dynamic> { inner: Arc::new(inner), level: PhantomData };
-            alone.breaker_failures(u32::MAX).breaker_cooldown(Duration::ZERO)
+            let inner = Inner {
+                tiers: vec![tier.detached()],
+                ..Inner::clone(&self.inner)
+            };
+            let alone = Chain::<Dynamic> {
+                inner: Arc::new(inner),
+                level: PhantomData,
+            };
+            alone
+                .breaker_failures(u32::MAX)
+                .breaker_cooldown(Duration::ZERO)
         })
     }
 
     /// This chain with breakers and rate limits of its own. Its endpoints still take turns with this one's.
     #[cfg(feature = "measure")]
     pub(crate) fn with_own_breakers(&self) -> Self {
-        let tiers = self.inner.tiers.iter().map(AnyTier::with_own_breakers).collect();
-        Self { inner: Arc::new(Inner { tiers, ..Inner::clone(&self.inner) }), level: PhantomData }
+        let tiers = self
+            .inner
+            .tiers
+            .iter()
+            .map(AnyTier::with_own_breakers)
+            .collect();
+        Self {
+            inner: Arc::new(Inner {
+                tiers,
+                ..Inner::clone(&self.inner)
+            }),
+            level: PhantomData,
+        }
     }
 
     /// Describes the tiers that are below `floor`, if there are any.
     pub(crate) fn below(&self, floor: Capability) -> Option<String> {
-        let weak = self.inner.tiers.iter().filter(|tier| tier.capability() < floor);
+        let weak = self
+            .inner
+            .tiers
+            .iter()
+            .filter(|tier| tier.capability() < floor);
         let names: Vec<String> = weak.map(|tier| format!("`{}`", tier.id)).collect();
-        let lack = if floor.can_force_tool() { "cannot force a tool" } else { "cannot call tools" };
+        let lack = if floor.can_force_tool() {
+            "cannot force a tool"
+        } else {
+            "cannot call tools"
+        };
         (!names.is_empty()).then(|| format!("tiers that {lack}: {}", names.join(", ")))
     }
 
     /// How many of the tiers that a turn may use support tools.
     pub(crate) fn tool_tiers(&self, pinned: Option<&str>) -> usize {
-        let usable = self.inner.tiers.iter().filter(|tier| pinned.is_none_or(|pinned| *tier.id == *pinned));
-        usable.filter(|tier| tier.capability().supports_tools()).count()
+        let usable = self
+            .inner
+            .tiers
+            .iter()
+            .filter(|tier| pinned.is_none_or(|pinned| *tier.id == *pinned));
+        usable
+            .filter(|tier| tier.capability().supports_tools())
+            .count()
     }
 
     /// Removes every tier's keys from `text`.
@@ -259,13 +310,19 @@ impl<L: Level> Chain<L> {
 
 impl<L> Clone for Chain<L> {
     fn clone(&self) -> Self {
-        Self { inner: self.inner.clone(), level: PhantomData }
+        Self {
+            inner: self.inner.clone(),
+            level: PhantomData,
+        }
     }
 }
 
 impl<L> fmt::Debug for Chain<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let tiers: Vec<&str> = self.inner.tiers.iter().map(|tier| &*tier.id).collect();
-        f.debug_struct("Chain").field("id", &self.inner.id).field("tiers", &tiers).finish_non_exhaustive()
+        f.debug_struct("Chain")
+            .field("id", &self.inner.id)
+            .field("tiers", &tiers)
+            .finish_non_exhaustive()
     }
 }

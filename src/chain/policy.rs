@@ -60,6 +60,10 @@ impl Handling {
             Reason::Quota | Reason::Auth | Reason::ModelNotFound => (false, Blame::Opens),
             _ => (false, Blame::None),
         };
-        Self { retry, next_tier: reason != Reason::ContentFilter, blame }
+        Self {
+            retry,
+            next_tier: reason != Reason::ContentFilter,
+            blame,
+        }
     }
 }

@@ -79,9 +79,22 @@ impl<'a> Route<'a> {
                 Change::TooQuiet => runners.extend(self.start_next(&mut waiting, &mut causes)),
                 // The loser keeps its place, in case the winner dies in mid-stream.
                 Change::Leads(winner) => waiting.push_front(runners.remove(1 - winner).tier),
-                Change::Ended(_, Ok(Answered { tier, endpoint, forced, reply })) => {
+                Change::Ended(
+                    _,
+                    Ok(Answered {
+                        tier,
+                        endpoint,
+                        forced,
+                        reply,
+                    }),
+                ) => {
                     drop(runners);
-                    self.log.note(Event::Replied { tier, endpoint, forced, reply: Arc::new(reply) });
+                    self.log.note(Event::Replied {
+                        tier,
+                        endpoint,
+                        forced,
+                        reply: Arc::new(reply),
+                    });
                     return Ok(());
                 }
                 Change::Ended(at, Err(Exit::NextTier(failure))) => {
@@ -103,10 +116,13 @@ impl<'a> Route<'a> {
     fn order(&self) -> VecDeque<&'a AnyTier> {
         let mut tiers: VecDeque<&AnyTier> = self.chain.inner.tiers.iter().collect();
         tiers.rotate_left(
-            self.start.and_then(|start| tiers.iter().position(|tier| tier.id == start.tier)).unwrap_or(0),
+            self.start
+                .and_then(|start| tiers.iter().position(|tier| tier.id == start.tier))
+                .unwrap_or(0),
         );
         tiers.retain(|tier| {
-            !self.given_up.contains(&tier.id) && self.pinned.is_none_or(|pinned| *tier.id == *pinned)
+            !self.given_up.contains(&tier.id)
+                && self.pinned.is_none_or(|pinned| *tier.id == *pinned)
         });
         tiers
     }
@@ -137,8 +153,11 @@ impl<'a> Route<'a> {
     /// show output is known before the other can show any.
     async fn watch(&self, runners: &mut [Runner<'a>], has_spare: bool) -> Change {
         let contested = runners.len() > 1;
-        let hedge_after =
-            self.chain.settings().hedge_after.filter(|_| self.may_hedge && has_spare && !contested);
+        let hedge_after = self
+            .chain
+            .settings()
+            .hedge_after
+            .filter(|_| self.may_hedge && has_spare && !contested);
         let mut patience = pin!(OptionFuture::from(hedge_after.map(sleep)));
         poll_fn(|cx| {
             for (at, runner) in runners.iter_mut().enumerate() {
@@ -146,7 +165,11 @@ impl<'a> Route<'a> {
                     return Poll::Ready(Change::Ended(at, ended));
                 }
                 if runner.answering.load(Ordering::Relaxed) {
-                    return if contested { Poll::Ready(Change::Leads(at)) } else { Poll::Pending };
+                    return if contested {
+                        Poll::Ready(Change::Leads(at))
+                    } else {
+                        Poll::Pending
+                    };
                 }
             }
             match patience.poll_unpin(cx) {
@@ -158,20 +181,34 @@ impl<'a> Route<'a> {
     }
 
     fn pass(&self, tier: &'a AnyTier, failure: Failure, causes: &mut Vec<(&'a AnyTier, Failure)>) {
-        let fallback =
-            Fallback { tier: tier.id.clone(), reason: failure.reason, message: failure.message.clone() };
+        let fallback = Fallback {
+            tier: tier.id.clone(),
+            reason: failure.reason,
+            message: failure.message.clone(),
+        };
         self.log.note(Event::Fallback(fallback));
         causes.push((tier, failure));
     }
 
     fn exhausted(&self, causes: &[(&AnyTier, Failure)]) -> Error {
         use Reason::{
-            Auth, BadResponse, CircuitOpen, ContentFilter, ModelNotFound, Quota, RateLimited, Saturated,
-            Timeout, Unavailable,
+            Auth, BadResponse, CircuitOpen, ContentFilter, ModelNotFound, Quota, RateLimited,
+            Saturated, Timeout, Unavailable,
         };
 
-        let any = |reasons: &[Reason]| causes.iter().any(|(_, failure)| reasons.contains(&failure.reason));
-        let advice = if any(&[RateLimited, Unavailable, Timeout, BadResponse, CircuitOpen, Saturated]) {
+        let any = |reasons: &[Reason]| {
+            causes
+                .iter()
+                .any(|(_, failure)| reasons.contains(&failure.reason))
+        };
+        let advice = if any(&[
+            RateLimited,
+            Unavailable,
+            Timeout,
+            BadResponse,
+            CircuitOpen,
+            Saturated,
+        ]) {
             Advice::TryLater
         } else if any(&[Auth, Quota, ModelNotFound]) {
             Advice::FixSetup
@@ -183,15 +220,23 @@ impl<'a> Route<'a> {
         } else {
             ErrorKind::Exhausted
         };
-        let waits = causes.iter().filter_map(|(tier, failure)| tier.blocked_for().or(failure.retry_after));
+        let waits = causes
+            .iter()
+            .filter_map(|(tier, failure)| tier.blocked_for().or(failure.retry_after));
         let retry_after = waits.min().filter(|_| advice == Advice::TryLater);
 
-        let causes: Vec<String> =
-            causes.iter().map(|(tier, failure)| format!("`{}` ({failure})", tier.id)).collect();
-        let when =
-            retry_after.map(|wait| format!("; try again in {:.1}s", wait.as_secs_f64())).unwrap_or_default();
-        let message =
-            format!("no tier of the chain `{}` answered: {}{when}", self.chain.id(), causes.join("; "));
+        let causes: Vec<String> = causes
+            .iter()
+            .map(|(tier, failure)| format!("`{}` ({failure})", tier.id))
+            .collect();
+        let when = retry_after
+            .map(|wait| format!("; try again in {:.1}s", wait.as_secs_f64()))
+            .unwrap_or_default();
+        let message = format!(
+            "no tier of the chain `{}` answered: {}{when}",
+            self.chain.id(),
+            causes.join("; ")
+        );
         Error::new(kind, advice, message).with_retry_after(retry_after)
     }
 }

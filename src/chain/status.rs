@@ -56,7 +56,9 @@ impl Settings {
         zeros
             .iter()
             .find(|(_, is_zero)| *is_zero)
-            .map_or(Ok(()), |(name, _)| Err(format!("{name} must be above zero")))
+            .map_or(Ok(()), |(name, _)| {
+                Err(format!("{name} must be above zero"))
+            })
     }
 }
 
@@ -82,7 +84,10 @@ pub struct TierStatus {
 
 impl TierStatus {
     pub(super) fn of(tier: &AnyTier) -> Self {
-        let states = tier.endpoints.iter().map(|endpoint| endpoint.breaker.state());
+        let states = tier
+            .endpoints
+            .iter()
+            .map(|endpoint| endpoint.breaker.state());
         Self {
             id: tier.id.clone(),
             model: tier.endpoints[0].spec.clone(),

@@ -81,7 +81,11 @@ impl<L: Level> Tier<L> {
     }
 
     /// A tier whose first endpoint has this weight. Add others with [`endpoint`](Self::endpoint).
-    pub fn weighted(id: impl Into<Arc<str>>, weight: u32, adapter: impl Adapter<Level = L>) -> Self {
+    pub fn weighted(
+        id: impl Into<Arc<str>>,
+        weight: u32,
+        adapter: impl Adapter<Level = L>,
+    ) -> Self {
         let inner = AnyTier {
             id: id.into(),
             endpoints: Vec::new(),
@@ -91,7 +95,11 @@ impl<L: Level> Tier<L> {
             max_wait: None,
             counters: Arc::default(),
         };
-        Self { inner, level: PhantomData }.endpoint(weight, adapter)
+        Self {
+            inner,
+            level: PhantomData,
+        }
+        .endpoint(weight, adapter)
     }
 
     /// Adds another address or key. Turns are spread by weight and stay where they start. Each endpoint
@@ -104,7 +112,13 @@ impl<L: Level> Tier<L> {
             adapter: Arc::new(adapter),
             model: spec.name().into(),
             provider: spec.provider().into(),
-            issuer: format!("{id}/{}/{}/{}", endpoints.len(), spec.provider(), spec.name()).into(),
+            issuer: format!(
+                "{id}/{}/{}/{}",
+                endpoints.len(),
+                spec.provider(),
+                spec.name()
+            )
+            .into(),
             breaker: Arc::default(),
             capability: L::CAPABILITY.or(spec.capability()),
             spec,
@@ -117,7 +131,9 @@ impl<L: Level> Tier<L> {
     #[must_use]
     pub fn max_concurrency(mut self, requests: usize) -> Self {
         self.inner.max_concurrency = Some(requests);
-        self.inner.slots = Some(Arc::new(Semaphore::new(requests.min(Semaphore::MAX_PERMITS))));
+        self.inner.slots = Some(Arc::new(Semaphore::new(
+            requests.min(Semaphore::MAX_PERMITS),
+        )));
         self
     }
 
@@ -174,7 +190,11 @@ impl AnyTier {
     pub(super) fn pick(&self, candidates: &[usize]) -> Option<usize> {
         let weight = |at: usize| u64::from(self.endpoints[at].weight);
         let total: u64 = candidates.iter().copied().map(weight).sum();
-        let ticket = self.counters.requests.fetch_add(1, Ordering::Relaxed).checked_rem(total)?;
+        let ticket = self
+            .counters
+            .requests
+            .fetch_add(1, Ordering::Relaxed)
+            .checked_rem(total)?;
         let mut passed = 0;
         candidates.iter().copied().find(|&at| {
             passed += weight(at);
@@ -185,30 +205,48 @@ impl AnyTier {
     /// Takes one retry from the allowance that all turns share.
     pub(super) fn spend_retry(&self, allowance: u32) -> bool {
         let spend = |owed: u32| (owed < allowance).then(|| owed + 1);
-        self.counters.retries_owed.fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend).is_ok()
+        self.counters
+            .retries_owed
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend)
+            .is_ok()
     }
 
     pub(super) fn earn_retry(&self) {
-        let _ = self
-            .counters
-            .retries_owed
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |owed| owed.checked_sub(1));
+        let _ =
+            self.counters
+                .retries_owed
+                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |owed| {
+                    owed.checked_sub(1)
+                });
     }
 
     #[cfg(any(feature = "measure", feature = "testing"))]
     pub(super) fn detached(&self) -> Self {
-        Self { counters: Arc::default(), slots: None, max_wait: None, ..self.with_own_breakers() }
+        Self {
+            counters: Arc::default(),
+            slots: None,
+            max_wait: None,
+            ..self.with_own_breakers()
+        }
     }
 
     #[cfg(any(feature = "measure", feature = "testing"))]
     pub(super) fn with_own_breakers(&self) -> Self {
-        let fresh = |endpoint: &Endpoint| Endpoint { breaker: Arc::default(), ..endpoint.clone() };
-        Self { endpoints: self.endpoints.iter().map(fresh).collect(), ..self.clone() }
+        let fresh = |endpoint: &Endpoint| Endpoint {
+            breaker: Arc::default(),
+            ..endpoint.clone()
+        };
+        Self {
+            endpoints: self.endpoints.iter().map(fresh).collect(),
+            ..self.clone()
+        }
     }
 
     pub(super) fn reset(&self) {
         self.counters.retries_owed.store(0, Ordering::Relaxed);
-        self.endpoints.iter().for_each(|endpoint| endpoint.breaker.reset());
+        self.endpoints
+            .iter()
+            .for_each(|endpoint| endpoint.breaker.reset());
     }
 
     pub(super) fn check(&self, tools: &[ToolSpec]) -> Result<(), String> {
@@ -218,20 +256,42 @@ impl AnyTier {
         if self.max_concurrency == Some(0) {
             return Err("max_concurrency must be above zero".to_owned());
         }
-        let offered = if self.capability().supports_tools() { tools } else { &[] };
-        self.endpoints.iter().try_for_each(|endpoint| endpoint.check(offered))
+        let offered = if self.capability().supports_tools() {
+            tools
+        } else {
+            &[]
+        };
+        self.endpoints
+            .iter()
+            .try_for_each(|endpoint| endpoint.check(offered))
     }
 }
 
 impl Endpoint {
     fn check(&self, tools: &[ToolSpec]) -> Result<(), String> {
-        let prices =
-            self.spec.price().map(|price| [price.input, price.output, price.cached_input, price.cache_write]);
+        let prices = self.spec.price().map(|price| {
+            [
+                price.input,
+                price.output,
+                price.cached_input,
+                price.cache_write,
+            ]
+        });
         if self.capability.is_none() {
-            Err(format!("the model `{}` has no declared capability, and none is guessed", self.model))
-        } else if self.weight == 0 || self.spec.window_tokens() == 0 || self.spec.max_output_tokens() == 0 {
+            Err(format!(
+                "the model `{}` has no declared capability, and none is guessed",
+                self.model
+            ))
+        } else if self.weight == 0
+            || self.spec.window_tokens() == 0
+            || self.spec.max_output_tokens() == 0
+        {
             Err("weight, window_tokens and max_output_tokens must be above zero".to_owned())
-        } else if prices.into_iter().flatten().any(|price| !price.is_finite() || price < 0.0) {
+        } else if prices
+            .into_iter()
+            .flatten()
+            .any(|price| !price.is_finite() || price < 0.0)
+        {
             Err("a price must be a number that is not negative".to_owned())
         } else {
             self.adapter.check(tools).map_err(|error| error.to_string())
@@ -241,12 +301,17 @@ impl Endpoint {
 
 impl<L> Clone for Tier<L> {
     fn clone(&self) -> Self {
-        Self { inner: self.inner.clone(), level: PhantomData }
+        Self {
+            inner: self.inner.clone(),
+            level: PhantomData,
+        }
     }
 }
 
 impl<L> fmt::Debug for Tier<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tier").field("id", &self.inner.id).finish_non_exhaustive()
+        f.debug_struct("Tier")
+            .field("id", &self.inner.id)
+            .finish_non_exhaustive()
     }
 }

@@ -21,7 +21,9 @@ pub(super) fn file() -> Result<String, Error> {
     found.dedup_by_key(|(provider, ..)| *provider);
     if found.is_empty() {
         let variables = USUAL.map(|(_, variable, _)| variable).join(", ");
-        return Err(Error::setup(format!("no provider key is set: looked for {variables}")));
+        return Err(Error::setup(format!(
+            "no provider key is set: looked for {variables}"
+        )));
     }
     let tier = |(provider, variable, model): &(&str, &str, &str)| {
         format!(

@@ -33,18 +33,30 @@ pub(super) struct Command {
 }
 
 impl Workplace {
-    pub(super) fn command(self: &Arc<Self>, words: &[String]) -> Result<Arc<Command>, &'static str> {
+    pub(super) fn command(
+        self: &Arc<Self>,
+        words: &[String],
+    ) -> Result<Arc<Command>, &'static str> {
         let (program, arguments) = words.split_first().ok_or("command is empty")?;
         // A bare name is looked up on PATH, and any other is relative to the file.
         let is_bare = Path::new(program).components().count() == 1;
-        let program: PathBuf = if is_bare { program.into() } else { self.folder.join(program) };
+        let program: PathBuf = if is_bare {
+            program.into()
+        } else {
+            self.folder.join(program)
+        };
         if !is_bare && !program.exists() {
             tracing::warn!("the program {} does not exist", program.display());
         }
         let mut hasher = FnvHasher::default();
         hasher.write(words.join("\0").as_bytes());
         let revision = format!("{:016x}", hasher.finish());
-        Ok(Arc::new(Command { workplace: self.clone(), program, arguments: arguments.to_vec(), revision }))
+        Ok(Arc::new(Command {
+            workplace: self.clone(),
+            program,
+            arguments: arguments.to_vec(),
+            revision,
+        }))
     }
 }
 
@@ -52,7 +64,10 @@ impl Command {
     /// The process, without a shell and without the tiers' keys or the store's password.
     pub(super) fn process(&self) -> process::Command {
         let mut process = process::Command::new(&self.program);
-        process.args(&self.arguments).current_dir(&self.workplace.folder).env_remove("TIERLINE_STORE");
+        process
+            .args(&self.arguments)
+            .current_dir(&self.workplace.folder)
+            .env_remove("TIERLINE_STORE");
         for variable in &self.workplace.hidden {
             process.env_remove(variable);
         }
@@ -70,7 +85,9 @@ impl Command {
         process.stderr(Stdio::piped());
         let child = Child::spawn(process)
             .map_err(|error| format!("`{}` could not start: {error}", self.program.display()))?;
-        converse(child, arguments.to_string()).await.map_err(|error| ToolError::unknown(error.to_string()))?
+        converse(child, arguments.to_string())
+            .await
+            .map_err(|error| ToolError::unknown(error.to_string()))?
     }
 }
 
@@ -98,7 +115,11 @@ async fn converse(mut child: Child, input: String) -> io::Result<Result<String, 
     let ((), output, complaint) = try_join3(send, output, complaint).await?;
     let status = child.0.wait().await?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
-    let reason = || format!("{} ({status})", text(&complaint)).trim_start().to_owned();
+    let reason = || {
+        format!("{} ({status})", text(&complaint))
+            .trim_start()
+            .to_owned()
+    };
     Ok(match status.code() {
         Some(0) => Ok(text(&output)),
         Some(_) => Err(reason().into()),

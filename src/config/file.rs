@@ -203,12 +203,18 @@ fn no_arguments() -> Value {
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
     let expected = |cause: &dyn std::fmt::Display| {
-        D::Error::custom(format!(r#"expected a duration such as "250ms" or "10s": {cause}"#))
+        D::Error::custom(format!(
+            r#"expected a duration such as "250ms" or "10s": {cause}"#
+        ))
     };
     let text = String::deserialize(deserializer).map_err(|_| expected(&"this is not a string"))?;
-    humantime::parse_duration(&text).map(Some).map_err(|error| expected(&error))
+    humantime::parse_duration(&text)
+        .map(Some)
+        .map_err(|error| expected(&error))
 }
 
 fn host<'de, D: Deserializer<'de>>(deserializer: D) -> Result<AnyHost, D::Error> {
-    String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+    String::deserialize(deserializer)?
+        .parse()
+        .map_err(D::Error::custom)
 }

@@ -37,37 +37,66 @@ impl Config {
     /// Reads a file. An error gives the line and the key, and never quotes the line, which might hold a key.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let unreadable = |cause: &dyn fmt::Display| Error::setup(format!("{}: {cause}", path.display()));
-        if fs::metadata(path).map_err(|error| unreadable(&error))?.len() > MAX_FILE_BYTES {
-            return Err(unreadable(&format_args!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+        let unreadable =
+            |cause: &dyn fmt::Display| Error::setup(format!("{}: {cause}", path.display()));
+        if fs::metadata(path)
+            .map_err(|error| unreadable(&error))?
+            .len()
+            > MAX_FILE_BYTES
+        {
+            return Err(unreadable(&format_args!(
+                "the file is larger than {} MiB",
+                MAX_FILE_BYTES >> 20
+            )));
         }
-        Self::parse(&fs::read_to_string(path).map_err(|error| unreadable(&error))?, path)
+        Self::parse(
+            &fs::read_to_string(path).map_err(|error| unreadable(&error))?,
+            path,
+        )
     }
 
     /// Reads `text` as if it were the file at `path`, in whose folder the tools run.
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, Error> {
         // A prompt that spans lines must read the same wherever the file was saved.
         let text = text.replace("\r\n", "\n");
-        let source = Source { path: path.as_ref(), text: &text };
+        let source = Source {
+            path: path.as_ref(),
+            text: &text,
+        };
         let file = source.read()?;
         let chain = tiers::chain(&file, &source)?;
-        let workplace = Arc::new(Workplace { folder: source.folder()?, hidden: tiers::key_variables(&file) });
+        let workplace = Arc::new(Workplace {
+            folder: source.folder()?,
+            hidden: tiers::key_variables(&file),
+        });
 
         #[cfg(not(feature = "mcp"))]
         if let Some(table) = file.mcp.first() {
-            return Err(source.locate(table, &"`[[mcp]]` needs tierline's `mcp` feature, which is off"));
+            return Err(source.locate(
+                table,
+                &"`[[mcp]]` needs tierline's `mcp` feature, which is off",
+            ));
         }
 
         let mut specs = Vec::new();
         let mut tools = Vec::new();
         for table in &file.tool {
-            let tool = tool(table.get_ref(), &workplace).map_err(|error| source.locate(table, &error))?;
+            let tool =
+                tool(table.get_ref(), &workplace).map_err(|error| source.locate(table, &error))?;
             specs.push(tool.input.spec.clone());
-            chain.check(&specs).and(tool.input.compile()).map_err(|error| source.locate(table, &error))?;
+            chain
+                .check(&specs)
+                .and(tool.input.compile())
+                .map_err(|error| source.locate(table, &error))?;
             tools.push(tool);
         }
         let deliverable = file.deliverable.as_ref().map(|table| {
-            let DeliverableTable { id, description, input, recovery_rounds } = table.get_ref();
+            let DeliverableTable {
+                id,
+                description,
+                input,
+                recovery_rounds,
+            } = table.get_ref();
             let deliverable = Deliverable::from_spec(ToolSpec::new(id, description, input.clone()));
             specs.push(deliverable.input.spec.clone());
             chain
@@ -113,15 +142,18 @@ impl Config {
     /// as a JSON string.
     pub async fn agent(&self) -> Result<AgentBuilder<Dynamic, (), Value>, Error> {
         let agent = &self.agent;
-        Ok(Agent::builder(agent.id.as_deref().unwrap_or("assistant"), self.chain.clone())
-            .prompt(self.prompt())
-            .maybe(agent.max_steps, AgentBuilder::max_steps)
-            .maybe(agent.max_tool_calls, AgentBuilder::max_tool_calls)
-            .maybe(agent.max_tokens, AgentBuilder::max_tokens)
-            .maybe(agent.max_cost, AgentBuilder::max_cost)
-            .maybe(agent.turn_timeout, AgentBuilder::turn_timeout)
-            .dynamic_tools(self.tools().await?)
-            .guarded_deliverable(self.deliverable.clone()))
+        Ok(Agent::builder(
+            agent.id.as_deref().unwrap_or("assistant"),
+            self.chain.clone(),
+        )
+        .prompt(self.prompt())
+        .maybe(agent.max_steps, AgentBuilder::max_steps)
+        .maybe(agent.max_tool_calls, AgentBuilder::max_tool_calls)
+        .maybe(agent.max_tokens, AgentBuilder::max_tokens)
+        .maybe(agent.max_cost, AgentBuilder::max_cost)
+        .maybe(agent.turn_timeout, AgentBuilder::turn_timeout)
+        .dynamic_tools(self.tools().await?)
+        .guarded_deliverable(self.deliverable.clone()))
     }
 }
 
@@ -132,7 +164,9 @@ fn tool(table: &ToolTable, workplace: &Arc<Workplace>) -> Result<Tool, Error> {
     let spec = ToolSpec::new(&table.id, &table.description, table.input.clone());
     let revision = command.revision.clone();
     let run = move |context, arguments| command.clone().run(context, arguments);
-    Ok(table.gate(Tool::from_spec(spec, table.effect, run)).revision(revision))
+    Ok(table
+        .gate(Tool::from_spec(spec, table.effect, run))
+        .revision(revision))
 }
 
 /// Calls a builder's method only for a key that the file has.

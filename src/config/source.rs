@@ -17,17 +17,25 @@ impl Source<'_> {
     pub(super) fn read(&self) -> Result<File, Error> {
         let explain = |error: &toml::de::Error, key: Option<String>| {
             let offset = error.span().map_or(0, |span| span.start);
-            let key =
-                key.or_else(|| self.key_on_line(offset)).map(|key| format!("`{key}`: ")).unwrap_or_default();
+            let key = key
+                .or_else(|| self.key_on_line(offset))
+                .map(|key| format!("`{key}`: "))
+                .unwrap_or_default();
             self.error_at(offset, &format_args!("{key}{}", error.message()))
         };
-        let document = toml::Deserializer::parse(self.text).map_err(|error| explain(&error, None))?;
+        let document =
+            toml::Deserializer::parse(self.text).map_err(|error| explain(&error, None))?;
         serde_path_to_error::deserialize(document).map_err(|error| {
             let path = error.path().to_string();
             // `Spanned` adds a level of its own to the path.
-            let keys: Vec<&str> =
-                path.split('.').filter(|key| !key.is_empty() && !key.starts_with("$__")).collect();
-            explain(error.inner(), Some(keys.join(".")).filter(|key| !key.is_empty()))
+            let keys: Vec<&str> = path
+                .split('.')
+                .filter(|key| !key.is_empty() && !key.starts_with("$__"))
+                .collect();
+            explain(
+                error.inner(),
+                Some(keys.join(".")).filter(|key| !key.is_empty()),
+            )
         })
     }
 
@@ -50,11 +58,19 @@ impl Source<'_> {
     }
 
     fn key_on_line(&self, offset: usize) -> Option<String> {
-        let (key, _) = self.text.lines().nth(self.lines_before(offset))?.split_once('=')?;
+        let (key, _) = self
+            .text
+            .lines()
+            .nth(self.lines_before(offset))?
+            .split_once('=')?;
         Some(key.trim().to_owned())
     }
 
     fn lines_before(&self, offset: usize) -> usize {
-        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+        self.text
+            .bytes()
+            .take(offset)
+            .filter(|byte| *byte == b'\n')
+            .count()
     }
 }

@@ -54,7 +54,12 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Deliverable<Ct
     }
 
     fn assemble(input: Input) -> Self {
-        Self { input, check: None, recovery_rounds: 2, out: PhantomData }
+        Self {
+            input,
+            check: None,
+            recovery_rounds: 2,
+            out: PhantomData,
+        }
     }
 
     /// Adds your own check, which can hold the claim against the turn's [tool results](Context::actions).
@@ -65,13 +70,19 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Deliverable<Ct
         F: Fn(Context<Ctx>, Out) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<(), ToolError>> + Send + 'static,
     {
-        Self { check: Some(Check::new(check)), ..self }
+        Self {
+            check: Some(Check::new(check)),
+            ..self
+        }
     }
 
     /// How many more replies each tier gets once one has failed to deliver. The default is 2.
     #[must_use]
     pub fn recovery_rounds(self, rounds: u32) -> Self {
-        Self { recovery_rounds: rounds, ..self }
+        Self {
+            recovery_rounds: rounds,
+            ..self
+        }
     }
 
     pub(crate) fn erase(self) -> Deliverable<Ctx> {
@@ -108,12 +119,18 @@ impl<Ctx: Send + Sync + 'static> Deliverable<Ctx> {
 
 impl<Ctx, Out> Clone for Deliverable<Ctx, Out> {
     fn clone(&self) -> Self {
-        Self { input: self.input.clone(), check: self.check.clone(), ..*self }
+        Self {
+            input: self.input.clone(),
+            check: self.check.clone(),
+            ..*self
+        }
     }
 }
 
 impl<Ctx, Out> fmt::Debug for Deliverable<Ctx, Out> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Deliverable").field("name", &self.input.spec.name()).finish_non_exhaustive()
+        f.debug_struct("Deliverable")
+            .field("name", &self.input.spec.name())
+            .finish_non_exhaustive()
     }
 }

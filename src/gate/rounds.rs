@@ -32,11 +32,16 @@ impl Rounds {
                 *self.used.entry(tier.clone()).or_default() += 1;
                 self.open = false;
             }
-            Event::Fallback(Fallback { tier, reason: Reason::Undelivered, .. }) => {
-                self.given_up.push(tier.clone())
-            }
+            Event::Fallback(Fallback {
+                tier,
+                reason: Reason::Undelivered,
+                ..
+            }) => self.given_up.push(tier.clone()),
             // Whoever resumes the turn is asking for a fresh set of rounds.
-            Event::Failed { kind: ErrorKind::Undelivered, .. } => {
+            Event::Failed {
+                kind: ErrorKind::Undelivered,
+                ..
+            } => {
                 self.used.clear();
                 self.given_up.clear();
             }
@@ -56,12 +61,16 @@ impl Rounds {
     pub(crate) fn next(&self, tier: &Arc<str>, allowed: u32, tool_tiers: usize) -> Recovery {
         if self.open {
             Recovery::Ask
-        } else if !self.given_up.contains(tier) && self.used.get(tier).copied().unwrap_or(0) >= allowed {
+        } else if !self.given_up.contains(tier)
+            && self.used.get(tier).copied().unwrap_or(0) >= allowed
+        {
             Recovery::GiveUpOnTier
         } else if allowed == 0 || self.given_up.len() >= tool_tiers {
             Recovery::GiveUp
         } else {
-            Recovery::Begin { round: self.begun.saturating_add(1) }
+            Recovery::Begin {
+                round: self.begun.saturating_add(1),
+            }
         }
     }
 }

@@ -28,7 +28,10 @@ pub struct Timeouts {
 /// Fills in a tier's suggestion and caveat from its figures.
 pub(super) fn advise(tier: &mut TierReport) {
     let answers = tier.total.samples();
-    let timeouts = tier.failures.iter().find(|failures| failures.reason == Reason::Timeout);
+    let timeouts = tier
+        .failures
+        .iter()
+        .find(|failures| failures.reason == Reason::Timeout);
     // Past one in a hundred, the true p99 is among the requests that were cut off.
     let tail_was_cut = timeouts.is_some_and(|timeouts| timeouts.count * 99 > answers);
     tier.sample_too_small = answers < ENOUGH_FOR_P95;
@@ -38,16 +41,20 @@ pub(super) fn advise(tier: &mut TierReport) {
             "the sample is too small for p95, p99 or timeouts: it has {answers} of the {ENOUGH_FOR_P95} answers needed"
         )),
         _ if tail_was_cut => Some(
-            "requests timed out, so its slowest times are unknown and no timeouts are suggested".to_owned(),
+            "requests timed out, so its slowest times are unknown and no timeouts are suggested"
+                .to_owned(),
         ),
-        ENOUGH_FOR_P95..ENOUGH_FOR_P99 => {
-            Some(format!("p99 is only the slowest of {answers} answers: a real one takes {ENOUGH_FOR_P99}"))
-        }
+        ENOUGH_FOR_P95..ENOUGH_FOR_P99 => Some(format!(
+            "p99 is only the slowest of {answers} answers: a real one takes {ENOUGH_FOR_P99}"
+        )),
         _ => None,
     };
     if !tier.sample_too_small && !tail_was_cut {
         tier.suggested = limit(&tier.first_output).zip(limit(&tier.total)).map(
-            |(first_output_timeout, attempt_timeout)| Timeouts { first_output_timeout, attempt_timeout },
+            |(first_output_timeout, attempt_timeout)| Timeouts {
+                first_output_timeout,
+                attempt_timeout,
+            },
         );
     }
 }

@@ -54,17 +54,26 @@ impl Bench {
     /// How many requests each tier gets. The default is 30. In a replay it counts turns, which go round the
     /// prompts, and the default is one for each prompt.
     pub fn requests(self, requests: usize) -> Self {
-        Self { requests: Some(requests), ..self }
+        Self {
+            requests: Some(requests),
+            ..self
+        }
     }
 
     /// How many are in flight at once.
     pub fn concurrency(self, concurrency: usize) -> Self {
-        Self { concurrency, ..self }
+        Self {
+            concurrency,
+            ..self
+        }
     }
 
     /// On whose instruction a replay's turns run.
     pub fn actor(self, actor: impl Into<Arc<str>>) -> Self {
-        Self { actor: Some(actor.into()), ..self }
+        Self {
+            actor: Some(actor.into()),
+            ..self
+        }
     }
 
     /// Adds grants that a replay's turns hold.
@@ -75,16 +84,23 @@ impl Bench {
 
     /// Calls `report` as each tier begins and as each request or turn ends.
     pub fn on_progress(self, report: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
-        Self { on_progress: Arc::new(report), ..self }
+        Self {
+            on_progress: Arc::new(report),
+            ..self
+        }
     }
 
     /// Asks each tier a short question with no tools, so any chain will do.
     pub async fn run<L: Level>(&self, chain: &Chain<L>) -> Result<Report, Error> {
-        self.measure(chain, self.requests.unwrap_or(DEFAULT_REQUESTS), |tier, number| {
-            // The number keeps a caching gateway from answering in the model's place.
-            let call = tier.call(format!("Question {number}. {QUESTION}"));
-            async { Ok(call.await?.record) }
-        })
+        self.measure(
+            chain,
+            self.requests.unwrap_or(DEFAULT_REQUESTS),
+            |tier, number| {
+                // The number keeps a caching gateway from answering in the model's place.
+                let call = tier.call(format!("Question {number}. {QUESTION}"));
+                async { Ok(call.await?.record) }
+            },
+        )
         .await
     }
 
@@ -102,11 +118,21 @@ impl Bench {
         if prompts.is_empty() {
             return Err(Error::bad_input("there are no prompts to replay"));
         }
-        self.measure(agent.chain(), self.requests.unwrap_or(prompts.len()), |tier, number| {
-            let turn = agent.rehearsal(tier).turn(context(), prompts[number % prompts.len()].clone());
-            let turn = self.actor.iter().cloned().fold(turn.grants(&self.grants), |turn, by| turn.actor(by));
-            async { Ok(turn.await?.completed()?.record) }
-        })
+        self.measure(
+            agent.chain(),
+            self.requests.unwrap_or(prompts.len()),
+            |tier, number| {
+                let turn = agent
+                    .rehearsal(tier)
+                    .turn(context(), prompts[number % prompts.len()].clone());
+                let turn = self
+                    .actor
+                    .iter()
+                    .cloned()
+                    .fold(turn.grants(&self.grants), |turn, by| turn.actor(by));
+                async { Ok(turn.await?.completed()?.record) }
+            },
+        )
         .await
     }
 
@@ -117,17 +143,25 @@ impl Bench {
         sample: impl Fn(Chain, usize) -> Sample,
     ) -> Result<Report, Error> {
         if samples == 0 || self.concurrency == 0 {
-            return Err(Error::bad_input("requests and concurrency must be above zero"));
+            return Err(Error::bad_input(
+                "requests and concurrency must be above zero",
+            ));
         }
         chain.check(&[])?;
         let tiers: Vec<_> = chain.tiers().into_iter().zip(chain.each_alone()).collect();
-        let (mut tally, mut done, total) = (Tally::default(), 0, samples.saturating_mul(tiers.len()));
+        let (mut tally, mut done, total) =
+            (Tally::default(), 0, samples.saturating_mul(tiers.len()));
         for (status, alone) in tiers {
             let (tier, alone) = (status.id, alone.retries(0));
             tally.enrol(&tier);
-            (self.on_progress)(Progress { tier: &tier, done, total });
+            (self.on_progress)(Progress {
+                tier: &tier,
+                done,
+                total,
+            });
             // With shared breakers, one sample's rate-limit hint or bad key would turn the others into skips.
-            let started = stream::iter(0..samples).map(|number| sample(alone.with_own_breakers(), number));
+            let started =
+                stream::iter(0..samples).map(|number| sample(alone.with_own_breakers(), number));
             let mut ended = started.buffer_unordered(self.concurrency);
             while let Some(result) = ended.next().await {
                 match &result {
@@ -135,7 +169,11 @@ impl Bench {
                     Err(error) => tally.add(error.record().ok_or_else(|| error.clone())?),
                 }
                 done += 1;
-                (self.on_progress)(Progress { tier: &tier, done, total });
+                (self.on_progress)(Progress {
+                    tier: &tier,
+                    done,
+                    total,
+                });
             }
         }
         Ok(tally.into_report())

@@ -30,7 +30,9 @@ pub struct Latency {
 impl Latency {
     /// The time that `percent` of the samples did not exceed, or `None` if there are none.
     pub fn percentile(&self, percent: f64) -> Option<Duration> {
-        Some(Duration::from_micros(self.micros.as_ref()?.value_at_percentile(percent)))
+        Some(Duration::from_micros(
+            self.micros.as_ref()?.value_at_percentile(percent),
+        ))
     }
 
     /// How many times were taken.
@@ -39,7 +41,10 @@ impl Latency {
     }
 
     pub(super) fn record(&mut self, millis: f64) {
-        self.micros = self.micros.take().or_else(|| Histogram::new(SIGNIFICANT_DIGITS).ok());
+        self.micros = self
+            .micros
+            .take()
+            .or_else(|| Histogram::new(SIGNIFICANT_DIGITS).ok());
         if let Some(micros) = &mut self.micros {
             // The histogram grows to fit, so only a time of millennia is left out.
             let _ = micros.record((millis * 1000.0).round() as u64);
@@ -49,12 +54,16 @@ impl Latency {
 
 impl Serialize for Latency {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(SERIALIZED.map(|(name, at)| (name, self.percentile(at).map(clock::millis))))
+        serializer.collect_map(
+            SERIALIZED.map(|(name, at)| (name, self.percentile(at).map(clock::millis))),
+        )
     }
 }
 
 impl fmt::Debug for Latency {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map().entries(SERIALIZED.map(|(name, at)| (name, self.percentile(at)))).finish()
+        f.debug_map()
+            .entries(SERIALIZED.map(|(name, at)| (name, self.percentile(at))))
+            .finish()
     }
 }

@@ -32,7 +32,10 @@ impl Tally {
 
     pub(super) fn into_report(self) -> Report {
         let tiers: Vec<TierReport> = self.tiers.into_iter().map(TierTally::finish).collect();
-        Report { suggested: advice::for_chain(&tiers), tiers }
+        Report {
+            suggested: advice::for_chain(&tiers),
+            tiers,
+        }
     }
 
     /// Gives a tier its place in the report, even if no record comes to name it.
@@ -41,11 +44,21 @@ impl Tally {
     }
 
     fn tier(&mut self, id: &str) -> &mut TierTally {
-        let at = self.tiers.iter().position(|tier| *tier.report.id == *id).unwrap_or_else(|| {
-            let report = TierReport { id: id.into(), ..TierReport::default() };
-            self.tiers.push(TierTally { report, ..TierTally::default() });
-            self.tiers.len() - 1
-        });
+        let at = self
+            .tiers
+            .iter()
+            .position(|tier| *tier.report.id == *id)
+            .unwrap_or_else(|| {
+                let report = TierReport {
+                    id: id.into(),
+                    ..TierReport::default()
+                };
+                self.tiers.push(TierTally {
+                    report,
+                    ..TierTally::default()
+                });
+                self.tiers.len() - 1
+            });
         &mut self.tiers[at]
     }
 
@@ -63,7 +76,11 @@ impl Tally {
                     just_failed.extend(attempt.reason.map(|_| &attempt.tier));
                 }
                 Event::Replied { .. } => just_failed.clear(),
-                Event::Fallback(Fallback { tier, reason, message }) if !just_failed.remove(tier) => {
+                Event::Fallback(Fallback {
+                    tier,
+                    reason,
+                    message,
+                }) if !just_failed.remove(tier) => {
                     let tier = self.tier(tier);
                     tier.report.skipped += u64::from(*reason != Reason::Undelivered);
                     tier.add_failure(*reason, message);
@@ -75,7 +92,9 @@ impl Tally {
 
     fn add_conduct(&mut self, record: &Record, owes_deliverable: bool) {
         let tried: HashSet<&str> = record.attempts().map(|attempt| &*attempt.tier).collect();
-        tried.into_iter().for_each(|tier| self.conduct(tier).turns += 1);
+        tried
+            .into_iter()
+            .for_each(|tier| self.conduct(tier).turns += 1);
 
         let (mut speaker, mut in_round, mut awaits_first_try) = (None, false, owes_deliverable);
         for entry in record.entries() {
@@ -89,7 +108,10 @@ impl Tally {
                     in_round = true;
                     false
                 }
-                Event::Fallback(Fallback { reason: Reason::Undelivered, .. }) => false,
+                Event::Fallback(Fallback {
+                    reason: Reason::Undelivered,
+                    ..
+                }) => false,
                 Event::Completed { .. } => true,
                 _ => continue,
             };
@@ -120,10 +142,15 @@ impl TierTally {
         }
         match attempt.reason {
             None => {
-                report.first_output.record(attempt.first_output_ms.unwrap_or(attempt.total_ms));
+                report
+                    .first_output
+                    .record(attempt.first_output_ms.unwrap_or(attempt.total_ms));
                 report.total.record(attempt.total_ms);
                 if let Some(tokens) = attempt.usage.output_tokens {
-                    self.output = (self.output.0 + tokens as f64, self.output.1 + attempt.total_ms / 1000.0);
+                    self.output = (
+                        self.output.0 + tokens as f64,
+                        self.output.1 + attempt.total_ms / 1000.0,
+                    );
                 }
             }
             Some(Reason::Cancelled) => {}
@@ -136,15 +163,28 @@ impl TierTally {
 
     fn add_failure(&mut self, reason: Reason, message: &str) {
         let failures = &mut self.report.failures;
-        match failures.iter_mut().find(|failures| failures.reason == reason) {
+        match failures
+            .iter_mut()
+            .find(|failures| failures.reason == reason)
+        {
             Some(failures) => failures.count += 1,
-            None => failures.push(Failures { reason, count: 1, message: message.to_owned() }),
+            None => failures.push(Failures {
+                reason,
+                count: 1,
+                message: message.to_owned(),
+            }),
         }
     }
 
     fn finish(self) -> TierReport {
-        let Self { mut report, output: (tokens, seconds), unpriced } = self;
-        report.failures.sort_by_key(|failures| Reverse(failures.count));
+        let Self {
+            mut report,
+            output: (tokens, seconds),
+            unpriced,
+        } = self;
+        report
+            .failures
+            .sort_by_key(|failures| Reverse(failures.count));
         report.tokens_per_second = (seconds > 0.0).then(|| tokens / seconds);
         report.cost = report.cost.filter(|_| !unpriced);
         advice::advise(&mut report);

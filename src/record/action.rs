@@ -90,12 +90,20 @@ pub struct Decision {
 impl Decision {
     /// Lets the call run once, with exactly the arguments that were held.
     pub fn approve(by: impl Into<String>) -> Self {
-        Self { approved: true, by: by.into(), reason: None }
+        Self {
+            approved: true,
+            by: by.into(),
+            reason: None,
+        }
     }
 
     /// Declines the call. The model is told the reason.
     pub fn deny(by: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self { approved: false, by: by.into(), reason: Some(reason.into()) }
+        Self {
+            approved: false,
+            by: by.into(),
+            reason: Some(reason.into()),
+        }
     }
 }
 
@@ -194,7 +202,13 @@ impl Action {
         cause: Option<Cause>,
         result: impl Into<Arc<str>>,
     ) -> Event {
-        Event::Settled { call: self.id(), outcome, cause, result: result.into(), elapsed_ms: None }
+        Event::Settled {
+            call: self.id(),
+            outcome,
+            cause,
+            result: result.into(),
+            elapsed_ms: None,
+        }
     }
 
     pub(crate) fn refuse(&self, cause: Cause, result: impl Into<Arc<str>>) -> Event {
@@ -203,8 +217,16 @@ impl Action {
 
     /// What tells a conversation how its draft ended, once it has.
     pub(crate) fn draft_notice(&self) -> Option<Message> {
-        let (result, ran) = (self.result().filter(|_| self.is_draft())?, self.outcome == CallOutcome::Ran);
-        Some(Message::user(facts::draft_settled(self.tool(), self.call.arguments(), ran, result)))
+        let (result, ran) = (
+            self.result().filter(|_| self.is_draft())?,
+            self.outcome == CallOutcome::Ran,
+        );
+        Some(Message::user(facts::draft_settled(
+            self.tool(),
+            self.call.arguments(),
+            ran,
+            result,
+        )))
     }
 }
 

@@ -51,12 +51,22 @@ impl Index {
     pub(crate) fn apply(&mut self, event: &Event) {
         if let Some(status) = Status::after(event) {
             self.status = status;
-            self.undelivered = matches!(event, Event::Failed { kind: ErrorKind::Undelivered, .. });
+            self.undelivered = matches!(
+                event,
+                Event::Failed {
+                    kind: ErrorKind::Undelivered,
+                    ..
+                }
+            );
         }
         match event {
             Event::Fallback(_) => self.fell_back = true,
             Event::Held { .. } => self.pending += 1,
-            Event::Decided { .. } | Event::Settled { cause: Some(Cause::Expired), .. } => {
+            Event::Decided { .. }
+            | Event::Settled {
+                cause: Some(Cause::Expired),
+                ..
+            } => {
                 self.pending = self.pending.saturating_sub(1);
             }
             _ => {}

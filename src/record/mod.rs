@@ -46,7 +46,13 @@ struct Unchecked {
 impl TryFrom<Unchecked> for Record {
     type Error = String;
 
-    fn try_from(Unchecked { format, turn, events }: Unchecked) -> Result<Self, String> {
+    fn try_from(
+        Unchecked {
+            format,
+            turn,
+            events,
+        }: Unchecked,
+    ) -> Result<Self, String> {
         check_format(&turn, format.into())?;
         let events = serde_json::from_value(events).map_err(|error| damaged(&turn, &error))?;
         Ok(Self::from_entries(turn, events))
@@ -73,7 +79,11 @@ impl Record {
 
     /// Puts a record together from the entries that a [`Store`](crate::store::Store) was given.
     pub fn from_entries(turn: impl Into<Arc<str>>, entries: Vec<Entry>) -> Self {
-        Self { format: FORMAT, turn: turn.into(), events: entries }
+        Self {
+            format: FORMAT,
+            turn: turn.into(),
+            events: entries,
+        }
     }
 
     pub(crate) fn push(&mut self, entry: Entry) {
@@ -96,18 +106,31 @@ impl Record {
 
     /// How the turn began. A direct call has none.
     pub fn start(&self) -> Option<&Start> {
-        if let Event::Started(start) = self.events().next()? { Some(start) } else { None }
+        if let Event::Started(start) = self.events().next()? {
+            Some(start)
+        } else {
+            None
+        }
     }
 
     /// Where the turn stands.
     pub fn status(&self) -> Status {
-        self.events().rev().find_map(Status::after).unwrap_or_default()
+        self.events()
+            .rev()
+            .find_map(Status::after)
+            .unwrap_or_default()
     }
 
     /// Why the turn failed, if it stands failed.
     pub fn failure(&self) -> Option<(ErrorKind, &str)> {
-        let last = self.events().rfind(|event| Status::after(event).is_some())?;
-        if let Event::Failed { kind, message } = last { Some((*kind, message)) } else { None }
+        let last = self
+            .events()
+            .rfind(|event| Status::after(event).is_some())?;
+        if let Event::Failed { kind, message } = last {
+            Some((*kind, message))
+        } else {
+            None
+        }
     }
 
     /// The last reply.
@@ -133,19 +156,35 @@ impl Record {
             Event::Completed { submission } => Some(submission.as_deref()),
             _ => None,
         })??;
-        serde_json::from_str(self.reply()?.calls().find(|call| call.id() == accepted)?.arguments()).ok()
+        serde_json::from_str(
+            self.reply()?
+                .calls()
+                .find(|call| call.id() == accepted)?
+                .arguments(),
+        )
+        .ok()
     }
 
     /// Every request that was sent, in the order in which they ended.
     pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
-        self.events()
-            .filter_map(|event| if let Event::Attempted(attempt) = event { Some(&**attempt) } else { None })
+        self.events().filter_map(|event| {
+            if let Event::Attempted(attempt) = event {
+                Some(&**attempt)
+            } else {
+                None
+            }
+        })
     }
 
     /// Each time the chain moved past a tier.
     pub fn fallbacks_taken(&self) -> impl Iterator<Item = &Fallback> {
-        self.events()
-            .filter_map(|event| if let Event::Fallback(fallback) = event { Some(fallback) } else { None })
+        self.events().filter_map(|event| {
+            if let Event::Fallback(fallback) = event {
+                Some(fallback)
+            } else {
+                None
+            }
+        })
     }
 
     /// What all attempts reported, failed ones included.
@@ -155,8 +194,12 @@ impl Record {
 
     /// The cost in US dollars. `None` if nothing reported usage, or if a tier that did has no price.
     pub fn cost(&self) -> Option<f64> {
-        let metered = self.attempts().filter(|attempt| attempt.usage.total_tokens().is_some());
-        metered.map(|attempt| attempt.cost).reduce(|sum, cost| Some(sum? + cost?))?
+        let metered = self
+            .attempts()
+            .filter(|attempt| attempt.usage.total_tokens().is_some());
+        metered
+            .map(|attempt| attempt.cost)
+            .reduce(|sum, cost| Some(sum? + cost?))?
     }
 
     /// Every tool call, with what became of it.
@@ -166,12 +209,18 @@ impl Record {
 
     /// The calls that wait for a person.
     pub fn pending(&self) -> Vec<Action> {
-        self.actions().into_iter().filter(|action| action.outcome() == CallOutcome::Held).collect()
+        self.actions()
+            .into_iter()
+            .filter(|action| action.outcome() == CallOutcome::Held)
+            .collect()
     }
 
     /// The actions that are not reads: what changed or was refused, for whom, and who proposed and approved it.
     pub fn decision_log(&self) -> Vec<Action> {
-        self.actions().into_iter().filter(|action| action.effect() != Some(Effect::Read)).collect()
+        self.actions()
+            .into_iter()
+            .filter(|action| action.effect() != Some(Effect::Read))
+            .collect()
     }
 
     /// The whole conversation, to pass to the next turn. A call that never got a result is given one that says so.
@@ -183,7 +232,8 @@ impl Record {
 
     fn replay(&self, history: &mut Vec<Message>) -> Transcript {
         let mut transcript = Transcript::default();
-        self.events().for_each(|event| transcript.apply(event, history));
+        self.events()
+            .for_each(|event| transcript.apply(event, history));
         transcript
     }
 }

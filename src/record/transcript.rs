@@ -33,8 +33,15 @@ impl Transcript {
                 history.extend([Message::Assistant(reply.clone())]);
                 self.open_step(tier, reply);
             }
-            Event::Recovery { notice: Some(notice), .. } => history.extend([Message::user(&**notice)]),
-            Event::Held { call, draft, expires_at } => self.update(call, history, |action| {
+            Event::Recovery {
+                notice: Some(notice),
+                ..
+            } => history.extend([Message::user(&**notice)]),
+            Event::Held {
+                call,
+                draft,
+                expires_at,
+            } => self.update(call, history, |action| {
                 action.outcome = CallOutcome::Held;
                 action.draft.clone_from(draft);
                 action.expires_at = *expires_at;
@@ -44,10 +51,19 @@ impl Transcript {
                 action.decision = Some(decision.clone());
             }),
             Event::Running { call } => {
-                self.update(call, history, |action| action.outcome = CallOutcome::Unknown);
+                self.update(call, history, |action| {
+                    action.outcome = CallOutcome::Unknown
+                });
             }
-            Event::Settled { call, outcome, cause, result, .. } => self.update(call, history, |action| {
-                (action.outcome, action.cause, action.result) = (*outcome, *cause, Some(result.clone()));
+            Event::Settled {
+                call,
+                outcome,
+                cause,
+                result,
+                ..
+            } => self.update(call, history, |action| {
+                (action.outcome, action.cause, action.result) =
+                    (*outcome, *cause, Some(result.clone()));
             }),
             _ => {}
         }
@@ -83,23 +99,39 @@ impl Transcript {
         let start = self.start.as_deref();
         let offers = start.map_or(&[][..], |start| &start.tools);
         self.step_start = self.actions.len();
-        Arc::make_mut(&mut self.actions).extend(reply.calls().map(|call| Action {
-            call: call.clone(),
-            effect: offers.iter().find(|offer| offer.spec.name() == call.name()).map(|offer| offer.effect),
-            tier: tier.clone(),
-            actor: start.and_then(|start| start.actor.clone()),
-            outcome: CallOutcome::Queued,
-            cause: None,
-            result: None,
-            draft: None,
-            expires_at: None,
-            decision: None,
+        Arc::make_mut(&mut self.actions).extend(reply.calls().map(|call| {
+            Action {
+                call: call.clone(),
+                effect: offers
+                    .iter()
+                    .find(|offer| offer.spec.name() == call.name())
+                    .map(|offer| offer.effect),
+                tier: tier.clone(),
+                actor: start.and_then(|start| start.actor.clone()),
+                outcome: CallOutcome::Queued,
+                cause: None,
+                result: None,
+                draft: None,
+                expires_at: None,
+                decision: None,
+            }
         }));
         self.unanswered = self.step().len();
     }
 
-    fn update(&mut self, call: &str, history: &mut impl Extend<Message>, change: impl FnOnce(&mut Action)) {
-        let Some(at) = self.actions.iter().rposition(|action| action.call() == call) else { return };
+    fn update(
+        &mut self,
+        call: &str,
+        history: &mut impl Extend<Message>,
+        change: impl FnOnce(&mut Action),
+    ) {
+        let Some(at) = self
+            .actions
+            .iter()
+            .rposition(|action| action.call() == call)
+        else {
+            return;
+        };
         let action = &mut Arc::make_mut(&mut self.actions)[at];
         let was_answered = action.answer().is_some();
         change(action);
@@ -117,15 +149,16 @@ impl Transcript {
     }
 
     fn close_step(&mut self, history: &mut impl Extend<Message>) {
-        let results =
-            self.actions[self.step()].iter().map(|action| match (action.answer(), action.outcome) {
+        let results = self.actions[self.step()].iter().map(|action| {
+            match (action.answer(), action.outcome) {
                 (Some(answer), outcome) if outcome == CallOutcome::Ran || action.is_draft() => {
                     ToolResult::output(&action.call, answer.clone())
                 }
                 (Some(answer), _) => ToolResult::error(&action.call, answer.clone()),
                 (None, CallOutcome::Unknown) => ToolResult::error(&action.call, facts::INTERRUPTED),
                 (None, _) => ToolResult::error(&action.call, facts::NEVER_REACHED),
-            });
+            }
+        });
         history.extend([Message::Tool(results.collect())]);
     }
 }

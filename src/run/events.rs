@@ -78,11 +78,19 @@ impl<T> Events<T> {
     {
         let listener = Arc::new(Listener::default());
         let work: BoxFuture<'static, _> = Box::pin(work(listener.clone()));
-        Self { work: Box::pin(maybe_done(work)), listener, ready: VecDeque::new(), left_at: None }
+        Self {
+            work: Box::pin(maybe_done(work)),
+            listener,
+            ready: VecDeque::new(),
+            left_at: None,
+        }
     }
 
     /// The next event, or `None` once the work has ended. Cancelling this loses nothing.
-    #[expect(clippy::should_implement_trait, reason = "it is `StreamExt::next` without the import")]
+    #[expect(
+        clippy::should_implement_trait,
+        reason = "it is `StreamExt::next` without the import"
+    )]
     pub fn next(&mut self) -> impl Future<Output = Option<Event>> {
         poll_fn(|cx| Pin::new(&mut *self).poll_next(cx))
     }
@@ -109,7 +117,10 @@ impl<T> Stream for Events<T> {
         {
             let mut inbox = lock(&this.listener.0);
             inbox.reader = None;
-            inbox.time_away += this.left_at.take().map_or(Duration::ZERO, |left| left.elapsed());
+            inbox.time_away += this
+                .left_at
+                .take()
+                .map_or(Duration::ZERO, |left| left.elapsed());
         }
         let progress = this.work.as_mut().poll(cx);
         let mut inbox = lock(&this.listener.0);

@@ -17,8 +17,11 @@ use crate::record::{Entry, Event, Index, Record};
 use crate::store::{Lease, Store, StoreError};
 
 /// The waits between tries to store a write's result. Any other event can be made again, and this one cannot.
-const RESULT_RETRIES: [Duration; 3] =
-    [Duration::from_millis(100), Duration::from_secs(1), Duration::from_secs(4)];
+const RESULT_RETRIES: [Duration; 3] = [
+    Duration::from_millis(100),
+    Duration::from_secs(1),
+    Duration::from_secs(4),
+];
 
 pub(crate) struct Journal {
     writer: Arc<Writer>,
@@ -55,11 +58,27 @@ impl Journal {
         busy: watch::Receiver<()>,
     ) -> Self {
         let mut index = Index::default();
-        so_far.entries().iter().for_each(|entry| index.apply(&entry.event));
+        so_far
+            .entries()
+            .iter()
+            .for_each(|entry| index.apply(&entry.event));
         let heartbeat = tokio::spawn(keep_alive(store.clone(), lease.clone())).abort_handle();
-        let backlog = Mutex::new(Backlog { index, ..Backlog::default() });
-        let writer = Writer { store, lease, backlog, appending: tokio::sync::Mutex::default(), _busy: busy };
-        Self { writer: Arc::new(writer), heartbeat, is_closed: AtomicBool::new(false) }
+        let backlog = Mutex::new(Backlog {
+            index,
+            ..Backlog::default()
+        });
+        let writer = Writer {
+            store,
+            lease,
+            backlog,
+            appending: tokio::sync::Mutex::default(),
+            _busy: busy,
+        };
+        Self {
+            writer: Arc::new(writer),
+            heartbeat,
+            is_closed: AtomicBool::new(false),
+        }
     }
 
     /// Takes up a stored turn. If the caller is dropped meanwhile, the claim is given back and not left to run out.
@@ -84,14 +103,18 @@ impl Journal {
 
     pub(super) async fn flush(&self) -> Result<(), StoreError> {
         let writer = self.writer.clone();
-        tokio::spawn(async move { writer.append(&writer.lease).await.map(drop) }).await.map_err(cut_off)?
+        tokio::spawn(async move { writer.append(&writer.lease).await.map(drop) })
+            .await
+            .map_err(cut_off)?
     }
 
     /// Stores what is left and gives the turn up.
     pub(crate) async fn close(&self) -> Result<(), StoreError> {
         self.heartbeat.abort();
         self.is_closed.store(true, Ordering::Relaxed);
-        tokio::spawn(self.writer.clone().release()).await.map_err(cut_off)?
+        tokio::spawn(self.writer.clone().release())
+            .await
+            .map_err(cut_off)?
     }
 }
 
@@ -120,9 +143,17 @@ impl Writer {
     async fn append(&self, lease: &Lease) -> Result<usize, StoreError> {
         let _one_at_a_time = self.appending.lock().await;
         let (entries, index, holds_result) = match &*lock(&self.backlog) {
-            Backlog { failure: Some(failure), .. } => return Err(failure.clone()),
+            Backlog {
+                failure: Some(failure),
+                ..
+            } => return Err(failure.clone()),
             Backlog { entries, .. } if entries.is_empty() => return Ok(0),
-            Backlog { entries, index, follows_intent, .. } => (entries.clone(), *index, *follows_intent),
+            Backlog {
+                entries,
+                index,
+                follows_intent,
+                ..
+            } => (entries.clone(), *index, *follows_intent),
         };
         let mut stored = self.store.append(lease, &entries, index).await;
         for wait in RESULT_RETRIES {
@@ -134,7 +165,13 @@ impl Writer {
         }
         let mut backlog = lock(&self.backlog);
         backlog.entries.drain(..entries.len());
-        backlog.follows_intent = matches!(entries.last(), Some(Entry { event: Event::Running { .. }, .. }));
+        backlog.follows_intent = matches!(
+            entries.last(),
+            Some(Entry {
+                event: Event::Running { .. },
+                ..
+            })
+        );
         backlog.failure = stored.clone().err();
         stored.map(|()| entries.len())
     }
@@ -149,7 +186,10 @@ async fn keep_alive(store: Arc<dyn Store>, lease: Lease) {
     loop {
         sleep(lease.length / 3).await;
         if let Err(error) = store.renew(&lease).await {
-            tracing::warn!("the lease on turn `{}` was not renewed: {error}", lease.turn);
+            tracing::warn!(
+                "the lease on turn `{}` was not renewed: {error}",
+                lease.turn
+            );
         }
     }
 }

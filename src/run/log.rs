@@ -24,9 +24,18 @@ impl Log {
         listener: Option<Arc<Listener>>,
         budgets: Vec<Budget>,
     ) -> Self {
-        let sent =
-            record.entries().iter().filter(|entry| matches!(entry.event, Event::Requested { .. })).count();
-        Self { attempts: AtomicU32::new(sent as u32), record: Mutex::new(record), budgets, listener, journal }
+        let sent = record
+            .entries()
+            .iter()
+            .filter(|entry| matches!(entry.event, Event::Requested { .. }))
+            .count();
+        Self {
+            attempts: AtomicU32::new(sent as u32),
+            record: Mutex::new(record),
+            budgets,
+            listener,
+            journal,
+        }
     }
 
     /// Records an event. It reaches the store with the next flush.
@@ -64,7 +73,11 @@ impl Log {
     }
 
     fn stage(&self, event: Event) -> Entry {
-        let entry = Entry { seq: lock(&self.record).entries().len() as u64, at: Timestamp::now(), event };
+        let entry = Entry {
+            seq: lock(&self.record).entries().len() as u64,
+            at: Timestamp::now(),
+            event,
+        };
         if let Some(journal) = &self.journal {
             journal.push(entry.clone());
         }
@@ -91,7 +104,9 @@ impl Log {
 
     /// How long the work has stood still for its reader.
     pub(crate) fn time_away(&self) -> Duration {
-        self.listener.as_deref().map_or(Duration::ZERO, Listener::time_away)
+        self.listener
+            .as_deref()
+            .map_or(Duration::ZERO, Listener::time_away)
     }
 
     pub(crate) fn next_attempt(&self) -> u32 {
@@ -103,7 +118,9 @@ impl Log {
     }
 
     pub(crate) fn charge(&self, tokens: u64, cost: f64) {
-        self.budgets.iter().for_each(|budget| budget.charge(tokens, cost));
+        self.budgets
+            .iter()
+            .for_each(|budget| budget.charge(tokens, cost));
     }
 
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Record) -> T) -> T {

@@ -13,5 +13,9 @@ use std::sync::Arc;
 
 /// An id that sorts by time.
 pub(crate) fn new_id() -> Arc<str> {
-    Arc::from(&*uuid::Uuid::now_v7().hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()))
+    Arc::from(
+        &*uuid::Uuid::now_v7()
+            .hyphenated()
+            .encode_lower(&mut uuid::Uuid::encode_buffer()),
+    )
 }

@@ -35,21 +35,28 @@ struct Turn {
 
 impl Turn {
     fn hold(&mut self, lease: &Lease) {
-        self.owner = (!lease.length.is_zero()).then(|| (lease.owner.clone(), clock::after(lease.length)));
+        self.owner =
+            (!lease.length.is_zero()).then(|| (lease.owner.clone(), clock::after(lease.length)));
     }
 
     fn is_held(&self) -> bool {
-        self.owner.as_ref().is_some_and(|(_, until)| *until > Instant::now())
+        self.owner
+            .as_ref()
+            .is_some_and(|(_, until)| *until > Instant::now())
     }
 
     fn is_owned_by(&self, lease: &Lease) -> bool {
-        self.owner.as_ref().is_some_and(|(owner, _)| *owner == lease.owner)
+        self.owner
+            .as_ref()
+            .is_some_and(|(owner, _)| *owner == lease.owner)
     }
 }
 
 impl Turns {
     fn claim(&mut self, lease: &Lease, force: bool) -> Result<Option<Record>, StoreError> {
-        let Some(turn) = self.by_id.get_mut(&lease.turn) else { return Ok(None) };
+        let Some(turn) = self.by_id.get_mut(&lease.turn) else {
+            return Ok(None);
+        };
         if turn.is_held() && !force {
             return Err(lease.conflict());
         }
@@ -58,17 +65,31 @@ impl Turns {
     }
 
     fn append(&mut self, lease: &Lease, entries: &[Entry], index: Index) -> Result<(), StoreError> {
-        let Some(first) = entries.first() else { return Ok(()) };
+        let Some(first) = entries.first() else {
+            return Ok(());
+        };
         if first.seq == 0 && !self.by_id.contains_key(&lease.turn) {
             let (record, updated) = (Record::new(lease.turn.clone()), Instant::now());
-            let turn = Turn { record, index, owner: Some((lease.owner.clone(), updated)), updated };
+            let turn = Turn {
+                record,
+                index,
+                owner: Some((lease.owner.clone(), updated)),
+                updated,
+            };
             self.by_id.insert(lease.turn.clone(), turn);
             self.oldest_first.push(lease.turn.clone());
         }
-        let follows_on =
-            |turn: &&mut Turn| turn.is_owned_by(lease) && turn.record.entries().len() as u64 == first.seq;
-        let turn = self.by_id.get_mut(&lease.turn).filter(follows_on).ok_or_else(|| lease.conflict())?;
-        entries.iter().for_each(|entry| turn.record.push(entry.clone()));
+        let follows_on = |turn: &&mut Turn| {
+            turn.is_owned_by(lease) && turn.record.entries().len() as u64 == first.seq
+        };
+        let turn = self
+            .by_id
+            .get_mut(&lease.turn)
+            .filter(follows_on)
+            .ok_or_else(|| lease.conflict())?;
+        entries
+            .iter()
+            .for_each(|entry| turn.record.push(entry.clone()));
         (turn.index, turn.updated) = (index, Instant::now());
         turn.hold(lease);
         Ok(())
@@ -79,13 +100,20 @@ impl Turns {
         if let Some(before) = &query.before {
             ids.find(|id| ***id == **before);
         }
-        let turns = ids.filter_map(|id| self.by_id.get(id)).filter(|turn| query.filter.matches(&turn.index));
-        turns.take(query.limit as usize).map(|turn| turn.record.clone()).collect()
+        let turns = ids
+            .filter_map(|id| self.by_id.get(id))
+            .filter(|turn| query.filter.matches(&turn.index));
+        turns
+            .take(query.limit as usize)
+            .map(|turn| turn.record.clone())
+            .collect()
     }
 
     fn prune(&mut self, age: Duration) -> u64 {
         let before = self.by_id.len();
-        self.by_id.retain(|_, turn| turn.updated.elapsed() < age || turn.index.pending > 0 || turn.is_held());
+        self.by_id.retain(|_, turn| {
+            turn.updated.elapsed() < age || turn.index.pending > 0 || turn.is_held()
+        });
         self.oldest_first.retain(|id| self.by_id.contains_key(id));
         (before - self.by_id.len()) as u64
     }
@@ -96,19 +124,31 @@ impl Store for Memory {
         Box::pin(ready(lock(&self.0).claim(lease, force)))
     }
 
-    fn append<'a>(&'a self, lease: &'a Lease, entries: &'a [Entry], index: Index) -> StoreFuture<'a, ()> {
+    fn append<'a>(
+        &'a self,
+        lease: &'a Lease,
+        entries: &'a [Entry],
+        index: Index,
+    ) -> StoreFuture<'a, ()> {
         Box::pin(ready(lock(&self.0).append(lease, entries, index)))
     }
 
     fn renew<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, ()> {
-        if let Some(turn) = lock(&self.0).by_id.get_mut(&lease.turn).filter(|turn| turn.is_owned_by(lease)) {
+        if let Some(turn) = lock(&self.0)
+            .by_id
+            .get_mut(&lease.turn)
+            .filter(|turn| turn.is_owned_by(lease))
+        {
             turn.hold(lease);
         }
         Box::pin(ready(Ok(())))
     }
 
     fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>> {
-        Box::pin(ready(Ok(lock(&self.0).by_id.get(turn).map(|turn| turn.record.clone()))))
+        Box::pin(ready(Ok(lock(&self.0)
+            .by_id
+            .get(turn)
+            .map(|turn| turn.record.clone()))))
     }
 
     fn list<'a>(&'a self, query: &'a Query) -> StoreFuture<'a, Vec<Record>> {

@@ -35,7 +35,12 @@ pub trait Store: fmt::Debug + Send + Sync + 'static {
 
     /// Durably adds `entries`, all or none, and renews the lease. Entry zero creates the turn. It is a
     /// conflict unless the lease's owner owns the turn and the entries follow on from the stored ones.
-    fn append<'a>(&'a self, lease: &'a Lease, entries: &'a [Entry], index: Index) -> StoreFuture<'a, ()>;
+    fn append<'a>(
+        &'a self,
+        lease: &'a Lease,
+        entries: &'a [Entry],
+        index: Index,
+    ) -> StoreFuture<'a, ()>;
 
     /// Restarts the lease's time, if its owner still owns the turn.
     fn renew<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, ()>;
@@ -76,7 +81,10 @@ impl Lease {
     /// The same owner's lease with no time left, which gives the turn up.
     #[must_use]
     pub fn ended(&self) -> Self {
-        Self { length: Duration::ZERO, ..self.clone() }
+        Self {
+            length: Duration::ZERO,
+            ..self.clone()
+        }
     }
 
     fn conflict(&self) -> StoreError {
@@ -102,13 +110,20 @@ pub struct Query {
 impl Query {
     /// The newest `limit` turns that pass `filter`.
     pub fn new(filter: Filter, limit: u32) -> Self {
-        Self { filter, before: None, limit }
+        Self {
+            filter,
+            before: None,
+            limit,
+        }
     }
 
     /// The page after the one that ended with `turn`.
     #[must_use]
     pub fn before(self, turn: impl Into<String>) -> Self {
-        Self { before: Some(turn.into()), ..self }
+        Self {
+            before: Some(turn.into()),
+            ..self
+        }
     }
 }
 

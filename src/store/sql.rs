@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{
-    AssertSqlSafe, Database, Encode, Executor, FromRow, IntoArguments, Pool, SqlSafeStr as _, SqlStr, Type,
-    query, query_as,
+    AssertSqlSafe, Database, Encode, Executor, FromRow, IntoArguments, Pool, SqlSafeStr as _,
+    SqlStr, Type, query, query_as,
 };
 
 use super::{Filter, Lease, Query, Store, StoreError, StoreFuture};
@@ -27,17 +27,21 @@ pub(super) struct Sql<DB: Database> {
 /// A turn's id and format, and one append's entries.
 type Row = (String, i64, String);
 
-const SELECT: &str =
-    "SELECT t.id, t.format, e.entries FROM tierline_turns t JOIN tierline_events e ON e.turn = t.position";
+const SELECT: &str = "SELECT t.id, t.format, e.entries FROM tierline_turns t JOIN tierline_events e ON e.turn = t.position";
 /// Hands the turn to the owner `$2` for `$3` milliseconds.
-const HOLD: &str =
-    "owner = CASE WHEN $3 > 0 THEN $2 ELSE '' END, lease_until = CASE WHEN $3 > 0 THEN {now} + $3 ELSE 0 END";
+const HOLD: &str = "owner = CASE WHEN $3 > 0 THEN $2 ELSE '' END, lease_until = CASE WHEN $3 > 0 THEN {now} + $3 ELSE 0 END";
 
 pub(super) fn migrator<DB: Dialect>() -> Migrator {
     let migrations = (1..).zip(DB::MIGRATIONS).map(|(version, script)| {
         // A checkout with Windows line ends must not change the checksum.
         let script = AssertSqlSafe(script.replace('\r', "")).into_sql_str();
-        Migration::new(version, "tierline".into(), MigrationType::Simple, script, false)
+        Migration::new(
+            version,
+            "tierline".into(),
+            MigrationType::Simple,
+            script,
+            false,
+        )
     });
     let mut migrator = Migrator::with_migrations(migrations.collect());
     // The application may keep its own sqlx migrations in the same database.
@@ -69,9 +73,12 @@ fn statement<DB: Dialect>(text: &str) -> SqlStr {
 }
 
 /// A server that hangs in the middle of a statement must not hang the turn.
-fn within_limit<'a, T>(work: impl Future<Output = Result<T, StoreError>> + Send + 'a) -> StoreFuture<'a, T> {
+fn within_limit<'a, T>(
+    work: impl Future<Output = Result<T, StoreError>> + Send + 'a,
+) -> StoreFuture<'a, T> {
     const LIMIT: Duration = Duration::from_mins(1);
-    let no_answer = |_| StoreError::Unavailable(format!("the database gave no answer in {LIMIT:?}"));
+    let no_answer =
+        |_| StoreError::Unavailable(format!("the database gave no answer in {LIMIT:?}"));
     Box::pin(async move { tokio::time::timeout(LIMIT, work).await.map_err(no_answer)? })
 }
 
@@ -95,7 +102,10 @@ fn records(rows: &[Row]) -> Result<Vec<Record>, StoreError> {
             entries.extend(appended);
         }
         match (0..).zip(&entries).find(|(seq, entry)| entry.seq != *seq) {
-            Some((seq, _)) => Err(record::damaged(turn, &format_args!("event {seq} is missing"))),
+            Some((seq, _)) => Err(record::damaged(
+                turn,
+                &format_args!("event {seq} is missing"),
+            )),
             None => Ok(Record::from_entries(turn.as_str(), entries)),
         }
     };
@@ -123,8 +133,12 @@ where
                 .bind(sought(&lease.turn))
                 .bind(&*lease.owner)
                 .bind(millis(lease.length));
-            let claimed =
-                claim.bind(force).bind(i64::from(FORMAT)).fetch_all(&self.writer).await.map_err(failed)?;
+            let claimed = claim
+                .bind(force)
+                .bind(i64::from(FORMAT))
+                .fetch_all(&self.writer)
+                .await
+                .map_err(failed)?;
             match self.load(&lease.turn).await? {
                 Some(_) if claimed.is_empty() => Err(lease.conflict()),
                 record => Ok(record),
@@ -132,11 +146,18 @@ where
         })
     }
 
-    fn append<'a>(&'a self, lease: &'a Lease, entries: &'a [Entry], index: Index) -> StoreFuture<'a, ()> {
+    fn append<'a>(
+        &'a self,
+        lease: &'a Lease,
+        entries: &'a [Entry],
+        index: Index,
+    ) -> StoreFuture<'a, ()> {
         within_limit(async move {
-            let Some(first) = entries.first() else { return Ok(()) };
-            let json =
-                serde_json::to_string(entries).map_err(|error| StoreError::Unavailable(error.to_string()))?;
+            let Some(first) = entries.first() else {
+                return Ok(());
+            };
+            let json = serde_json::to_string(entries)
+                .map_err(|error| StoreError::Unavailable(error.to_string()))?;
             let (seq, status) = (first.seq.cast_signed(), index.status.to_string());
             let sql = if seq == 0 {
                 "INSERT INTO tierline_turns \
@@ -164,8 +185,11 @@ where
                 .fetch_all(&mut *transaction)
                 .await
                 .map_err(failed)?;
-            let [(position,)] = fenced[..] else { return Err(lease.conflict()) };
-            let insert = query("INSERT INTO tierline_events (turn, seq, entries) VALUES ($1, $2, $3)");
+            let [(position,)] = fenced[..] else {
+                return Err(lease.conflict());
+            };
+            let insert =
+                query("INSERT INTO tierline_events (turn, seq, entries) VALUES ($1, $2, $3)");
             insert
                 .bind(position)
                 .bind(seq)
@@ -179,17 +203,23 @@ where
 
     fn renew<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, ()> {
         within_limit(async move {
-            let renew =
-                query(statement::<DB>("UPDATE tierline_turns SET {hold} WHERE id = $1 AND owner = $2"));
-            let renew = renew.bind(&*lease.turn).bind(&*lease.owner).bind(millis(lease.length));
+            let renew = query(statement::<DB>(
+                "UPDATE tierline_turns SET {hold} WHERE id = $1 AND owner = $2",
+            ));
+            let renew = renew
+                .bind(&*lease.turn)
+                .bind(&*lease.owner)
+                .bind(millis(lease.length));
             renew.execute(&self.writer).await.map(drop).map_err(failed)
         })
     }
 
     fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>> {
         within_limit(async move {
-            let load = query_as(statement::<DB>(&format!("{SELECT} WHERE t.id = $1 ORDER BY e.seq")))
-                .bind(sought(turn));
+            let load = query_as(statement::<DB>(&format!(
+                "{SELECT} WHERE t.id = $1 ORDER BY e.seq"
+            )))
+            .bind(sought(turn));
             Ok(records(&load.fetch_all(&self.reader).await.map_err(failed)?)?.pop())
         })
     }
@@ -204,14 +234,15 @@ where
                 Filter::Waiting => "pending > 0",
                 Filter::Running => "status = 'running'",
             };
-            let older = wanted
-                .before
-                .as_ref()
-                .map_or("", |_| "AND position < (SELECT position FROM tierline_turns WHERE id = $2)");
+            let older = wanted.before.as_ref().map_or(
+                "",
+                |_| "AND position < (SELECT position FROM tierline_turns WHERE id = $2)",
+            );
             let page = format!(
                 "SELECT position FROM tierline_turns WHERE {filter} {older} ORDER BY position DESC LIMIT $1"
             );
-            let sql = format!("{SELECT} WHERE t.position IN ({page}) ORDER BY t.position DESC, e.seq");
+            let sql =
+                format!("{SELECT} WHERE t.position IN ({page}) ORDER BY t.position DESC, e.seq");
             let mut list = query_as(statement::<DB>(&sql)).bind(i64::from(wanted.limit));
             if let Some(before) = &wanted.before {
                 list = list.bind(sought(before));
@@ -230,7 +261,9 @@ where
             );
             let mut pruned = 0;
             loop {
-                let round = query(statement::<DB>(&sql)).bind(millis(age)).fetch_all(&self.writer);
+                let round = query(statement::<DB>(&sql))
+                    .bind(millis(age))
+                    .fetch_all(&self.writer);
                 match round.await.map_err(failed)?.len() {
                     0 => return Ok(pruned),
                     deleted => pruned += deleted as u64,

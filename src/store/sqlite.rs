@@ -15,7 +15,8 @@ const OPEN_TRIES: u32 = 8;
 
 impl Dialect for Sqlite {
     const NOW: &'static str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
-    const MIGRATIONS: &'static [&'static str] = &[include_str!("../../migrations/sqlite/0001_record.sql")];
+    const MIGRATIONS: &'static [&'static str] =
+        &[include_str!("../../migrations/sqlite/0001_record.sql")];
 }
 
 /// Opens the SQLite store at `path`, creating it and its folder if need be. Processes may share it.
@@ -30,7 +31,9 @@ pub async fn sqlite(path: impl AsRef<Path>) -> Result<Arc<dyn Store>, StoreError
     loop {
         match open(path).await {
             Ok(store) => return Ok(Arc::new(store)),
-            Err(StoreError::Unavailable(cause)) if tries == OPEN_TRIES => return Err(located(cause)),
+            Err(StoreError::Unavailable(cause)) if tries == OPEN_TRIES => {
+                return Err(located(cause));
+            }
             Err(StoreError::Unavailable(_)) => {
                 tokio::time::sleep(Duration::from_millis(fastrand::u64(10..60))).await;
             }
@@ -48,9 +51,22 @@ async fn open(path: &Path) -> Result<Sql<Sqlite>, StoreError> {
         // The intent to write must survive a power cut.
         .synchronous(SqliteSynchronous::Full)
         .busy_timeout(Duration::from_secs(10));
-    let pool = |connections| SqlitePoolOptions::new().max_connections(connections).test_before_acquire(false);
+    let pool = |connections| {
+        SqlitePoolOptions::new()
+            .max_connections(connections)
+            .test_before_acquire(false)
+    };
     // With one writer, turns queue in order instead of polling SQLite's lock.
-    let writer = pool(1).connect_with(options.clone()).await.map_err(failed)?;
-    migrator::<Sqlite>().run(&writer).await.map_err(migration_failed)?;
-    Ok(Sql { writer, reader: pool(4).connect_lazy_with(options) })
+    let writer = pool(1)
+        .connect_with(options.clone())
+        .await
+        .map_err(failed)?;
+    migrator::<Sqlite>()
+        .run(&writer)
+        .await
+        .map_err(migration_failed)?;
+    Ok(Sql {
+        writer,
+        reader: pool(4).connect_lazy_with(options),
+    })
 }

@@ -18,18 +18,34 @@ pub async fn conformance(adapter: impl Adapter) -> Result<(), Error> {
     let chain: Chain = Chain::new("conformance", adapter).relabel();
     let mut failures = Vec::new();
     for probe in chain.probe().await? {
-        failures.extend(probe.checks.into_iter().filter_map(|check| Some((check.name, check.failure?))));
+        failures.extend(
+            probe
+                .checks
+                .into_iter()
+                .filter_map(|check| Some((check.name, check.failure?))),
+        );
         if probe.declared.supports_tools() {
-            failures.extend(foreign_history(&chain).await.err().map(|why| ("foreign history", why)));
+            failures.extend(
+                foreign_history(&chain)
+                    .await
+                    .err()
+                    .map(|why| ("foreign history", why)),
+            );
         }
     }
     failures.extend(streaming(&chain).await.err().map(|why| ("streaming", why)));
 
-    let failures: Vec<String> = failures.iter().map(|(check, why)| format!("{check}: {why}")).collect();
+    let failures: Vec<String> = failures
+        .iter()
+        .map(|(check, why)| format!("{check}: {why}"))
+        .collect();
     if failures.is_empty() {
         Ok(())
     } else {
-        Err(Error::setup(format!("the adapter does not conform. {}", failures.join("; "))))
+        Err(Error::setup(format!(
+            "the adapter does not conform. {}",
+            failures.join("; ")
+        )))
     }
 }
 
@@ -42,7 +58,12 @@ async fn streaming(chain: &Chain) -> Result<(), String> {
             _ => {}
         }
     }
-    let text = events.finish().await.map_err(|error| error.to_string())?.reply.text();
+    let text = events
+        .finish()
+        .await
+        .map_err(|error| error.to_string())?
+        .reply
+        .text();
     if shown.trim() == text.trim() {
         Ok(())
     } else {
@@ -52,9 +73,18 @@ async fn streaming(chain: &Chain) -> Result<(), String> {
 
 async fn foreign_history(chain: &Chain) -> Result<(), String> {
     let clock = ToolSpec::new("clock", "Tell the time.", json!({"type": "object"}));
-    let reply = Reply::new().with_call("clock", "").with_call("no such tool", "{\"broken");
-    let results = reply.calls().map(|call| ToolResult::error(call, "This call did not run.")).collect();
-    let history = [Message::user("What time is it?"), reply.into(), Message::Tool(results)];
+    let reply = Reply::new()
+        .with_call("clock", "")
+        .with_call("no such tool", "{\"broken");
+    let results = reply
+        .calls()
+        .map(|call| ToolResult::error(call, "This call did not run."))
+        .collect();
+    let history = [
+        Message::user("What time is it?"),
+        reply.into(),
+        Message::Tool(results),
+    ];
     chain
         .call(Request::from_history(history).tools([clock]))
         .await

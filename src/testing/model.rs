@@ -8,8 +8,8 @@ use serde_json::{Map, json};
 use super::script::Fault;
 use super::{Say, Script, Seen};
 use crate::providers::{
-    Adapter, Any, Content, Dynamic, Exchange, Failure, ForcedTools, Level, Message, ModelSpec, Reason, Reply,
-    TextOnly, Tools, Usage,
+    Adapter, Any, Content, Dynamic, Exchange, Failure, ForcedTools, Level, Message, ModelSpec,
+    Reason, Reply, TextOnly, Tools, Usage,
 };
 
 /// An adapter at level `L` that plays a [`Script`]. It does no I/O, so it works on a paused clock.
@@ -42,7 +42,11 @@ impl Script {
     }
 
     fn at_level<L>(&self, spec: ModelSpec) -> ScriptedModel<L> {
-        ScriptedModel { script: self.clone(), spec: spec.with_provider("scripted"), level: PhantomData }
+        ScriptedModel {
+            script: self.clone(),
+            spec: spec.with_provider("scripted"),
+            level: PhantomData,
+        }
     }
 }
 
@@ -79,29 +83,45 @@ impl<L: Level> Adapter for ScriptedModel<L> {
 }
 
 fn reply(say: Say) -> Reply {
-    let thought = say.thought.map(|thought| Map::from_iter([("thought".to_owned(), json!(thought))]));
-    let reply = thought.into_iter().fold(Reply::new(), Reply::with_reasoning);
-    let reply = if say.text.is_empty() { reply } else { reply.with_text(say.text) };
+    let thought = say
+        .thought
+        .map(|thought| Map::from_iter([("thought".to_owned(), json!(thought))]));
+    let reply = thought
+        .into_iter()
+        .fold(Reply::new(), Reply::with_reasoning);
+    let reply = if say.text.is_empty() {
+        reply
+    } else {
+        reply.with_text(say.text)
+    };
     say.calls
         .into_iter()
-        .fold(reply, |reply, (tool, arguments)| reply.with_call(tool, arguments))
+        .fold(reply, |reply, (tool, arguments)| {
+            reply.with_call(tool, arguments)
+        })
         .with_finish(say.finish)
 }
 
 fn seen(exchange: &Exchange<'_>) -> Seen {
     let mut seen = Seen {
         system: exchange.system().to_owned(),
-        tools: exchange.tools().iter().map(|tool| tool.name().to_owned()).collect(),
+        tools: exchange
+            .tools()
+            .iter()
+            .map(|tool| tool.name().to_owned())
+            .collect(),
         forced: exchange.forced_tool().map(str::to_owned),
         body: json!(exchange.messages()),
         ..Seen::default()
     };
     for message in exchange.messages() {
         match message {
-            Message::User(content) => seen.user.push(content.iter().filter_map(Content::as_text).collect()),
-            Message::Tool(results) => {
-                seen.results.extend(results.iter().map(|result| result.text.to_string()))
-            }
+            Message::User(content) => seen
+                .user
+                .push(content.iter().filter_map(Content::as_text).collect()),
+            Message::Tool(results) => seen
+                .results
+                .extend(results.iter().map(|result| result.text.to_string())),
             _ => {}
         }
     }

@@ -34,8 +34,18 @@ pub(super) fn request(protocol: Protocol, body: Value) -> Seen {
                 &body["messages"],
             )
         }
-        Protocol::Responses => (&body["instructions"], &body["tools"], &body["tool_choice"], &body["input"]),
-        Protocol::Messages => (&body["system"], &body["tools"], &body["tool_choice"], &body["messages"]),
+        Protocol::Responses => (
+            &body["instructions"],
+            &body["tools"],
+            &body["tool_choice"],
+            &body["input"],
+        ),
+        Protocol::Messages => (
+            &body["system"],
+            &body["tools"],
+            &body["tool_choice"],
+            &body["messages"],
+        ),
         Protocol::Gemini => (
             &body["systemInstruction"]["parts"],
             &body["tools"][0]["functionDeclarations"],
@@ -44,15 +54,31 @@ pub(super) fn request(protocol: Protocol, body: Value) -> Seen {
         ),
     };
     let tools: Vec<String> = items(tools).filter_map(name).collect();
-    let forced = if forced == "required" { tools.first().cloned() } else { name(forced) };
-    let mut seen = Seen { system: text(system), tools, forced, ..Seen::default() };
+    let forced = if forced == "required" {
+        tools.first().cloned()
+    } else {
+        name(forced)
+    };
+    let mut seen = Seen {
+        system: text(system),
+        tools,
+        forced,
+        ..Seen::default()
+    };
     items(messages).for_each(|message| read_message(message, &mut seen));
     Seen { body, ..seen }
 }
 
 fn read_message(message: &Value, seen: &mut Seen) {
-    let content = message.get("content").or(message.get("parts")).unwrap_or(&Value::Null);
-    let results: Vec<String> = items(content).chain([message]).filter_map(result).map(text).collect();
+    let content = message
+        .get("content")
+        .or(message.get("parts"))
+        .unwrap_or(&Value::Null);
+    let results: Vec<String> = items(content)
+        .chain([message])
+        .filter_map(result)
+        .map(text)
+        .collect();
     if results.is_empty() && message["role"] == "user" {
         seen.user.push(text(content));
     }
@@ -68,11 +94,18 @@ fn result(item: &Value) -> Option<&Value> {
 }
 
 fn name(tool: &Value) -> Option<String> {
-    [tool, &tool["name"], &tool["function"]["name"]].into_iter().find_map(Value::as_str).map(str::to_owned)
+    [tool, &tool["name"], &tool["function"]["name"]]
+        .into_iter()
+        .find_map(Value::as_str)
+        .map(str::to_owned)
 }
 
 fn text(content: &Value) -> String {
-    content.as_str().into_iter().chain(items(content).filter_map(|part| part["text"].as_str())).collect()
+    content
+        .as_str()
+        .into_iter()
+        .chain(items(content).filter_map(|part| part["text"].as_str()))
+        .collect()
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -34,7 +34,11 @@ pub(super) enum Fault {
 impl Say {
     /// A reply in words. It reports 10 input and 5 output tokens, and is streamed a word at a time.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), usage: (10, 5), ..Self::default() }
+        Self {
+            text: text.into(),
+            usage: (10, 5),
+            ..Self::default()
+        }
     }
 
     /// A reply that calls a tool. `arguments` goes out as it displays, so a string can hold broken JSON.
@@ -44,13 +48,22 @@ impl Say {
 
     /// A request that fails. Over HTTP it is the status and body that a provider would send for `reason`.
     pub fn fail(reason: Reason) -> Self {
-        Self { fault: Some(Fault::Fail(reason)), ..Self::default() }
+        Self {
+            fault: Some(Fault::Fail(reason)),
+            ..Self::default()
+        }
     }
 
     /// Exactly this HTTP response, as an event stream unless the body starts with `{`. In process it fails
     /// as a bad response.
     pub fn raw(status: u16, body: impl Into<String>) -> Self {
-        Self { fault: Some(Fault::Raw { status, body: body.into() }), ..Self::default() }
+        Self {
+            fault: Some(Fault::Raw {
+                status,
+                body: body.into(),
+            }),
+            ..Self::default()
+        }
     }
 
     /// Adds a call.
@@ -63,13 +76,19 @@ impl Say {
     /// Adds reasoning, which doubles as its own signature.
     #[must_use]
     pub fn thinking(self, thought: impl Into<String>) -> Self {
-        Self { thought: Some(thought.into()), ..self }
+        Self {
+            thought: Some(thought.into()),
+            ..self
+        }
     }
 
     /// Reports these counts.
     #[must_use]
     pub fn usage(self, input_tokens: u64, output_tokens: u64) -> Self {
-        Self { usage: (input_tokens, output_tokens), ..self }
+        Self {
+            usage: (input_tokens, output_tokens),
+            ..self
+        }
     }
 
     /// Waits this long first, on tokio's clock.
@@ -81,25 +100,37 @@ impl Say {
     /// Gives a failure a `Retry-After`.
     #[must_use]
     pub fn retry_after(self, wait: Duration) -> Self {
-        Self { retry_after: Some(wait), ..self }
+        Self {
+            retry_after: Some(wait),
+            ..self
+        }
     }
 
     /// Ends as a reply that the output limit cut off.
     #[must_use]
     pub fn truncated(self) -> Self {
-        Self { finish: Finish::Length, ..self }
+        Self {
+            finish: Finish::Length,
+            ..self
+        }
     }
 
     /// Sends the text and the calls, and then ends the stream before the reply is complete.
     #[must_use]
     pub fn then_cut(self) -> Self {
-        Self { fault: Some(Fault::Cut), ..self }
+        Self {
+            fault: Some(Fault::Cut),
+            ..self
+        }
     }
 
     /// Sends the text and the calls, and then nothing more for ever.
     #[must_use]
     pub fn then_stall(self) -> Self {
-        Self { fault: Some(Fault::Stall), ..self }
+        Self {
+            fault: Some(Fault::Stall),
+            ..self
+        }
     }
 
     pub(super) fn words(&self) -> impl Iterator<Item = &str> {
@@ -155,7 +186,11 @@ impl Script {
     /// then repeats the results. Put it behind an adapter to run [`conformance`](super::conformance) offline.
     pub fn obedient() -> Self {
         Self::from_fn(|seen| {
-            match seen.forced.as_ref().or(seen.tools.first().filter(|_| seen.results.is_empty())) {
+            match seen
+                .forced
+                .as_ref()
+                .or(seen.tools.first().filter(|_| seen.results.is_empty()))
+            {
                 Some(tool) => Say::call(tool, json!({})),
                 None => Say::text(format!("Hello there. {}", seen.results.join(" "))),
             }
@@ -177,6 +212,8 @@ impl Script {
 
 impl fmt::Debug for Script {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Script").field("requests", &lock(&self.0).1.len()).finish_non_exhaustive()
+        f.debug_struct("Script")
+            .field("requests", &lock(&self.0).1.len())
+            .finish_non_exhaustive()
     }
 }

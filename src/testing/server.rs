@@ -46,7 +46,11 @@ impl Script {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let (address, connections) = (listener.local_addr()?, Arc::<Connections>::default());
         let task = tokio::spawn(accept(listener, self.clone(), connections.clone())).abort_handle();
-        Ok(Server { address, connections, task })
+        Ok(Server {
+            address,
+            connections,
+            task,
+        })
     }
 }
 
@@ -73,7 +77,11 @@ impl Drop for Server {
     }
 }
 
-async fn accept(listener: TcpListener, script: Script, connections: Arc<Connections>) -> io::Result<()> {
+async fn accept(
+    listener: TcpListener,
+    script: Script,
+    connections: Arc<Connections>,
+) -> io::Result<()> {
     let mut served = JoinSet::new();
     loop {
         let (socket, _) = listener.accept().await?;
@@ -84,7 +92,9 @@ async fn accept(listener: TcpListener, script: Script, connections: Arc<Connecti
         served.spawn(async move {
             let service = service_fn(|request| answer(&script, request));
             // A client that hangs up is routine here.
-            let _ = http1::Builder::new().serve_connection(TokioIo::new(socket), service).await;
+            let _ = http1::Builder::new()
+                .serve_connection(TokioIo::new(socket), service)
+                .await;
             connections.open.fetch_sub(1, Ordering::SeqCst);
         });
         while served.try_join_next().is_some() {}
@@ -99,7 +109,12 @@ async fn answer(script: &Script, request: Request<Incoming>) -> io::Result<Respo
     seen.path = head.uri.to_string();
     let headers = head.headers.iter();
     seen.headers = headers
-        .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
+        .map(|(name, value)| {
+            (
+                name.to_string(),
+                String::from_utf8_lossy(value.as_bytes()).into(),
+            )
+        })
         .collect();
     let streamed = seen.body["stream"] == true || seen.path.contains("alt=sse");
 
@@ -110,15 +125,23 @@ async fn answer(script: &Script, request: Request<Incoming>) -> io::Result<Respo
     let (status, chunks) = content(&say, protocol, streamed);
     let is_json = chunks.first().is_some_and(|chunk| chunk.starts_with('{'));
     let mut response = Response::builder().status(status);
-    response =
-        response.header("content-type", if is_json { "application/json" } else { "text/event-stream" });
+    response = response.header(
+        "content-type",
+        if is_json {
+            "application/json"
+        } else {
+            "text/event-stream"
+        },
+    );
     if let Some(wait) = say.retry_after {
         response = response.header("retry-after", wait.as_secs_f64().to_string());
     }
     let stalls = matches!(say.fault, Some(Fault::Stall | Fault::Fail(Reason::Timeout)));
     let frames = stream::iter(chunks).map(|chunk| Ok(Frame::data(Bytes::from(chunk))));
     let frames = frames.chain(stream::pending().take(usize::from(stalls)));
-    response.body(StreamBody::new(frames.boxed())).map_err(io::Error::other)
+    response
+        .body(StreamBody::new(frames.boxed()))
+        .map_err(io::Error::other)
 }
 
 fn content(say: &Say, protocol: Protocol, streamed: bool) -> (u16, Vec<String>) {
@@ -134,12 +157,17 @@ fn content(say: &Say, protocol: Protocol, streamed: bool) -> (u16, Vec<String>) 
         Some(Fault::Fail(Reason::ContentFilter)) => (400, "content_filter"),
         Some(Fault::Fail(Reason::BadRequest)) => (400, "invalid_value"),
         Some(Fault::Fail(_)) => (503, "overloaded"),
-        Some(Fault::Cut | Fault::Stall) => return (200, write::reply(protocol, say).events_before_the_end()),
+        Some(Fault::Cut | Fault::Stall) => {
+            return (200, write::reply(protocol, say).events_before_the_end());
+        }
         None if streamed => return (200, write::reply(protocol, say).events()),
         None => return (200, vec![write::reply(protocol, say).whole.to_string()]),
     };
     (
         status,
-        vec![json!({"error": {"code": code, "message": format!("simulated {status} {code}")}}).to_string()],
+        vec![
+            json!({"error": {"code": code, "message": format!("simulated {status} {code}")}})
+                .to_string(),
+        ],
     )
 }

@@ -19,7 +19,11 @@ impl Written {
     }
 
     pub(super) fn events_before_the_end(&self) -> Vec<String> {
-        self.content.iter().map(frame).chain([": ping\n\n".to_owned()]).collect()
+        self.content
+            .iter()
+            .map(frame)
+            .chain([": ping\n\n".to_owned()])
+            .collect()
     }
 }
 
@@ -49,7 +53,8 @@ fn finish<'a>(say: &Say, [stop, calls, length]: [&'a str; 3]) -> &'a str {
 }
 
 fn halves(text: &str) -> [&str; 2] {
-    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
+    text.split_at(text.floor_char_boundary(text.len() / 2))
+        .into()
 }
 
 fn object(arguments: &str) -> Value {
@@ -72,7 +77,10 @@ fn chat(say: &Say) -> Written {
     let message = json!({"role": "assistant", "content": say.text, "reasoning_content": say.thought, "tool_calls": calls});
     Written {
         whole: json!({"choices": [{"index": 0, "message": message, "finish_reason": finish}], "usage": usage}),
-        content: deltas.iter().map(|delta| json!({"choices": [{"index": 0, "delta": delta}]})).collect(),
+        content: deltas
+            .iter()
+            .map(|delta| json!({"choices": [{"index": 0, "delta": delta}]}))
+            .collect(),
         ending: vec![
             json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}),
             json!({"choices": [], "usage": usage}),
@@ -89,9 +97,16 @@ fn responses(say: &Say) -> Written {
     let calls = say.calls.iter().enumerate().map(|(index, (name, arguments))| {
         json!({"type": "function_call", "id": format!("fc_{index}"), "call_id": format!("call_{index}"), "name": name, "arguments": arguments})
     });
-    let output: Vec<Value> = thought.chain((!say.text.is_empty()).then_some(text)).chain(calls).collect();
-    let words = say.words().map(|word| json!({"type": "response.output_text.delta", "delta": word}));
-    let items = output.iter().map(|item| json!({"type": "response.output_item.done", "item": item}));
+    let output: Vec<Value> = thought
+        .chain((!say.text.is_empty()).then_some(text))
+        .chain(calls)
+        .collect();
+    let words = say
+        .words()
+        .map(|word| json!({"type": "response.output_text.delta", "delta": word}));
+    let items = output
+        .iter()
+        .map(|item| json!({"type": "response.output_item.done", "item": item}));
     let status = finish(say, ["completed", "completed", "incomplete"]);
     let whole = json!({"status": status, "output": output, "usage": {"input_tokens": say.usage.0, "output_tokens": say.usage.1}});
     Written {
@@ -107,17 +122,20 @@ fn messages(say: &Say) -> Written {
     let mut blocks = Vec::new();
     let mut add = |block: Value, empty: Value, deltas: Vec<Value>| {
         let index = blocks.len();
-        content.push(json!({"type": "content_block_start", "index": index, "content_block": empty}));
+        content
+            .push(json!({"type": "content_block_start", "index": index, "content_block": empty}));
         content.extend(
-            deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
+            deltas.iter().map(
+                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
+            ),
         );
         content.push(json!({"type": "content_block_stop", "index": index}));
         blocks.push(block);
     };
     if let Some(thought) = &say.thought {
         let block = |text: &str| json!({"type": "thinking", "thinking": text, "signature": text});
-        let deltas =
-            ["thinking", "signature"].map(|field| json!({"type": format!("{field}_delta"), field: thought}));
+        let deltas = ["thinking", "signature"]
+            .map(|field| json!({"type": format!("{field}_delta"), field: thought}));
         add(block(thought), block(""), deltas.into());
     }
     if !say.text.is_empty() {
@@ -125,12 +143,15 @@ fn messages(say: &Say) -> Written {
         add(
             block(&say.text),
             block(""),
-            say.words().map(|word| json!({"type": "text_delta", "text": word})).collect(),
+            say.words()
+                .map(|word| json!({"type": "text_delta", "text": word}))
+                .collect(),
         );
     }
     for (index, (name, arguments)) in say.calls.iter().enumerate() {
         let block = |input: Value| json!({"type": "tool_use", "id": format!("toolu_{index}"), "name": name, "input": input});
-        let deltas = halves(arguments).map(|half| json!({"type": "input_json_delta", "partial_json": half}));
+        let deltas =
+            halves(arguments).map(|half| json!({"type": "input_json_delta", "partial_json": half}));
         add(block(object(arguments)), block(json!({})), deltas.into());
     }
     let stop = finish(say, ["end_turn", "tool_use", "max_tokens"]);
@@ -149,7 +170,11 @@ fn gemini(say: &Say) -> Written {
     let calls = say.calls.iter().enumerate().map(|(index, (name, arguments))| {
         json!({"functionCall": {"name": name, "args": object(arguments)}, "thoughtSignature": say.thought.as_ref().filter(|_| index == 0)})
     });
-    let parts: Vec<Value> = say.words().map(|word| json!({"text": word})).chain(calls).collect();
+    let parts: Vec<Value> = say
+        .words()
+        .map(|word| json!({"text": word}))
+        .chain(calls)
+        .collect();
     let last = |parts: &[Value]| {
         json!({
             "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish(say, ["STOP", "STOP", "MAX_TOKENS"])}],

@@ -33,8 +33,14 @@ impl<Ctx> Context<Ctx> {
 
     /// The turn's calls that have been answered, with their results. Reads that run side by side do not see each other.
     pub fn actions(&self) -> impl Iterator<Item = &Action> {
-        let others = self.actions.iter().enumerate().filter(|(at, _)| *at != self.at);
-        others.map(|(_, action)| action).filter(|action| action.answer().is_some())
+        let others = self
+            .actions
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| *at != self.at);
+        others
+            .map(|(_, action)| action)
+            .filter(|action| action.answer().is_some())
     }
 
     pub(crate) fn action(&self) -> &Action {
@@ -52,7 +58,12 @@ impl<Ctx> Deref for Context<Ctx> {
 
 impl<Ctx> Clone for Context<Ctx> {
     fn clone(&self) -> Self {
-        Self { app: self.app.clone(), start: self.start.clone(), actions: self.actions.clone(), at: self.at }
+        Self {
+            app: self.app.clone(),
+            start: self.start.clone(),
+            actions: self.actions.clone(),
+            at: self.at,
+        }
     }
 }
 

@@ -15,13 +15,19 @@ pub struct ToolError {
 impl ToolError {
     /// For a write that may or may not have taken effect, as when a connection drops. Its outcome is `unknown`.
     pub fn unknown(message: impl Into<String>) -> Self {
-        Self { message: message.into(), in_doubt: true }
+        Self {
+            message: message.into(),
+            in_doubt: true,
+        }
     }
 }
 
 impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for ToolError {
     fn from(error: E) -> Self {
-        Self { message: error.into().to_string(), in_doubt: false }
+        Self {
+            message: error.into().to_string(),
+            in_doubt: false,
+        }
     }
 }
 

@@ -66,7 +66,9 @@ pub(super) fn erase<Ctx, Args: 'static, Fut, Out: Serialize + 'static>(
 where
     Fut: Future<Output = Result<Out, ToolError>> + Send + 'static,
 {
-    with_arguments(convert, move |context, arguments| run(context, arguments).map(|ran| ran.map(to_text)))
+    with_arguments(convert, move |context, arguments| {
+        run(context, arguments).map(|ran| ran.map(to_text))
+    })
 }
 
 /// A rule that cannot be evaluated asks a person.
@@ -74,7 +76,8 @@ pub(super) fn rule<Ctx, Args: DeserializeOwned + 'static>(
     rule: impl Fn(&Ctx, &Args) -> bool + Send + Sync + 'static,
 ) -> Rule<Ctx> {
     Arc::new(move |context, arguments| {
-        let evaluate = || typed(arguments.clone()).map_or(true, |arguments| rule(context, &arguments));
+        let evaluate =
+            || typed(arguments.clone()).map_or(true, |arguments| rule(context, &arguments));
         catch_unwind(AssertUnwindSafe(evaluate)).unwrap_or(true)
     })
 }

@@ -26,10 +26,17 @@ pub(crate) struct Input {
 
 impl Input {
     pub(crate) fn untyped(spec: ToolSpec) -> Self {
-        Self { spec, validator: Arc::default(), fits_type: |_| Ok(()) }
+        Self {
+            spec,
+            validator: Arc::default(),
+            fits_type: |_| Ok(()),
+        }
     }
 
-    pub(crate) fn of<Args: DeserializeOwned + JsonSchema>(name: String, description: String) -> Self {
+    pub(crate) fn of<Args: DeserializeOwned + JsonSchema>(
+        name: String,
+        description: String,
+    ) -> Self {
         Self {
             fits_type: fits_type::<Args>,
             ..Self::untyped(ToolSpec::new(name, description, schema_of::<Args>()))
@@ -45,19 +52,28 @@ impl Input {
                 }
             })
         };
-        self.validator.get_or_init(compile).as_ref().map_err(|fault| bad_schema(&self.spec, fault))
+        self.validator
+            .get_or_init(compile)
+            .as_ref()
+            .map_err(|fault| bad_schema(&self.spec, fault))
     }
 
     /// The arguments if they pass, or a clause that names the field at fault. Broken JSON is never repaired.
     pub(crate) fn admit(&self, written: &str) -> Result<Value, String> {
-        let arguments =
-            serde_json::from_str(written).map_err(|error| format!("they were not valid JSON ({error})"))?;
+        let arguments = serde_json::from_str(written)
+            .map_err(|error| format!("they were not valid JSON ({error})"))?;
         let validator = self.compile().map_err(|error| error.to_string())?;
         if !validator.is_valid(&arguments) {
-            let faults = validator.iter_errors(&arguments).take(MAX_FAULTS_TOLD).map(|error| {
-                // The value is left out: it is already in the call, and it may be huge.
-                located(error.instance_path().as_str(), &error.masked_with("the value").to_string())
-            });
+            let faults = validator
+                .iter_errors(&arguments)
+                .take(MAX_FAULTS_TOLD)
+                .map(|error| {
+                    // The value is left out: it is already in the call, and it may be huge.
+                    located(
+                        error.instance_path().as_str(),
+                        &error.masked_with("the value").to_string(),
+                    )
+                });
             return Err(faults.collect::<Vec<_>>().join(", and "));
         }
         (self.fits_type)(&arguments)?;
@@ -70,26 +86,40 @@ pub(super) fn is_unit<Args: 'static>() -> bool {
 }
 
 /// Admitted arguments as their type. A model always sends an object, even to a tool that takes `()`.
-pub(super) fn typed<Args: DeserializeOwned + 'static>(arguments: Value) -> Result<Args, serde_json::Error> {
-    serde_json::from_value(if is_unit::<Args>() { Value::Null } else { arguments })
+pub(super) fn typed<Args: DeserializeOwned + 'static>(
+    arguments: Value,
+) -> Result<Args, serde_json::Error> {
+    serde_json::from_value(if is_unit::<Args>() {
+        Value::Null
+    } else {
+        arguments
+    })
 }
 
 fn fits_type<Args: DeserializeOwned>(arguments: &Value) -> Result<(), String> {
     let fit = serde_path_to_error::deserialize::<_, Args>(arguments);
     fit.map(drop).map_err(|error| {
-        located(error.path().to_string().trim_start_matches('.'), &error.inner().to_string())
+        located(
+            error.path().to_string().trim_start_matches('.'),
+            &error.inner().to_string(),
+        )
     })
 }
 
 fn located(path: &str, fault: &str) -> String {
-    let mut clause = if path.is_empty() { fault.to_owned() } else { format!("at `{path}` {fault}") };
+    let mut clause = if path.is_empty() {
+        fault.to_owned()
+    } else {
+        format!("at `{path}` {fault}")
+    };
     clause.truncate(clause.floor_char_boundary(MAX_FAULT_BYTES));
     clause
 }
 
 /// References are inlined wherever they can be, since small models and some servers do not follow them.
 fn schema_of<Args: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
+    let settings =
+        SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
     let mut schema = settings.into_generator().into_root_schema_for::<Args>();
     schema.remove("title");
     schema.remove("$schema");

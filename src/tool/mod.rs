@@ -129,14 +129,25 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
             grant: None,
             scope: None,
             failure_mode: None,
-            approval: if effect == Effect::Consequential { Approval::Pause } else { Approval::Auto },
+            approval: if effect == Effect::Consequential {
+                Approval::Pause
+            } else {
+                Approval::Auto
+            },
             approval_is_conditional: false,
             approval_expires_after: None,
             timeout: Duration::from_mins(1),
             idempotent: false,
             revision: None,
         };
-        Self { info, input, handler, check: None, approval_rule: None, args: PhantomData }
+        Self {
+            info,
+            input,
+            handler,
+            check: None,
+            approval_rule: None,
+            args: PhantomData,
+        }
     }
 
     /// Refuses calls in turns without this grant. The tool stays visible, so that the model can say what is missing.
@@ -182,7 +193,10 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
     /// Holds only the calls that `rule` picks, and runs the others at once. They pause the turn, unless
     /// the tool's approval is `Draft`.
     #[must_use]
-    pub fn needs_approval_if(mut self, rule: impl Fn(&Ctx, &Args) -> bool + Send + Sync + 'static) -> Self {
+    pub fn needs_approval_if(
+        mut self,
+        rule: impl Fn(&Ctx, &Args) -> bool + Send + Sync + 'static,
+    ) -> Self {
         if self.info.approval == Approval::Auto {
             self.info.approval = Approval::Pause;
         }
@@ -221,8 +235,22 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
 
     /// Forgets the input's type, so that different tools fit in one list. Calls are checked as before.
     pub fn erase(self) -> Tool<Ctx> {
-        let Self { info, input, handler, check, approval_rule, .. } = self;
-        Tool { info, input, handler, check, approval_rule, args: PhantomData }
+        let Self {
+            info,
+            input,
+            handler,
+            check,
+            approval_rule,
+            ..
+        } = self;
+        Tool {
+            info,
+            input,
+            handler,
+            check,
+            approval_rule,
+            args: PhantomData,
+        }
     }
 
     /// What the tool declares about itself.
@@ -246,7 +274,14 @@ impl<Ctx: Send + Sync + 'static> Tool<Ctx> {
     #[cfg(feature = "measure")]
     pub(crate) fn stubbed(&self) -> Self {
         let handler = handler::erase(Ok, |_, _| async { Ok(crate::facts::STUBBED) });
-        Self { info: ToolInfo { approval: Approval::Auto, ..self.info.clone() }, handler, ..self.clone() }
+        Self {
+            info: ToolInfo {
+                approval: Approval::Auto,
+                ..self.info.clone()
+            },
+            handler,
+            ..self.clone()
+        }
     }
 }
 

@@ -40,11 +40,23 @@ pub(crate) async fn screen<Ctx>(
         tool.info.spec.name() == action.tool() && Some(tool.info.effect) == action.effect()
     };
     let Some(tool) = tools.iter().find(offered) else {
-        let others =
-            context.start.tools.iter().map(|offer| offer.spec.name()).filter(|name| *name != action.tool());
-        return refuse(Cause::UnknownTool, facts::unknown_tool(action.tool(), others));
+        let others = context
+            .start
+            .tools
+            .iter()
+            .map(|offer| offer.spec.name())
+            .filter(|name| *name != action.tool());
+        return refuse(
+            Cause::UnknownTool,
+            facts::unknown_tool(action.tool(), others),
+        );
     };
-    if let Some(grant) = tool.info.grant.as_ref().filter(|grant| !grants.contains(*grant)) {
+    if let Some(grant) = tool
+        .info
+        .grant
+        .as_ref()
+        .filter(|grant| !grants.contains(*grant))
+    {
         return refuse(Cause::NotGranted, facts::not_granted(grant));
     }
     let arguments = match tool.input.admit(action.call.arguments()) {
@@ -59,29 +71,60 @@ pub(crate) async fn screen<Ctx>(
     // A call that was approved, or that had started before a crash, is past this gate.
     let is_new = action.decision().is_none() && action.outcome() == CallOutcome::Queued;
     let is_gated = tool.info.effect != Effect::Read && tool.info.approval != Approval::Auto;
-    if is_new && is_gated && tool.approval_rule.as_ref().is_none_or(|rule| rule(&context, &arguments)) {
+    if is_new
+        && is_gated
+        && tool
+            .approval_rule
+            .as_ref()
+            .is_none_or(|rule| rule(&context, &arguments))
+    {
         return Verdict::Stopped(Event::Held {
             call: action.id(),
             draft: (tool.info.approval == Approval::Draft).then(|| facts::DRAFTED.into()),
-            expires_at: tool.info.approval_expires_after.map(|limit| Timestamp::now().plus(limit)),
+            expires_at: tool
+                .info
+                .approval_expires_after
+                .map(|limit| Timestamp::now().plus(limit)),
         });
     }
-    Verdict::Cleared(Cleared { tool: tool.clone(), context, arguments })
+    Verdict::Cleared(Cleared {
+        tool: tool.clone(),
+        context,
+        arguments,
+    })
 }
 
 impl<Ctx> Cleared<Ctx> {
     /// Runs the tool for its timeout or `time_left`, whichever is less, and gives the event that settles the call.
     pub(crate) async fn run(self, chain: &Chain, time_left: Duration) -> Event {
-        let Self { tool, context, arguments } = self;
+        let Self {
+            tool,
+            context,
+            arguments,
+        } = self;
         let (action, started) = (context.action(), Instant::now());
         let span = telemetry::tool_span(action);
-        let run = guarded(&tool.handler, context.clone(), arguments, tool.info.timeout.min(time_left));
+        let run = guarded(
+            &tool.handler,
+            context.clone(),
+            arguments,
+            tool.info.timeout.min(time_left),
+        );
         let (outcome, mut result) = describe(run.instrument(span.clone()).await, tool.info.effect);
         chain.redact(&mut result);
-        let content = chain.settings().trace_content.then_some((action.call.arguments(), &*result));
+        let content = chain
+            .settings()
+            .trace_content
+            .then_some((action.call.arguments(), &*result));
         telemetry::tool_ended(&span, outcome, content);
         let elapsed_ms = Some(clock::millis(started.elapsed()));
-        Event::Settled { call: action.id(), outcome, cause: None, result: result.into(), elapsed_ms }
+        Event::Settled {
+            call: action.id(),
+            outcome,
+            cause: None,
+            result: result.into(),
+            elapsed_ms,
+        }
     }
 }
 
@@ -91,11 +134,16 @@ fn describe(
 ) -> (CallOutcome, String) {
     let is_read = effect == Effect::Read;
     let lost_result = match ran {
-        Ok(Ok(text)) if text.trim().is_empty() => return (CallOutcome::Ran, facts::EMPTY_RESULT.to_owned()),
+        Ok(Ok(text)) if text.trim().is_empty() => {
+            return (CallOutcome::Ran, facts::EMPTY_RESULT.to_owned());
+        }
         Ok(Ok(text)) if text.len() <= MAX_RESULT_BYTES => return (CallOutcome::Ran, text),
         Ok(Ok(_)) => facts::oversized_result(MAX_RESULT_BYTES),
         Ok(Err(error)) => format!("its result could not be written as JSON ({error})"),
-        Err(ToolError { mut message, in_doubt }) => {
+        Err(ToolError {
+            mut message,
+            in_doubt,
+        }) => {
             message.truncate(message.floor_char_boundary(MAX_RESULT_BYTES));
             return if in_doubt && !is_read {
                 (CallOutcome::Unknown, facts::in_doubt(&message))

@@ -17,22 +17,46 @@ async fn the_guard_skips_a_tier_that_cannot_serve_the_request() {
     let with_tools = || Request::new("Hi").tools([lookup_spec()]);
     let cases = [
         (Capability::TextOnly, with_tools(), Reason::NoToolSupport),
-        (Capability::UnforcedTools, with_tools().force("lookup"), Reason::CannotForce),
+        (
+            Capability::UnforcedTools,
+            with_tools().force("lookup"),
+            Reason::CannotForce,
+        ),
         (
             Capability::ForcedTools,
             Request::new([Content::image("image/png", b"png")]),
             Reason::NoImageSupport,
         ),
-        (Capability::ForcedTools, Request::new([Content::pdf(b"pdf")]), Reason::NoPdfSupport),
-        (Capability::ForcedTools, Request::new("word ".repeat(2000)), Reason::ContextOverflow),
+        (
+            Capability::ForcedTools,
+            Request::new([Content::pdf(b"pdf")]),
+            Reason::NoPdfSupport,
+        ),
+        (
+            Capability::ForcedTools,
+            Request::new("word ".repeat(2000)),
+            Reason::ContextOverflow,
+        ),
     ];
     for (capability, request, reason) in cases {
         let (weak, able) = (says("weak"), says("able"));
-        let chain = Chain::new("c", weak.dynamic(spec("weak", capability).with_limits(1000, 100)))
-            .fallback(able.dynamic(spec("able", Capability::ForcedTools).with_images(true).with_pdfs(true)));
+        let chain = Chain::new(
+            "c",
+            weak.dynamic(spec("weak", capability).with_limits(1000, 100)),
+        )
+        .fallback(
+            able.dynamic(
+                spec("able", Capability::ForcedTools)
+                    .with_images(true)
+                    .with_pdfs(true),
+            ),
+        );
         let answer = chain.call(request).await.unwrap();
         assert_eq!(fallbacks(&answer.record), [("weak", reason)]);
-        assert_eq!((weak.requests().len(), answer.reply.text().as_str()), (0, "able"));
+        assert_eq!(
+            (weak.requests().len(), answer.reply.text().as_str()),
+            (0, "able")
+        );
     }
 }
 
@@ -40,11 +64,26 @@ async fn the_guard_skips_a_tier_that_cannot_serve_the_request() {
 async fn each_reason_is_retried_or_not_as_documented() {
     use Reason::*;
     let retried = [RateLimited, Unavailable, BadResponse].map(|reason| (reason, 3));
-    let not = [Timeout, Quota, Auth, ModelNotFound, BadRequest, ContextOverflow].map(|reason| (reason, 1));
+    let not = [
+        Timeout,
+        Quota,
+        Auth,
+        ModelNotFound,
+        BadRequest,
+        ContextOverflow,
+    ]
+    .map(|reason| (reason, 1));
     for (reason, requests) in retried.into_iter().chain(not) {
         let failing = fails(reason);
-        let answer = pair(&failing, &says("b")).retries(2).call("Hi").await.unwrap();
-        assert_eq!((failing.requests().len(), fallbacks(&answer.record)), (requests, vec![("a", reason)]));
+        let answer = pair(&failing, &says("b"))
+            .retries(2)
+            .call("Hi")
+            .await
+            .unwrap();
+        assert_eq!(
+            (failing.requests().len(), fallbacks(&answer.record)),
+            (requests, vec![("a", reason)])
+        );
         assert_eq!(answer.record.attempts().count(), requests + 1);
     }
 }
@@ -52,8 +91,15 @@ async fn each_reason_is_retried_or_not_as_documented() {
 #[tokio::test(start_paused = true)]
 async fn backoff_doubles_with_jitter() {
     let started = Instant::now();
-    pair(&fails(Reason::Unavailable), &says("b")).retries(3).backoff(secs(1)).call("Hi").await.unwrap();
-    assert!((Duration::from_millis(5250)..=Duration::from_millis(7003)).contains(&started.elapsed()));
+    pair(&fails(Reason::Unavailable), &says("b"))
+        .retries(3)
+        .backoff(secs(1))
+        .call("Hi")
+        .await
+        .unwrap();
+    assert!(
+        (Duration::from_millis(5250)..=Duration::from_millis(7003)).contains(&started.elapsed())
+    );
 }
 
 #[tokio::test]
@@ -61,13 +107,29 @@ async fn total_failure_names_every_cause_and_says_what_to_do() {
     let cases = [
         (Reason::Auth, Reason::Timeout, Advice::TryLater),
         (Reason::BadRequest, Reason::Quota, Advice::FixSetup),
-        (Reason::ContextOverflow, Reason::BadRequest, Advice::FixInput),
+        (
+            Reason::ContextOverflow,
+            Reason::BadRequest,
+            Advice::FixInput,
+        ),
     ];
     for (first, second, advice) in cases {
-        let error = pair(&fails(first), &fails(second)).call("Hi").await.unwrap_err();
-        assert_eq!((error.kind(), error.advice()), (ErrorKind::Exhausted, advice));
-        assert_eq!(attempts(error.record().unwrap()), [("a", Some(first)), ("b", Some(second))]);
-        assert_mentions(error, &["`a`", &first.to_string(), "`b`", &second.to_string()]);
+        let error = pair(&fails(first), &fails(second))
+            .call("Hi")
+            .await
+            .unwrap_err();
+        assert_eq!(
+            (error.kind(), error.advice()),
+            (ErrorKind::Exhausted, advice)
+        );
+        assert_eq!(
+            attempts(error.record().unwrap()),
+            [("a", Some(first)), ("b", Some(second))]
+        );
+        assert_mentions(
+            error,
+            &["`a`", &first.to_string(), "`b`", &second.to_string()],
+        );
     }
 }
 
@@ -75,8 +137,20 @@ async fn total_failure_names_every_cause_and_says_what_to_do() {
 async fn a_content_filter_is_routed_around_only_by_choice() {
     let chain = pair(&fails(Reason::ContentFilter), &says("b"));
     let error = chain.call("Hi").await.unwrap_err();
-    assert_eq!((error.kind(), error.record().unwrap().attempts().count()), (ErrorKind::Refused, 1));
-    assert_eq!(chain.fall_back_on_content_filter(true).call("Hi").await.unwrap().reply.text(), "b");
+    assert_eq!(
+        (error.kind(), error.record().unwrap().attempts().count()),
+        (ErrorKind::Refused, 1)
+    );
+    assert_eq!(
+        chain
+            .fall_back_on_content_filter(true)
+            .call("Hi")
+            .await
+            .unwrap()
+            .reply
+            .text(),
+        "b"
+    );
 }
 
 #[tokio::test]
@@ -98,7 +172,11 @@ async fn a_policy_rejects_replies_reclassifies_and_overrides() {
         }
 
         fn classify(&self, _: &str, failure: &Failure) -> Reason {
-            if failure.reason == Reason::BadRequest { Reason::Timeout } else { failure.reason }
+            if failure.reason == Reason::BadRequest {
+                Reason::Timeout
+            } else {
+                failure.reason
+            }
         }
 
         fn handling(&self, reason: Reason) -> Handling {
@@ -107,11 +185,24 @@ async fn a_policy_rejects_replies_reclassifies_and_overrides() {
             handling
         }
     }
-    let script = Script::new([Say::text("sorry"), Say::fail(Reason::BadRequest), Say::text("fine")]);
-    let answer = pair(&script, &says("b")).retries(2).policy(Strict).call("Hi").await.unwrap();
+    let script = Script::new([
+        Say::text("sorry"),
+        Say::fail(Reason::BadRequest),
+        Say::text("fine"),
+    ]);
+    let answer = pair(&script, &says("b"))
+        .retries(2)
+        .policy(Strict)
+        .call("Hi")
+        .await
+        .unwrap();
     assert_eq!(
         attempts(&answer.record),
-        [("a", Some(Reason::BadResponse)), ("a", Some(Reason::Timeout)), ("a", None)]
+        [
+            ("a", Some(Reason::BadResponse)),
+            ("a", Some(Reason::Timeout)),
+            ("a", None)
+        ]
     );
 }
 
@@ -120,30 +211,57 @@ async fn failed_attempts_are_costed_and_a_missing_price_is_not_zero() {
     let priced = |script: &Script, name| {
         script.dynamic(spec(name, Capability::TextOnly).with_price(Price::new(1e6, 2e6)))
     };
-    let (cut, whole) =
-        (Script::new([Say::text("Ha").usage(3, 1).then_cut()]), Script::new([Say::text("Hi").usage(3, 2)]));
+    let (cut, whole) = (
+        Script::new([Say::text("Ha").usage(3, 1).then_cut()]),
+        Script::new([Say::text("Hi").usage(3, 2)]),
+    );
     let budget = Budget::new().max_cost(12.0);
-    let chain = Chain::new("c", priced(&cut, "a")).fallback(priced(&whole, "b")).retries(0);
+    let chain = Chain::new("c", priced(&cut, "a"))
+        .fallback(priced(&whole, "b"))
+        .retries(0);
     let record = chain.call("Hi").budget(&budget).await.unwrap().record;
     assert_eq!(
-        (record.usage().total_tokens(), record.cost(), budget.spent_cost()),
+        (
+            record.usage().total_tokens(),
+            record.cost(),
+            budget.spent_cost()
+        ),
         (Some(9), Some(12.0), 12.0)
     );
-    assert_eq!(chain.call("Hi").budget(&budget).await.unwrap_err().kind(), ErrorKind::Limit);
+    assert_eq!(
+        chain.call("Hi").budget(&budget).await.unwrap_err().kind(),
+        ErrorKind::Limit
+    );
 
-    let half_priced = Chain::new("c", priced(&cut, "a")).fallback(whole.text_only("b")).retries(0);
+    let half_priced = Chain::new("c", priced(&cut, "a"))
+        .fallback(whole.text_only("b"))
+        .retries(0);
     assert_eq!(half_priced.call("Hi").await.unwrap().record.cost(), None);
-    assert_mentions(half_priced.call("Hi").budget(&budget).await.unwrap_err(), &["`b` has no price"]);
+    assert_mentions(
+        half_priced.call("Hi").budget(&budget).await.unwrap_err(),
+        &["`b` has no price"],
+    );
 }
 
 #[tokio::test]
 async fn a_pinned_call_uses_only_its_tier() {
     let chain = pair(&says("a"), &fails(Reason::Quota));
     assert_eq!(
-        attempts(chain.call("Hi").pin("b").await.unwrap_err().record().unwrap()),
+        attempts(
+            chain
+                .call("Hi")
+                .pin("b")
+                .await
+                .unwrap_err()
+                .record()
+                .unwrap()
+        ),
         [("b", Some(Reason::Quota))]
     );
-    assert_mentions(chain.call("Hi").pin("c").await.unwrap_err(), &["no tier `c`"]);
+    assert_mentions(
+        chain.call("Hi").pin("c").await.unwrap_err(),
+        &["no tier `c`"],
+    );
 }
 
 #[tokio::test]
@@ -151,15 +269,30 @@ async fn a_history_that_a_provider_would_reject_is_never_sent() {
     let call = || Message::from(Reply::new().with_call("lookup", "{}"));
     let cases = [
         (vec![], "must end with"),
-        (vec![Message::user(" ")], "message 1 of the conversation is empty"),
-        (vec![Message::user("Hi"), Message::assistant("Hello")], "must end with"),
-        (vec![Message::user("Hi"), call(), Message::user("Well?")], "have no results"),
-        (vec![Message::user("Hi"), call(), Message::Tool(vec![])], "exactly one result"),
+        (
+            vec![Message::user(" ")],
+            "message 1 of the conversation is empty",
+        ),
+        (
+            vec![Message::user("Hi"), Message::assistant("Hello")],
+            "must end with",
+        ),
+        (
+            vec![Message::user("Hi"), call(), Message::user("Well?")],
+            "have no results",
+        ),
+        (
+            vec![Message::user("Hi"), call(), Message::Tool(vec![])],
+            "exactly one result",
+        ),
         (vec![call()], "without following"),
     ];
     let script = says("a");
     for (history, fault) in cases {
-        let error = pair(&script, &script).call(Request::from_history(history)).await.unwrap_err();
+        let error = pair(&script, &script)
+            .call(Request::from_history(history))
+            .await
+            .unwrap_err();
         assert_eq!(error.advice(), Advice::FixInput);
         assert_mentions(error, &[fault]);
     }
@@ -169,8 +302,15 @@ async fn a_history_that_a_provider_would_reject_is_never_sent() {
 #[test]
 fn the_way_back_up_is_checked() {
     let script = says("");
-    let chain =
-        Chain::new("c", script.forced("f")).fallback(script.unforced("u")).fallback(script.text_only("t"));
-    assert_mentions(chain.clone().require::<Tools>().unwrap_err(), &["cannot call tools: `t`"]);
-    assert_mentions(chain.require::<ForcedTools>().unwrap_err(), &["cannot force a tool: `u`, `t`"]);
+    let chain = Chain::new("c", script.forced("f"))
+        .fallback(script.unforced("u"))
+        .fallback(script.text_only("t"));
+    assert_mentions(
+        chain.clone().require::<Tools>().unwrap_err(),
+        &["cannot call tools: `t`"],
+    );
+    assert_mentions(
+        chain.require::<ForcedTools>().unwrap_err(),
+        &["cannot force a tool: `u`, `t`"],
+    );
 }

@@ -26,24 +26,63 @@ fn an_error_gives_the_line_and_the_key() {
     let cases = [
         (String::new(), &["t.toml:1", "chain is empty"][..]),
         (format!("{TIER}strem = true"), &["t.toml:9", "strem"]),
-        (format!("{TIER}stream = 'yes'"), &["t.toml:9", "tier[0].stream", "expected a boolean"]),
-        (format!("{TIER}max_wait = 5"), &["t.toml:9", "max_wait", "\"10s\""]),
+        (
+            format!("{TIER}stream = 'yes'"),
+            &["t.toml:9", "tier[0].stream", "expected a boolean"],
+        ),
+        (
+            format!("{TIER}max_wait = 5"),
+            &["t.toml:9", "max_wait", "\"10s\""],
+        ),
         (format!("{TIER}max_wait = 5s"), &["t.toml:9", "max_wait"]),
-        (format!("{TIER}max_concurrency = 0"), &["t.toml:1", "max_concurrency"]),
-        (format!("{TIER}api_key_env = 'TIERLINE_NEVER_SET'"), &["`local`", "TIERLINE_NEVER_SET"]),
-        (format!("{TIER}base_url = 'localhost:8080'"), &["base_url", "http://"]),
-        (format!("{TIER}price = {{ input = -1, output = 1 }}"), &["price"]),
-        (format!("{TIER}{TIER}"), &["t.toml:9", "two tiers have the id `local`"]),
-        (format!("{TIER}{tool}{tool}"), &["t.toml:13", "two tools have the name `a`"]),
-        (format!("{TIER}{}", tool.replace("['x']", "[]")), &["t.toml:9", "command is empty"]),
-        (format!("{TIER}{tool}input = {{ type = 'object', required = 3 }}"), &["t.toml:9", "/required"]),
+        (
+            format!("{TIER}max_concurrency = 0"),
+            &["t.toml:1", "max_concurrency"],
+        ),
+        (
+            format!("{TIER}api_key_env = 'TIERLINE_NEVER_SET'"),
+            &["`local`", "TIERLINE_NEVER_SET"],
+        ),
+        (
+            format!("{TIER}base_url = 'localhost:8080'"),
+            &["base_url", "http://"],
+        ),
+        (
+            format!("{TIER}price = {{ input = -1, output = 1 }}"),
+            &["price"],
+        ),
+        (
+            format!("{TIER}{TIER}"),
+            &["t.toml:9", "two tiers have the id `local`"],
+        ),
+        (
+            format!("{TIER}{tool}{tool}"),
+            &["t.toml:13", "two tools have the name `a`"],
+        ),
+        (
+            format!("{TIER}{}", tool.replace("['x']", "[]")),
+            &["t.toml:9", "command is empty"],
+        ),
+        (
+            format!("{TIER}{tool}input = {{ type = 'object', required = 3 }}"),
+            &["t.toml:9", "/required"],
+        ),
         (
             TIER.replace("supports_tools = true", "supports_tools = false"),
             &["can_force_tool needs supports_tools"],
         ),
-        (TIER.replace("window_tokens = 32000", ""), &["does not know the model `m`", "window_tokens"]),
-        (TIER.replace("llama.cpp", "lama"), &["t.toml:3", "unknown provider `lama`", "llama.cpp"]),
-        (format!("{TIER}body = {}", "[".repeat(10_000)), &["t.toml:9"]),
+        (
+            TIER.replace("window_tokens = 32000", ""),
+            &["does not know the model `m`", "window_tokens"],
+        ),
+        (
+            TIER.replace("llama.cpp", "lama"),
+            &["t.toml:3", "unknown provider `lama`", "llama.cpp"],
+        ),
+        (
+            format!("{TIER}body = {}", "[".repeat(10_000)),
+            &["t.toml:9"],
+        ),
     ];
     for (text, told) in cases {
         assert_mentions(parse(&text).unwrap_err(), told);
@@ -64,8 +103,10 @@ fn a_key_that_is_pasted_into_the_file_is_not_printed() {
 
 #[test]
 fn a_file_saved_on_windows_reads_the_same() {
-    let text =
-        format!("[agent]\nprompt = \"\"\"\nRéponds.\nBriefly.\"\"\"\n\n{}", TIER.replace("llama", "LLaMA"));
+    let text = format!(
+        "[agent]\nprompt = \"\"\"\nRéponds.\nBriefly.\"\"\"\n\n{}",
+        TIER.replace("llama", "LLaMA")
+    );
     let config = parse(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
     assert_eq!(
         (config.prompt(), config.chain().tiers()[0].model.provider()),
@@ -77,9 +118,24 @@ fn a_file_saved_on_windows_reads_the_same() {
 fn the_catalog_fills_in_a_known_model_and_hosts_and_settings_lower_it() {
     let cases = [
         ("anthropic", "claude-haiku-4-5", "", Capability::ForcedTools),
-        ("anthropic", "claude-haiku-4-5", "thinking_budget = 2048", Capability::UnforcedTools),
-        ("anthropic", "claude-haiku-4-5", "supports_tools = false", Capability::TextOnly),
-        ("ollama", "openai/gpt-oss-120b", "can_force_tool = true", Capability::UnforcedTools),
+        (
+            "anthropic",
+            "claude-haiku-4-5",
+            "thinking_budget = 2048",
+            Capability::UnforcedTools,
+        ),
+        (
+            "anthropic",
+            "claude-haiku-4-5",
+            "supports_tools = false",
+            Capability::TextOnly,
+        ),
+        (
+            "ollama",
+            "openai/gpt-oss-120b",
+            "can_force_tool = true",
+            Capability::UnforcedTools,
+        ),
         ("openai-chat", "gpt-6.2-sol", "", Capability::TextOnly),
     ];
     for (provider, model, extra, capability) in cases {
@@ -87,7 +143,11 @@ fn the_catalog_fills_in_a_known_model_and_hosts_and_settings_lower_it() {
             "[[tier]]\nid = 'a'\nprovider = '{provider}'\nmodel = '{model}'\nbase_url = 'http://127.0.0.1:9'\n{extra}"
         );
         let tier = parse(&text).unwrap().chain().tiers().remove(0);
-        assert_eq!((tier.capability, tier.model.price().is_some()), (capability, true), "{text}");
+        assert_eq!(
+            (tier.capability, tier.model.price().is_some()),
+            (capability, true),
+            "{text}"
+        );
     }
 }
 
@@ -95,7 +155,8 @@ fn the_catalog_fills_in_a_known_model_and_hosts_and_settings_lower_it() {
 async fn a_tiers_keys_reach_its_requests_and_endpoints() {
     let (first, second) = (says("first"), says("second"));
     let (near, far) = (first.serve().await.unwrap(), second.serve().await.unwrap());
-    let keys = "stream = false\ntemperature = 0\nheaders = { X-Team = 'desk' }\nbody = { seed = 3 }";
+    let keys =
+        "stream = false\ntemperature = 0\nheaders = { X-Team = 'desk' }\nbody = { seed = 3 }";
     let text = format!(
         "{TIER}base_url = '{}/'\n{keys}\n[[tier.endpoint]]\nbase_url = '{}'\nweight = 2",
         near.url(),
@@ -107,10 +168,16 @@ async fn a_tiers_keys_reach_its_requests_and_endpoints() {
     }
     let seen = first.requests().remove(0);
     assert_eq!(
-        (&*seen.path, &*seen.headers["x-team"], second.requests().len()),
+        (
+            &*seen.path,
+            &*seen.headers["x-team"],
+            second.requests().len()
+        ),
         ("/v1/chat/completions", "desk", 2)
     );
-    assert!(seen.body["seed"] == 3 && seen.body["temperature"] == 0.0 && seen.body["stream"].is_null());
+    assert!(
+        seen.body["seed"] == 3 && seen.body["temperature"] == 0.0 && seen.body["stream"].is_null()
+    );
 }
 
 #[cfg(unix)]
@@ -126,13 +193,31 @@ async fn a_command_gets_its_arguments_as_data_and_its_failures_are_told() {
     let table = |(id, script): (&str, &str)| {
         format!("[[tool]]\nid = '{id}'\neffect = 'write'\ncommand = ['sh', '-c', '{script}']\n")
     };
-    let calls = tools.iter().fold(Say::text(""), |say, (id, _)| say.and_call(*id, r#"{"a":"$(exit 1)"}"#));
+    let calls = tools.iter().fold(Say::text(""), |say, (id, _)| {
+        say.and_call(*id, r#"{"a":"$(exit 1)"}"#)
+    });
     let script = Script::new([calls, Say::text("Done.")]);
     let server = script.serve().await.unwrap();
-    let text = format!("{TIER}base_url = '{}'\n{}", server.url(), tools.map(table).concat());
-    let agent = Config::parse(&text, "/usr/t.toml").unwrap().agent().await.unwrap().build().unwrap();
+    let text = format!(
+        "{TIER}base_url = '{}'\n{}",
+        server.url(),
+        tools.map(table).concat()
+    );
+    let agent = Config::parse(&text, "/usr/t.toml")
+        .unwrap()
+        .agent()
+        .await
+        .unwrap()
+        .build()
+        .unwrap();
     agent.turn((), "Hi").await.unwrap();
-    let told = [r#"{"a":"$(exit 1)"}"#, "Failed: offline", "Unknown", "16 MiB", "/usr"];
+    let told = [
+        r#"{"a":"$(exit 1)"}"#,
+        "Failed: offline",
+        "Unknown",
+        "16 MiB",
+        "/usr",
+    ];
     for (result, told) in script.requests()[1].results.iter().zip(told) {
         assert_mentions(result, &[told]);
     }

@@ -9,16 +9,33 @@ use tierline::{Chain, Error};
 use crate::support::*;
 
 fn stream(events: &[Value]) -> Say {
-    Say::raw(200, events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>())
+    Say::raw(
+        200,
+        events
+            .iter()
+            .map(|event| format!("data: {event}\n\n"))
+            .collect::<String>(),
+    )
 }
 
 async fn read(host: &str, response: Say) -> Result<Answer, Error> {
     let server = Script::new([response]).serve().await.unwrap();
-    Chain::new("c", hosted(host, &server.url())).retries(0).call("Hi").await
+    Chain::new("c", hosted(host, &server.url()))
+        .retries(0)
+        .call("Hi")
+        .await
 }
 
 async fn reason(host: &str, response: Say) -> Option<Reason> {
-    read(host, response).await.unwrap_err().record().unwrap().attempts().next().unwrap().reason
+    read(host, response)
+        .await
+        .unwrap_err()
+        .record()
+        .unwrap()
+        .attempts()
+        .next()
+        .unwrap()
+        .reason
 }
 
 fn delta(fields: &Value) -> Value {
@@ -47,8 +64,20 @@ async fn call_fragments_are_joined_whatever_their_ids_and_indexes() {
                 piece(Some(0), None, None, tail.clone()),
             ],
         ),
-        ("one index", vec![piece(Some(0), Some("x"), f, json!(a)), piece(Some(0), Some("y"), f, json!(b))]),
-        ("one id", vec![piece(Some(0), Some("x"), f, json!(a)), piece(Some(1), Some("x"), f, json!(b))]),
+        (
+            "one index",
+            vec![
+                piece(Some(0), Some("x"), f, json!(a)),
+                piece(Some(0), Some("y"), f, json!(b)),
+            ],
+        ),
+        (
+            "one id",
+            vec![
+                piece(Some(0), Some("x"), f, json!(a)),
+                piece(Some(1), Some("x"), f, json!(b)),
+            ],
+        ),
         (
             "neither",
             vec![
@@ -67,14 +96,20 @@ async fn call_fragments_are_joined_whatever_their_ids_and_indexes() {
         ),
         (
             "objects",
-            vec![piece(Some(0), None, f, json!({"id": "A"})), piece(Some(0), None, f, json!({"id": "B"}))],
+            vec![
+                piece(Some(0), None, f, json!({"id": "A"})),
+                piece(Some(0), None, f, json!({"id": "B"})),
+            ],
         ),
     ];
     for (dialect, mut events) in dialects {
         events.push(finish("a reason from the future"));
         let reply = read("openai-chat", stream(&events)).await.unwrap().reply;
         assert_eq!(
-            reply.calls().map(|call| (call.name(), call.arguments())).collect::<Vec<_>>(),
+            reply
+                .calls()
+                .map(|call| (call.name(), call.arguments()))
+                .collect::<Vec<_>>(),
             [("f", a), ("f", b)],
             "{dialect}"
         );
@@ -83,15 +118,31 @@ async fn call_fragments_are_joined_whatever_their_ids_and_indexes() {
 
 #[tokio::test]
 async fn chat_content_may_be_a_list_and_a_cut_may_show_only_natively() {
-    let content = json!([{"type": "thinking", "thinking": [{"text": "hm"}]}, {"type": "text", "text": "4"}]);
-    let end = json!({"choices": [{"finish_reason": "tool_calls", "native_finish_reason": "length"}]});
+    let content =
+        json!([{"type": "thinking", "thinking": [{"text": "hm"}]}, {"type": "text", "text": "4"}]);
+    let end =
+        json!({"choices": [{"finish_reason": "tool_calls", "native_finish_reason": "length"}]});
     let usage = json!({"usage": {"prompt_tokens": 5, "completion_tokens": 1, "total_tokens": 9, "prompt_cache_hit_tokens": 2.0}});
-    let answer = read("mistral", stream(&[delta(&json!({"content": content})), end, finish("stop"), usage]))
-        .await
-        .unwrap();
-    assert_eq!((answer.reply.text().as_str(), answer.reply.finish()), ("4", Finish::Length));
+    let answer = read(
+        "mistral",
+        stream(&[
+            delta(&json!({"content": content})),
+            end,
+            finish("stop"),
+            usage,
+        ]),
+    )
+    .await
+    .unwrap();
     assert_eq!(
-        (answer.record.usage().output_tokens, answer.record.usage().cached_tokens),
+        (answer.reply.text().as_str(), answer.reply.finish()),
+        ("4", Finish::Length)
+    );
+    assert_eq!(
+        (
+            answer.record.usage().output_tokens,
+            answer.record.usage().cached_tokens
+        ),
         (Some(4), Some(2))
     );
 }
@@ -103,23 +154,47 @@ async fn a_200_that_is_not_an_answer_fails() {
     let claude = |reason: &str| {
         Say::raw(
             200,
-            json!({"content": [{"type": "text", "text": "Yes"}], "stop_reason": reason}).to_string(),
+            json!({"content": [{"type": "text", "text": "Yes"}], "stop_reason": reason})
+                .to_string(),
         )
     };
-    let refusal =
-        json!({"status": "completed", "output": [{"type": "message", "content": [{"refusal": "No."}]}]});
+    let refusal = json!({"status": "completed", "output": [{"type": "message", "content": [{"refusal": "No."}]}]});
     let cases = [
-        ("openai-chat", stream(&[delta(&json!({"refusal": "No."})), finish("stop")]), Reason::ContentFilter),
+        (
+            "openai-chat",
+            stream(&[delta(&json!({"refusal": "No."})), finish("stop")]),
+            Reason::ContentFilter,
+        ),
         (
             "openai-chat",
             stream(&[text(), finish("stop"), json!({"error": {"code": 502}})]),
             Reason::Unavailable,
         ),
-        ("openai-chat", stream(&[text(), finish("error")]), Reason::Unavailable),
-        ("openai-chat", stream(&[text(), finish("stop"), text()]), Reason::Unavailable),
-        ("anthropic", Say::raw(200, "data: [DONE]\n\n"), Reason::Unavailable),
-        ("openai-chat", Say::raw(200, format!("data: {}\n\ndata: {{\"cho", text())), Reason::Unavailable),
-        ("openai", Say::raw(200, refusal.to_string()), Reason::ContentFilter),
+        (
+            "openai-chat",
+            stream(&[text(), finish("error")]),
+            Reason::Unavailable,
+        ),
+        (
+            "openai-chat",
+            stream(&[text(), finish("stop"), text()]),
+            Reason::Unavailable,
+        ),
+        (
+            "anthropic",
+            Say::raw(200, "data: [DONE]\n\n"),
+            Reason::Unavailable,
+        ),
+        (
+            "openai-chat",
+            Say::raw(200, format!("data: {}\n\ndata: {{\"cho", text())),
+            Reason::Unavailable,
+        ),
+        (
+            "openai",
+            Say::raw(200, refusal.to_string()),
+            Reason::ContentFilter,
+        ),
         (
             "openai",
             stream(&[
@@ -128,38 +203,79 @@ async fn a_200_that_is_not_an_answer_fails() {
             Reason::RateLimited,
         ),
         ("anthropic", claude("refusal"), Reason::ContentFilter),
-        ("anthropic", claude("schema_enforcement_failed"), Reason::BadResponse),
+        (
+            "anthropic",
+            claude("schema_enforcement_failed"),
+            Reason::BadResponse,
+        ),
         ("gemini", stream(&[gemini("SAFETY")]), Reason::ContentFilter),
-        ("gemini", stream(&[gemini("MALFORMED_FUNCTION_CALL")]), Reason::BadResponse),
-        ("gemini", stream(&[json!({"promptFeedback": {"blockReason": "OTHER"}})]), Reason::ContentFilter),
         (
             "gemini",
-            Say::raw(200, format!("data: {}\n\n{{\n \"error\": {{\"code\": 429}}\n}}", gemini(""))),
+            stream(&[gemini("MALFORMED_FUNCTION_CALL")]),
+            Reason::BadResponse,
+        ),
+        (
+            "gemini",
+            stream(&[json!({"promptFeedback": {"blockReason": "OTHER"}})]),
+            Reason::ContentFilter,
+        ),
+        (
+            "gemini",
+            Say::raw(
+                200,
+                format!(
+                    "data: {}\n\n{{\n \"error\": {{\"code\": 429}}\n}}",
+                    gemini("")
+                ),
+            ),
             Reason::RateLimited,
         ),
     ];
     for (host, response, expected) in cases {
-        assert_eq!(reason(host, response.clone()).await, Some(expected), "{response:?}");
+        assert_eq!(
+            reason(host, response.clone()).await,
+            Some(expected),
+            "{response:?}"
+        );
     }
 }
 
 #[tokio::test]
 async fn counts_that_a_provider_keeps_apart_are_added() {
     let start = json!({"type": "message_start", "message": {"usage": {"input_tokens": 3, "cache_read_input_tokens": 90, "cache_creation_input_tokens": 7}}});
-    let text = json!({"type": "content_block_delta", "delta": {"type": "text_delta", "text": "Hi"}});
+    let text =
+        json!({"type": "content_block_delta", "delta": {"type": "text_delta", "text": "Hi"}});
     let end = json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"input_tokens": 3, "output_tokens": 5}});
-    let usage = read("anthropic", stream(&[start, text, end])).await.unwrap().record.usage();
-    assert_eq!([usage.input_tokens, usage.output_tokens, usage.cached_tokens], [100, 5, 90].map(Some));
+    let usage = read("anthropic", stream(&[start, text, end]))
+        .await
+        .unwrap()
+        .record
+        .usage();
+    assert_eq!(
+        [usage.input_tokens, usage.output_tokens, usage.cached_tokens],
+        [100, 5, 90].map(Some)
+    );
 
-    let counts = json!({"promptTokenCount": 8, "candidatesTokenCount": 2, "thoughtsTokenCount": 40});
+    let counts =
+        json!({"promptTokenCount": 8, "candidatesTokenCount": 2, "thoughtsTokenCount": 40});
     let reply = json!({"candidates": [{"content": {"parts": [{"text": "Hi"}]}, "finishReason": "STOP"}], "usageMetadata": counts});
-    let usage = read("gemini", stream(&[reply])).await.unwrap().record.usage();
-    assert_eq!([usage.output_tokens, usage.reasoning_tokens], [42, 40].map(Some));
+    let usage = read("gemini", stream(&[reply]))
+        .await
+        .unwrap()
+        .record
+        .usage();
+    assert_eq!(
+        [usage.output_tokens, usage.reasoning_tokens],
+        [42, 40].map(Some)
+    );
 }
 
 #[tokio::test]
 async fn a_responses_reply_that_used_its_whole_limit_is_cut_whatever_it_says() {
-    let reply = read("openai", Say::text("The total is").usage(5, 1000)).await.unwrap().reply;
+    let reply = read("openai", Say::text("The total is").usage(5, 1000))
+        .await
+        .unwrap()
+        .reply;
     assert_eq!(reply.finish(), Finish::Length);
 }
 
@@ -177,9 +293,16 @@ async fn openrouter_gets_its_reasoning_back_whole() {
     let server = script.serve().await.unwrap();
     let chain = Chain::new("c", hosted("openrouter", &server.url()));
     let reply = chain.call("Hi").await.unwrap().reply;
-    let results = reply.calls().map(|call| ToolResult::output(call, "ok")).collect();
+    let results = reply
+        .calls()
+        .map(|call| ToolResult::output(call, "ok"))
+        .collect();
     chain
-        .call(Request::from_history([Message::user("Hi"), reply.into(), Message::Tool(results)]))
+        .call(Request::from_history([
+            Message::user("Hi"),
+            reply.into(),
+            Message::Tool(results),
+        ]))
         .await
         .unwrap();
     let messages = &script.requests()[1].body["messages"];
@@ -187,13 +310,27 @@ async fn openrouter_gets_its_reasoning_back_whole() {
         {"type": "reasoning.text", "index": 0, "text": "Look it up.", "signature": "S"},
         {"type": "reasoning.encrypted", "id": "theirs", "data": "D"},
     ]);
-    assert_eq!((&messages[1]["reasoning_details"], &messages[2]["tool_call_id"]), (&whole, &json!("theirs")));
+    assert_eq!(
+        (
+            &messages[1]["reasoning_details"],
+            &messages[2]["tool_call_id"]
+        ),
+        (&whole, &json!("theirs"))
+    );
 }
 
 #[tokio::test]
 async fn an_oversized_reply_is_refused() {
-    let error = read("openai-chat", Say::raw(200, format!("{{{}", " ".repeat(33 << 20)))).await.unwrap_err();
+    let error = read(
+        "openai-chat",
+        Say::raw(200, format!("{{{}", " ".repeat(33 << 20))),
+    )
+    .await
+    .unwrap_err();
     assert_mentions(error, &["bad-response", "32 MiB"]);
     let many = (0..1100).fold(Say::text(""), |say, _| say.and_call("f", "{}"));
-    assert_mentions(read("gemini", many).await.unwrap_err(), &["more than 1024 calls"]);
+    assert_mentions(
+        read("gemini", many).await.unwrap_err(),
+        &["more than 1024 calls"],
+    );
 }

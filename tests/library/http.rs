@@ -31,7 +31,9 @@ async fn every_adapter_conforms() {
         "vllm",
     ]) {
         for stream in [true, false] {
-            conformance(hosted(host, &server.url()).stream(stream)).await.unwrap();
+            conformance(hosted(host, &server.url()).stream(stream))
+                .await
+                .unwrap();
         }
     }
 }
@@ -39,35 +41,80 @@ async fn every_adapter_conforms() {
 #[tokio::test]
 async fn conformance_catches_a_capability_that_is_only_declared() {
     assert_mentions(
-        conformance(says("I called it.").forced("m")).await.unwrap_err(),
+        conformance(says("I called it.").forced("m"))
+            .await
+            .unwrap_err(),
         &["tool call: called no tool"],
     );
     let forgetful = Script::from_fn(|seen| {
-        if seen.results.is_empty() { Say::call(seen.tools.concat(), "{}") } else { Say::text("Hm.") }
+        if seen.results.is_empty() {
+            Say::call(seen.tools.concat(), "{}")
+        } else {
+            Say::text("Hm.")
+        }
     });
-    assert_mentions(conformance(forgetful.unforced("m")).await.unwrap_err(), &["result replay"]);
-    let wilful = Script::from_fn(|seen| match (&seen.forced, seen.tools.first(), seen.results.first()) {
-        (None, Some(tool), None) => Say::call(tool, "{}"),
-        (_, _, result) => Say::text(format!("No. {result:?}")),
-    });
-    assert_mentions(conformance(wilful.forced("m")).await.unwrap_err(), &["forcing: ignored"]);
+    assert_mentions(
+        conformance(forgetful.unforced("m")).await.unwrap_err(),
+        &["result replay"],
+    );
+    let wilful =
+        Script::from_fn(
+            |seen| match (&seen.forced, seen.tools.first(), seen.results.first()) {
+                (None, Some(tool), None) => Say::call(tool, "{}"),
+                (_, _, result) => Say::text(format!("No. {result:?}")),
+            },
+        );
+    assert_mentions(
+        conformance(wilful.forced("m")).await.unwrap_err(),
+        &["forcing: ignored"],
+    );
     conformance(wilful.unforced("m")).await.unwrap();
 }
 
 #[tokio::test]
 async fn a_tool_loop_moves_between_any_two_protocols_and_reasoning_stays_home() {
-    for (from, to) in PROTOCOLS.into_iter().flat_map(|from| PROTOCOLS.map(|to| (from, to))) {
-        let calls = look_up("1").and_call("lookup", json!({"id": "2"})).thinking("PRIVATE");
-        let (first, second) = (Script::new([calls, Say::fail(Reason::Unavailable)]), says("Both are 700."));
+    for (from, to) in PROTOCOLS
+        .into_iter()
+        .flat_map(|from| PROTOCOLS.map(|to| (from, to)))
+    {
+        let calls = look_up("1")
+            .and_call("lookup", json!({"id": "2"}))
+            .thinking("PRIVATE");
+        let (first, second) = (
+            Script::new([calls, Say::fail(Reason::Unavailable)]),
+            says("Both are 700."),
+        );
         let servers = [first.serve().await.unwrap(), second.serve().await.unwrap()];
         let chain = Chain::new("c", Tier::new("a", hosted(from, &servers[0].url())))
             .fallback(hosted(to, &servers[1].url()));
-        let agent = Agent::builder("x", chain.retries(0)).dynamic_tools([lookup().erase()]).build().unwrap();
-        assert_eq!(agent.turn((), "Hi").await.unwrap().completed().unwrap().output, "Both are 700.");
+        let agent = Agent::builder("x", chain.retries(0))
+            .dynamic_tools([lookup().erase()])
+            .build()
+            .unwrap();
+        assert_eq!(
+            agent
+                .turn((), "Hi")
+                .await
+                .unwrap()
+                .completed()
+                .unwrap()
+                .output,
+            "Both are 700."
+        );
         let (home, abroad) = (&first.requests()[1], &second.requests()[0]);
-        assert_eq!(abroad.results, ["order 1 is 700 cents", "order 2 is 700 cents"]);
-        assert!(!abroad.body.to_string().contains("PRIVATE"), "{from} to {to}");
-        assert_eq!(home.body.to_string().contains("PRIVATE"), from != "openai-chat", "{from}");
+        assert_eq!(
+            abroad.results,
+            ["order 1 is 700 cents", "order 2 is 700 cents"]
+        );
+        assert!(
+            !abroad.body.to_string().contains("PRIVATE"),
+            "{from} to {to}"
+        );
+        assert_eq!(
+            home.body.to_string().contains("PRIVATE"),
+            from != "openai-chat",
+            "{from}"
+        );
     }
 }
 
@@ -81,10 +128,28 @@ async fn claudes_thinking_is_left_out_under_another_prompt() {
             .build()
             .unwrap()
     };
-    let history = agent("one").turn((), "Hi").await.unwrap().record().history();
+    let history = agent("one")
+        .turn((), "Hi")
+        .await
+        .unwrap()
+        .record()
+        .history();
     for (prompt, is_kept) in [("one", true), ("two", false)] {
-        agent(prompt).turn((), "Again").history(history.clone()).await.unwrap();
-        assert_eq!(script.requests().pop().unwrap().body.to_string().contains("BOUND"), is_kept);
+        agent(prompt)
+            .turn((), "Again")
+            .history(history.clone())
+            .await
+            .unwrap();
+        assert_eq!(
+            script
+                .requests()
+                .pop()
+                .unwrap()
+                .body
+                .to_string()
+                .contains("BOUND"),
+            is_kept
+        );
     }
 }
 
@@ -102,29 +167,57 @@ async fn faults_have_their_reason_in_every_protocol() {
         BadResponse,
         Unavailable,
     ];
-    let faults = reasons.map(|reason| (Say::fail(reason), reason)).into_iter().chain([
-        (look_up("1").then_cut(), Unavailable),
-        (Say::raw(200, "<html>Sign in</html>"), BadResponse),
-        (Say::raw(200, ""), BadResponse),
-        (Say::raw(200, "data: {\"cho\n\ndata: [DONE]\n\n"), BadResponse),
-        (Say::raw(200, "data: {\"error\": {\"code\": 429}}\n\n"), RateLimited),
-        (Say::raw(200, r#"{"error": {"type": "overloaded_error"}}"#), Unavailable),
-        (Say::raw(307, "{}"), BadRequest),
-    ]);
+    let faults = reasons
+        .map(|reason| (Say::fail(reason), reason))
+        .into_iter()
+        .chain([
+            (look_up("1").then_cut(), Unavailable),
+            (Say::raw(200, "<html>Sign in</html>"), BadResponse),
+            (Say::raw(200, ""), BadResponse),
+            (
+                Say::raw(200, "data: {\"cho\n\ndata: [DONE]\n\n"),
+                BadResponse,
+            ),
+            (
+                Say::raw(200, "data: {\"error\": {\"code\": 429}}\n\n"),
+                RateLimited,
+            ),
+            (
+                Say::raw(200, r#"{"error": {"type": "overloaded_error"}}"#),
+                Unavailable,
+            ),
+            (Say::raw(307, "{}"), BadRequest),
+        ]);
     for (fault, reason) in faults {
         let server = Script::new([fault.clone()]).serve().await.unwrap();
         for host in PROTOCOLS {
-            let error = Chain::new("c", hosted(host, &server.url())).retries(0).call("Hi").await.unwrap_err();
-            assert_eq!(attempts(error.record().unwrap()), [(host, Some(reason))], "{fault:?}");
+            let error = Chain::new("c", hosted(host, &server.url()))
+                .retries(0)
+                .call("Hi")
+                .await
+                .unwrap_err();
+            assert_eq!(
+                attempts(error.record().unwrap()),
+                [(host, Some(reason))],
+                "{fault:?}"
+            );
         }
     }
 }
 
 #[tokio::test]
 async fn truncation_and_usage_are_read_in_every_protocol() {
-    let server = Script::new([Say::text("The total is").usage(11, 3).truncated()]).serve().await.unwrap();
-    for (host, stream) in PROTOCOLS.into_iter().flat_map(|host| [(host, true), (host, false)]) {
-        let mut events = Chain::new("c", hosted(host, &server.url()).stream(stream)).call("Hi").stream();
+    let server = Script::new([Say::text("The total is").usage(11, 3).truncated()])
+        .serve()
+        .await
+        .unwrap();
+    for (host, stream) in PROTOCOLS
+        .into_iter()
+        .flat_map(|host| [(host, true), (host, false)])
+    {
+        let mut events = Chain::new("c", hosted(host, &server.url()).stream(stream))
+            .call("Hi")
+            .stream();
         assert_eq!(shown(&mut events).await, "The total is");
         let answer = events.finish().await.unwrap();
         assert_eq!(
@@ -137,19 +230,33 @@ async fn truncation_and_usage_are_read_in_every_protocol() {
 
 #[tokio::test]
 async fn unreported_usage_stays_unknown_and_still_drains_a_budget() {
-    let server = Script::new([Say::raw(200, r#"{"choices": [{"message": {"content": "12345678"}}]}"#)])
-        .serve()
+    let server = Script::new([Say::raw(
+        200,
+        r#"{"choices": [{"message": {"content": "12345678"}}]}"#,
+    )])
+    .serve()
+    .await
+    .unwrap();
+    let budget = Budget::new();
+    let answer = Chain::new("c", hosted("openai-chat", &server.url()))
+        .call("1234")
+        .budget(&budget)
         .await
         .unwrap();
-    let budget = Budget::new();
-    let answer =
-        Chain::new("c", hosted("openai-chat", &server.url())).call("1234").budget(&budget).await.unwrap();
-    assert_eq!((answer.record.usage().total_tokens(), budget.spent_tokens()), (None, 3));
+    assert_eq!(
+        (answer.record.usage().total_tokens(), budget.spent_tokens()),
+        (None, 3)
+    );
 }
 
 #[tokio::test]
 async fn one_connection_serves_every_step_and_a_dropped_turn_closes_it() {
-    let script = Script::new([look_up("1"), look_up("2"), Say::text("Done."), Say::text("One").then_stall()]);
+    let script = Script::new([
+        look_up("1"),
+        look_up("2"),
+        Say::text("Done."),
+        Say::text("One").then_stall(),
+    ]);
     let server = script.serve().await.unwrap();
     let agent = Agent::builder("x", Chain::new("c", hosted("openai-chat", &server.url())))
         .dynamic_tools([lookup().erase()]);
@@ -173,43 +280,83 @@ async fn each_host_gets_its_key_in_its_own_header() {
     let server = script.serve().await.unwrap();
     let bearer = format!("Bearer {KEY}");
     let cases = [
-        ("openai", Key::new(format!("{KEY}\n")), "authorization", bearer.as_str()),
+        (
+            "openai",
+            Key::new(format!("{KEY}\n")),
+            "authorization",
+            bearer.as_str(),
+        ),
         ("anthropic", Key::new(KEY), "x-api-key", KEY),
         ("gemini", Key::new(KEY), "x-goog-api-key", KEY),
         ("azure", Key::new(KEY), "api-key", KEY),
         ("azure", Key::new(KEY).bearer(), "authorization", &bearer),
     ];
     for (host, key, header, value) in cases {
-        Chain::new("c", provider(host, &server.url()).key(key).header("X-Team", "desk").model(model()))
-            .call("Hi")
-            .await
-            .unwrap();
+        Chain::new(
+            "c",
+            provider(host, &server.url())
+                .key(key)
+                .header("X-Team", "desk")
+                .model(model()),
+        )
+        .call("Hi")
+        .await
+        .unwrap();
         let seen = script.requests().pop().unwrap();
-        assert_eq!((&*seen.headers[header], &*seen.headers["x-team"]), (value, "desk"));
-        assert_eq!(seen.headers.values().filter(|value| value.contains(KEY)).count(), 1);
+        assert_eq!(
+            (&*seen.headers[header], &*seen.headers["x-team"]),
+            (value, "desk")
+        );
+        assert_eq!(
+            seen.headers
+                .values()
+                .filter(|value| value.contains(KEY))
+                .count(),
+            1
+        );
     }
 }
 
 #[tokio::test]
 async fn a_key_appears_in_no_output_even_when_it_is_echoed() {
-    let chunk = |text: &str| format!("data: {}\n\n", json!({"choices": [{"delta": {"content": text}}]}));
+    let chunk = |text: &str| {
+        format!(
+            "data: {}\n\n",
+            json!({"choices": [{"delta": {"content": text}}]})
+        )
+    };
     let split = format!(
         "{}{}data: [DONE]\n\n",
         chunk(&format!("It is {}", &KEY[..9])),
         chunk(&format!("{}, sk", &KEY[9..]))
     );
-    let script = Script::new([Say::raw(500, format!("bad key {KEY}")), look_up("1"), Say::raw(200, split)]);
+    let script = Script::new([
+        Say::raw(500, format!("bad key {KEY}")),
+        look_up("1"),
+        Say::raw(200, split),
+    ]);
     let server = script.serve().await.unwrap();
     let with_password = server.url().replace("//", &format!("//user:{KEY}@"));
     let provider = provider("openai-chat", &with_password).key(Key::new(KEY));
-    let leaky = Tool::new("lookup", "", Effect::Read, |_: Context, _: Order| async { Ok(KEY) });
+    let leaky = Tool::new("lookup", "", Effect::Read, |_: Context, _: Order| async {
+        Ok(KEY)
+    });
     let chain = Chain::new("c", provider.model(model())).backoff(Duration::ZERO);
-    let agent = Agent::builder("x", chain).dynamic_tools([leaky.erase()]).build().unwrap();
+    let agent = Agent::builder("x", chain)
+        .dynamic_tools([leaky.erase()])
+        .build()
+        .unwrap();
     let mut events = agent.turn((), "Hi").stream();
     assert_eq!(shown(&mut events).await, "It is [redacted], sk");
-    let output =
-        format!("{:?} {agent:?} {provider:?} {:?}", events.finish().await.unwrap(), provider.model(model()));
-    assert!(!output.contains("canary") && output.contains("bad key [redacted]"), "{output}");
+    let output = format!(
+        "{:?} {agent:?} {provider:?} {:?}",
+        events.finish().await.unwrap(),
+        provider.model(model())
+    );
+    assert!(
+        !output.contains("canary") && output.contains("bad key [redacted]"),
+        "{output}"
+    );
 }
 
 #[tokio::test]
@@ -223,15 +370,30 @@ async fn a_key_can_be_refreshed() {
     });
     let script = says("Hello.");
     let server = script.serve().await.unwrap();
-    let own_client = reqwest::Client::builder().no_proxy().user_agent("mine").build().unwrap();
-    let chain =
-        Chain::new("c", provider("openai", &server.url()).key(key).http_client(own_client).model(model()));
+    let own_client = reqwest::Client::builder()
+        .no_proxy()
+        .user_agent("mine")
+        .build()
+        .unwrap();
+    let chain = Chain::new(
+        "c",
+        provider("openai", &server.url())
+            .key(key)
+            .http_client(own_client)
+            .model(model()),
+    );
     for token in ["Bearer token-0", "Bearer token-1"] {
         chain.call("Hi").await.unwrap();
         let headers = script.requests().pop().unwrap().headers;
-        assert_eq!((&*headers["authorization"], &*headers["user-agent"]), (token, "mine"));
+        assert_eq!(
+            (&*headers["authorization"], &*headers["user-agent"]),
+            (token, "mine")
+        );
     }
-    assert_mentions(chain.call("Hi").await.unwrap_err(), &["auth", "the vault is sealed"]);
+    assert_mentions(
+        chain.call("Hi").await.unwrap_err(),
+        &["auth", "the vault is sealed"],
+    );
 }
 
 #[tokio::test]
@@ -240,34 +402,64 @@ async fn an_async_openai_configuration_makes_a_tier() {
 
     let script = says("Hello.");
     let server = script.serve().await.unwrap();
-    let plain = OpenAIConfig::new().with_api_base(server.url()).with_api_key(KEY).with_org_id("org-7");
-    Chain::new("c", Provider::from_async_openai(OpenAiChat, &plain).model(model())).call("Hi").await.unwrap();
+    let plain = OpenAIConfig::new()
+        .with_api_base(server.url())
+        .with_api_key(KEY)
+        .with_org_id("org-7");
+    Chain::new(
+        "c",
+        Provider::from_async_openai(OpenAiChat, &plain).model(model()),
+    )
+    .call("Hi")
+    .await
+    .unwrap();
     let azure = AzureConfig::new()
         .with_api_base(server.url())
         .with_api_key(KEY)
         .with_deployment_id("d")
         .with_api_version("9");
-    Chain::new("c", Provider::from_async_openai(Azure, &azure).model(model()))
-        .call(Request::new("Hi"))
-        .await
-        .unwrap();
+    Chain::new(
+        "c",
+        Provider::from_async_openai(Azure, &azure).model(model()),
+    )
+    .call(Request::new("Hi"))
+    .await
+    .unwrap();
 
-    let [plain, azure] = &script.requests()[..] else { panic!("two requests") };
-    assert_eq!((&*plain.path, &*plain.headers["openai-organization"]), ("/v1/chat/completions", "org-7"));
+    let [plain, azure] = &script.requests()[..] else {
+        panic!("two requests")
+    };
+    assert_eq!(
+        (&*plain.path, &*plain.headers["openai-organization"]),
+        ("/v1/chat/completions", "org-7")
+    );
     assert_eq!(plain.headers["authorization"], format!("Bearer {KEY}"));
     assert_eq!(
         (&*azure.path, &*azure.headers["api-key"]),
-        ("/v1/openai/deployments/d/chat/completions?api-version=9", KEY)
+        (
+            "/v1/openai/deployments/d/chat/completions?api-version=9",
+            KEY
+        )
     );
 }
 
 #[tokio::test]
 async fn a_wrong_address_or_a_missing_key_is_pointed_out() {
-    for (status, key, told) in
-        [(404, None, "POST /v1/responses"), (401, None, "no key was sent"), (401, Some(KEY), "No)")]
-    {
+    for (status, key, told) in [
+        (404, None, "POST /v1/responses"),
+        (401, None, "no key was sent"),
+        (401, Some(KEY), "No)"),
+    ] {
         let server = Script::new([Say::raw(status, "No")]).serve().await.unwrap();
-        let provider = key.into_iter().fold(provider("openai", &server.url()), Provider::key);
-        assert_mentions(Chain::new("c", provider.model(model())).call("Hi").await.unwrap_err(), &[told]);
+        let provider = key
+            .into_iter()
+            .fold(provider("openai", &server.url()), Provider::key);
+        assert_mentions(
+            Chain::new("c", provider.model(model()))
+                .call("Hi")
+                .await
+                .unwrap_err(),
+            &[told],
+        );
     }
 }

@@ -23,7 +23,11 @@ impl Adapter for Trickle {
     async fn send(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
         for second in 0..self.0 {
             sleep(secs(1)).await;
-            if second < self.0 / 2 { exchange.report_output() } else { exchange.report_text(".") }
+            if second < self.0 / 2 {
+                exchange.report_output()
+            } else {
+                exchange.report_text(".")
+            }
         }
         Ok(Reply::new().with_text("done"))
     }
@@ -41,20 +45,34 @@ async fn each_limit_ends_its_own_kind_of_silence() {
     for (text, limit, seconds) in [("", "first_output_timeout", 7), ("One", "idle_timeout", 3)] {
         let chain = pair(&Script::new([Say::text(text).then_stall()]), &says("b"));
         let started = Instant::now();
-        let answer = chain.first_output_timeout(secs(7)).idle_timeout(secs(3)).call("Hi").await.unwrap();
+        let answer = chain
+            .first_output_timeout(secs(7))
+            .idle_timeout(secs(3))
+            .call("Hi")
+            .await
+            .unwrap();
         assert_eq!(
             (fallbacks(&answer.record), started.elapsed()),
             (vec![("a", Reason::Timeout)], secs(seconds))
         );
-        assert_mentions(&answer.record.fallbacks_taken().next().unwrap().message, &[limit]);
+        assert_mentions(
+            &answer.record.fallbacks_taken().next().unwrap().message,
+            &[limit],
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn steady_output_is_left_alone_until_the_attempt_limit() {
     let answer = trickling(15).call("Hi").await.unwrap();
-    assert_eq!(answer.record.attempts().next().unwrap().first_output_ms, Some(1000.0));
-    assert_mentions(trickling(25).call("Hi").await.unwrap_err(), &["attempt_timeout"]);
+    assert_eq!(
+        answer.record.attempts().next().unwrap().first_output_ms,
+        Some(1000.0)
+    );
+    assert_mentions(
+        trickling(25).call("Hi").await.unwrap_err(),
+        &["attempt_timeout"],
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -70,24 +88,54 @@ async fn a_slow_reader_is_not_the_tiers_fault() {
 async fn limits_of_any_length_are_safe() {
     let long = Duration::MAX;
     let limited = Script::new([Say::fail(Reason::RateLimited).retry_after(long)]);
-    let chain = pair(&limited, &says("b")).backoff(long).first_output_timeout(long).idle_timeout(long);
-    let chain = chain.attempt_timeout(long).breaker_cooldown(long).hedge_after(long).retries(u32::MAX);
-    let agent = Agent::builder("x", chain).turn_timeout(long).build().unwrap();
-    assert_eq!(agent.turn((), "Hi").await.unwrap().completed().unwrap().output, "b");
+    let chain = pair(&limited, &says("b"))
+        .backoff(long)
+        .first_output_timeout(long)
+        .idle_timeout(long);
+    let chain = chain
+        .attempt_timeout(long)
+        .breaker_cooldown(long)
+        .hedge_after(long)
+        .retries(u32::MAX);
+    let agent = Agent::builder("x", chain)
+        .turn_timeout(long)
+        .build()
+        .unwrap();
+    assert_eq!(
+        agent
+            .turn((), "Hi")
+            .await
+            .unwrap()
+            .completed()
+            .unwrap()
+            .output,
+        "b"
+    );
 }
 
 #[tokio::test]
 async fn text_from_a_dead_attempt_is_discarded_or_never_shown() {
     let cut = Script::new([Say::text("Approved, and").then_cut()]);
-    let agent = Agent::builder("x", pair(&cut, &says("It is declined."))).build().unwrap();
-    assert_eq!(shown(&mut agent.turn((), "Hi").stream()).await, "Approved, and|It is declined.");
-    assert_eq!(shown(&mut agent.turn((), "Hi").buffered().stream()).await, "It is declined.");
+    let agent = Agent::builder("x", pair(&cut, &says("It is declined.")))
+        .build()
+        .unwrap();
+    assert_eq!(
+        shown(&mut agent.turn((), "Hi").stream()).await,
+        "Approved, and|It is declined."
+    );
+    assert_eq!(
+        shown(&mut agent.turn((), "Hi").buffered().stream()).await,
+        "It is declined."
+    );
 }
 
 #[tokio::test]
 async fn the_stream_is_the_record_plus_text() {
     let script = Script::new([look_up("1"), Say::text("It is 700.")]);
-    let agent = Agent::builder("x", pair(&fails(Reason::Quota), &script)).tool(lookup()).build().unwrap();
+    let agent = Agent::builder("x", pair(&fails(Reason::Quota), &script))
+        .tool(lookup())
+        .build()
+        .unwrap();
     let (mut events, mut stored) = (agent.turn((), "Hi").stream(), Vec::new());
     while let Some(event) = events.next().await {
         stored.extend(Some(event).filter(|event| !matches!(event, Event::Text { .. })));
@@ -95,17 +143,30 @@ async fn the_stream_is_the_record_plus_text() {
     let outcome = events.finish().await.unwrap();
     assert_eq!(
         stored,
-        outcome.record().entries().iter().map(|entry| entry.event.clone()).collect::<Vec<_>>()
+        outcome
+            .record()
+            .entries()
+            .iter()
+            .map(|entry| entry.event.clone())
+            .collect::<Vec<_>>()
     );
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_turn_limit_ends_the_attempt_in_flight_and_records_it() {
     let chain = pair(&Script::new([Say::text("One").then_stall()]), &says("b"));
-    let error =
-        Agent::builder("x", chain).turn_timeout(secs(5)).build().unwrap().turn((), "Hi").await.unwrap_err();
+    let error = Agent::builder("x", chain)
+        .turn_timeout(secs(5))
+        .build()
+        .unwrap()
+        .turn((), "Hi")
+        .await
+        .unwrap_err();
     let record = error.record().unwrap();
-    assert_eq!((error.kind(), attempts(record)), (ErrorKind::Limit, vec![("a", Some(Reason::Cancelled))]));
+    assert_eq!(
+        (error.kind(), attempts(record)),
+        (ErrorKind::Limit, vec![("a", Some(Reason::Cancelled))])
+    );
     assert_eq!(record.usage().total_tokens(), Some(15));
 }
 
@@ -113,14 +174,21 @@ async fn the_turn_limit_ends_the_attempt_in_flight_and_records_it() {
 async fn the_first_to_show_output_wins_a_hedge_and_the_other_is_not_blamed() {
     for (a_takes, winner, loser) in [(10, "b", "a"), (3, "a", "b")] {
         let slow = |name: &str, takes| Script::new([Say::text(name).after(secs(takes))]);
-        let chain = pair(&slow("a", a_takes), &slow("b", 2)).hedge_after(secs(2)).breaker_failures(1);
+        let chain = pair(&slow("a", a_takes), &slow("b", 2))
+            .hedge_after(secs(2))
+            .breaker_failures(1);
         let mut events = chain.call("Hi").stream();
         assert_eq!(shown(&mut events).await, winner);
         assert_eq!(
             attempts(&events.finish().await.unwrap().record),
             [(winner, None), (loser, Some(Reason::Cancelled))]
         );
-        assert!(chain.tiers().iter().all(|tier| tier.breaker == BreakerState::Closed));
+        assert!(
+            chain
+                .tiers()
+                .iter()
+                .all(|tier| tier.breaker == BreakerState::Closed)
+        );
     }
 }
 
@@ -128,7 +196,11 @@ async fn the_first_to_show_output_wins_a_hedge_and_the_other_is_not_blamed() {
 async fn a_hedge_that_fails_does_not_take_the_turn_with_it() {
     for hedge in [Say::fail(Reason::Quota), Say::text("One").then_stall()] {
         let slow = Script::new([Say::text("a").after(secs(10))]);
-        let answer = pair(&slow, &Script::new([hedge])).hedge_after(secs(1)).call("Hi").await.unwrap();
+        let answer = pair(&slow, &Script::new([hedge]))
+            .hedge_after(secs(1))
+            .call("Hi")
+            .await
+            .unwrap();
         assert_eq!(answer.reply.text(), "a");
     }
 }
@@ -136,9 +208,15 @@ async fn a_hedge_that_fails_does_not_take_the_turn_with_it() {
 #[tokio::test(start_paused = true)]
 async fn a_tier_that_is_answering_or_recovering_is_not_hedged() {
     let spare = says("b");
-    trickling(10).fallback(spare.forced("b")).hedge_after(secs(2)).call("Hi").await.unwrap();
+    trickling(10)
+        .fallback(spare.forced("b"))
+        .hedge_after(secs(2))
+        .call("Hi")
+        .await
+        .unwrap();
     let recovering = Script::new([Say::text("Done."), submit(7).after(secs(10))]);
-    let agent = Agent::builder("x", pair(&recovering, &spare).hedge_after(secs(2))).deliverable(total());
+    let agent =
+        Agent::builder("x", pair(&recovering, &spare).hedge_after(secs(2))).deliverable(total());
     agent.build().unwrap().turn((), "Hi").await.unwrap();
     assert!(spare.requests().is_empty());
 }

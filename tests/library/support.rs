@@ -34,10 +34,15 @@ pub(crate) struct Runs(Arc<Mutex<Vec<String>>>);
 impl Runs {
     pub(crate) fn tool(&self, name: &str, effect: Effect) -> Tool<(), Order> {
         let runs = self.clone();
-        Tool::new(name, "Work on an order.", effect, move |_: Context, order: Order| {
-            runs.0.lock().unwrap().push(order.id.clone());
-            async move { Ok(format!("order {} is 700 cents", order.id)) }
-        })
+        Tool::new(
+            name,
+            "Work on an order.",
+            effect,
+            move |_: Context, order: Order| {
+                runs.0.lock().unwrap().push(order.id.clone());
+                async move { Ok(format!("order {} is 700 cents", order.id)) }
+            },
+        )
     }
 
     pub(crate) fn ids(&self) -> Vec<String> {
@@ -75,7 +80,9 @@ pub(crate) fn fails(reason: Reason) -> Script {
 
 /// The tiers `a` and `b`, without retries.
 pub(crate) fn pair(a: &Script, b: &Script) -> Chain<ForcedTools> {
-    Chain::new("pair", a.forced("a")).fallback(b.forced("b")).retries(0)
+    Chain::new("pair", a.forced("a"))
+        .fallback(b.forced("b"))
+        .retries(0)
 }
 
 pub(crate) fn spec(name: &str, capability: Capability) -> ModelSpec {
@@ -88,19 +95,33 @@ pub(crate) fn provider(host: &str, url: &str) -> Provider<AnyHost> {
 
 /// A fully capable model that is named after its host.
 pub(crate) fn hosted(host: &str, url: &str) -> HttpModel<Dynamic, ModelSpec> {
-    provider(host, url).model(spec(host, Capability::ForcedTools).with_images(true).with_pdfs(true))
+    provider(host, url).model(
+        spec(host, Capability::ForcedTools)
+            .with_images(true)
+            .with_pdfs(true),
+    )
 }
 
 pub(crate) fn fallbacks(record: &Record) -> Vec<(&str, Reason)> {
-    record.fallbacks_taken().map(|fallback| (&*fallback.tier, fallback.reason)).collect()
+    record
+        .fallbacks_taken()
+        .map(|fallback| (&*fallback.tier, fallback.reason))
+        .collect()
 }
 
 pub(crate) fn attempts(record: &Record) -> Vec<(&str, Option<Reason>)> {
-    record.attempts().map(|attempt| (&*attempt.tier, attempt.reason)).collect()
+    record
+        .attempts()
+        .map(|attempt| (&*attempt.tier, attempt.reason))
+        .collect()
 }
 
 pub(crate) fn outcomes(record: &Record) -> Vec<CallOutcome> {
-    record.actions().iter().map(|action| action.outcome()).collect()
+    record
+        .actions()
+        .iter()
+        .map(|action| action.outcome())
+        .collect()
 }
 
 /// The text that was shown, with `|` for each discard.
@@ -121,7 +142,12 @@ pub(crate) fn secs(seconds: u64) -> Duration {
 }
 
 pub(crate) fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 #[track_caller]

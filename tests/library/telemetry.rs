@@ -44,9 +44,18 @@ async fn trace_a_turn(with_content: bool) -> String {
     let _second = Dispatch::new(registry());
     let script = Script::new([look_up("PRIVATE-1"), Say::text("PRIVATE-2")]);
     let chain = pair(&fails(Reason::Quota), &script).trace_content(with_content);
-    let agent = Agent::builder("x", chain).prompt("PRIVATE-3").tool(lookup()).build().unwrap();
+    let agent = Agent::builder("x", chain)
+        .prompt("PRIVATE-3")
+        .tool(lookup())
+        .build()
+        .unwrap();
     let fields = Fields::default();
-    agent.turn((), "PRIVATE-4").into_future().with_subscriber(registry().with(fields.clone())).await.unwrap();
+    agent
+        .turn((), "PRIVATE-4")
+        .into_future()
+        .with_subscriber(registry().with(fields.clone()))
+        .await
+        .unwrap();
     fields.0.lock().unwrap().clone()
 }
 
@@ -64,5 +73,8 @@ async fn a_turn_is_traced_under_the_conventions_with_content_only_on_request() {
     ];
     assert_mentions(&fields, &expected);
     assert!(!fields.contains("PRIVATE"), "{fields}");
-    assert_mentions(trace_a_turn(true).await, &["PRIVATE-1", "PRIVATE-2", "PRIVATE-3", "PRIVATE-4"]);
+    assert_mentions(
+        trace_a_turn(true).await,
+        &["PRIVATE-1", "PRIVATE-2", "PRIVATE-3", "PRIVATE-4"],
+    );
 }

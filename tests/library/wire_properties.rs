@@ -14,7 +14,11 @@ use tierline_providers::internal::{self, Codec};
 use crate::support::*;
 
 fn text() -> impl Strategy<Value = String> {
-    prop_oneof![Just(String::new()), Just(" \n".to_owned()), "[a-z \"\\\\\n\u{0}é注🚚]{1,12}"]
+    prop_oneof![
+        Just(String::new()),
+        Just(" \n".to_owned()),
+        "[a-z \"\\\\\n\u{0}é注🚚]{1,12}"
+    ]
 }
 
 fn calls() -> impl Strategy<Value = Vec<(String, String)>> {
@@ -29,34 +33,54 @@ fn calls() -> impl Strategy<Value = Vec<(String, String)>> {
 
 /// A user's message or none, a reply, and the reply's results in reverse order.
 fn step() -> impl Strategy<Value = Vec<Message>> {
-    (text(), any::<bool>(), text(), calls(), text()).prop_map(|(aside, has_files, said, calls, result)| {
-        let files =
-            [Content::image("image/png", b"png"), Content::pdf(b"pdf")].into_iter().filter(|_| has_files);
-        let user = Message::user(
-            [Content::text("Hi"), Content::text(aside)].into_iter().chain(files).collect::<Vec<_>>(),
-        );
-        let reply = calls
-            .into_iter()
-            .fold(Reply::new().with_text(said), |reply, (name, arguments)| reply.with_call(name, arguments));
-        let mut results: Vec<_> = reply.calls().map(|call| ToolResult::error(call, &*result)).collect();
-        results.reverse();
-        [user, reply.into()]
-            .into_iter()
-            .chain((!results.is_empty()).then_some(Message::Tool(results)))
-            .collect()
-    })
+    (text(), any::<bool>(), text(), calls(), text()).prop_map(
+        |(aside, has_files, said, calls, result)| {
+            let files = [Content::image("image/png", b"png"), Content::pdf(b"pdf")]
+                .into_iter()
+                .filter(|_| has_files);
+            let user = Message::user(
+                [Content::text("Hi"), Content::text(aside)]
+                    .into_iter()
+                    .chain(files)
+                    .collect::<Vec<_>>(),
+            );
+            let reply = calls
+                .into_iter()
+                .fold(Reply::new().with_text(said), |reply, (name, arguments)| {
+                    reply.with_call(name, arguments)
+                });
+            let mut results: Vec<_> = reply
+                .calls()
+                .map(|call| ToolResult::error(call, &*result))
+                .collect();
+            results.reverse();
+            [user, reply.into()]
+                .into_iter()
+                .chain((!results.is_empty()).then_some(Message::Tool(results)))
+                .collect()
+        },
+    )
 }
 
 fn encode(host: &str, request: &Request, forced: Option<&str>) -> Value {
     let codec = Codec::of(&hosted(host, "http://unused")).unwrap();
-    serde_json::from_slice(&codec.encode(&internal::exchange(request, forced, &Arc::from(host), false)))
-        .unwrap()
+    serde_json::from_slice(&codec.encode(&internal::exchange(
+        request,
+        forced,
+        &Arc::from(host),
+        false,
+    )))
+    .unwrap()
 }
 
 /// What a provider looks for in a conversation.
 enum Item<'a> {
     Text(&'a str),
-    Call { id: Option<&'a str>, name: &'a str, arguments: Value },
+    Call {
+        id: Option<&'a str>,
+        name: &'a str,
+        arguments: Value,
+    },
     Result(&'a str),
 }
 
@@ -65,12 +89,16 @@ fn items<'a>(message: &'a Value) -> Vec<Item<'a>> {
     let call = |id: &'a Value, call: &'a Value, arguments: &'a Value| Item::Call {
         id: id.as_str(),
         name: string(&call["name"]),
-        arguments: arguments.as_str().map_or(arguments.clone(), |json| json.parse().unwrap()),
+        arguments: arguments
+            .as_str()
+            .map_or(arguments.clone(), |json| json.parse().unwrap()),
     };
     let list = |value: &'a Value| value.as_array().into_iter().flatten();
-    let parts = [message]
-        .into_iter()
-        .chain(["content", "parts", "tool_calls"].into_iter().flat_map(|key| list(&message[key])));
+    let parts = [message].into_iter().chain(
+        ["content", "parts", "tool_calls"]
+            .into_iter()
+            .flat_map(|key| list(&message[key])),
+    );
     let found = parts.filter_map(|part| {
         let answered = ["/tool_call_id", "/tool_use_id", "/functionResponse/name"]
             .into_iter()
@@ -79,11 +107,17 @@ fn items<'a>(message: &'a Value) -> Vec<Item<'a>> {
             (_, Some(key)) => Item::Result(string(key)),
             (Some("function_call_output"), _) => Item::Result(string(&part["call_id"])),
             (Some("function_call"), _) => call(&part["call_id"], part, &part["arguments"]),
-            (Some("function"), _) => call(&part["id"], &part["function"], &part["function"]["arguments"]),
+            (Some("function"), _) => call(
+                &part["id"],
+                &part["function"],
+                &part["function"]["arguments"],
+            ),
             (Some("tool_use"), _) => call(&part["id"], part, &part["input"]),
-            _ if part["functionCall"].is_object() => {
-                call(&Value::Null, &part["functionCall"], &part["functionCall"]["args"])
-            }
+            _ if part["functionCall"].is_object() => call(
+                &Value::Null,
+                &part["functionCall"],
+                &part["functionCall"]["args"],
+            ),
             _ => Item::Text(part["text"].as_str().or(part["content"].as_str())?),
         })
     });
@@ -91,19 +125,31 @@ fn items<'a>(message: &'a Value) -> Vec<Item<'a>> {
 }
 
 fn assert_legal(body: &Value, expected_calls: usize) {
-    let messages =
-        ["messages", "input", "contents"].into_iter().find_map(|key| body[key].as_array()).unwrap();
+    let messages = ["messages", "input", "contents"]
+        .into_iter()
+        .find_map(|key| body[key].as_array())
+        .unwrap();
     let (mut open, mut ids, mut calls) = (Vec::new(), HashSet::new(), 0);
     for message in messages {
         assert!(!items(message).is_empty(), "an empty message: {message}");
         for item in items(message) {
             match item {
                 Item::Text(text) => {
-                    assert!(open.is_empty() && !text.trim().is_empty(), "blank or early text: {message}")
+                    assert!(
+                        open.is_empty() && !text.trim().is_empty(),
+                        "blank or early text: {message}"
+                    )
                 }
                 Item::Result(key) => assert_eq!(open.remove(0), key),
-                Item::Call { id, name, arguments } => {
-                    assert!(internal::is_legal_name(name) && arguments.is_object(), "{message}");
+                Item::Call {
+                    id,
+                    name,
+                    arguments,
+                } => {
+                    assert!(
+                        internal::is_legal_name(name) && arguments.is_object(),
+                        "{message}"
+                    );
                     assert!(id.is_none_or(|id| id.len() == 9
                         && id.chars().all(char::is_alphanumeric)
                         && ids.insert(id)));
@@ -124,13 +170,25 @@ fn stream_of(host: &str, say: Say) -> Vec<u8> {
         "anthropic" => "messages",
         _ => "models/m:streamGenerateContent?alt=sse",
     };
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let server = Script::new([say]).serve().await.unwrap();
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        let response =
-            client.post(format!("{}/{path}", server.url())).body(r#"{"stream": true}"#).send().await.unwrap();
-        response.bytes().await.unwrap().into()
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(async {
+            let server = Script::new([say]).serve().await.unwrap();
+            let client = reqwest::Client::builder()
+                .no_proxy()
+                .tls_certs_only([])
+                .build()
+                .unwrap();
+            let response = client
+                .post(format!("{}/{path}", server.url()))
+                .body(r#"{"stream": true}"#)
+                .send()
+                .await
+                .unwrap();
+            response.bytes().await.unwrap().into()
+        })
 }
 
 proptest! {

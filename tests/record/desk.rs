@@ -48,14 +48,23 @@ impl Desk {
 
 /// A tool that takes effect at once, and answers after `delay`.
 pub(crate) fn slow(name: &'static str, effect: Effect, delay: Duration) -> DeskTool {
-    Tool::new(name, "Acts on an order.", effect, move |desk: Context<Desk>, Order { order }| async move {
-        let (what, actor) = (format!("{name} {order}"), desk.actor().map(str::to_owned));
-        desk.0.lock().unwrap().push(Run { what: what.clone(), key: desk.idempotency_key(), actor });
-        if !delay.is_zero() {
-            tokio::time::sleep(delay).await;
-        }
-        Ok::<_, ToolError>(format!("did {what}"))
-    })
+    Tool::new(
+        name,
+        "Acts on an order.",
+        effect,
+        move |desk: Context<Desk>, Order { order }| async move {
+            let (what, actor) = (format!("{name} {order}"), desk.actor().map(str::to_owned));
+            desk.0.lock().unwrap().push(Run {
+                what: what.clone(),
+                key: desk.idempotency_key(),
+                actor,
+            });
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
+            Ok::<_, ToolError>(format!("did {what}"))
+        },
+    )
 }
 
 pub(crate) fn lookup() -> DeskTool {
@@ -77,7 +86,9 @@ pub(crate) fn email() -> DeskTool {
 /// A reply that makes calls written as `refund A`.
 pub(crate) fn calls<const N: usize>(calls: [&str; N]) -> Say {
     let calls = calls.into_iter().map(|call| call.split_once(' ').unwrap());
-    calls.fold(Say::text(""), |say, (tool, order)| say.and_call(tool, json!({"order": order})))
+    calls.fold(Say::text(""), |say, (tool, order)| {
+        say.and_call(tool, json!({"order": order}))
+    })
 }
 
 /// Says these, and then "Done."
@@ -90,7 +101,9 @@ pub(crate) fn builder(
     tools: impl IntoIterator<Item = DeskTool>,
 ) -> AgentBuilder<ForcedTools, Desk> {
     let chain = Chain::new("chain", model.forced("primary"));
-    tools.into_iter().fold(Agent::builder("support", chain), AgentBuilder::tool)
+    tools
+        .into_iter()
+        .fold(Agent::builder("support", chain), AgentBuilder::tool)
 }
 
 /// An agent on a store, with its model and its desk.
@@ -116,17 +129,31 @@ impl Office {
     ) -> Self {
         let model = script(replies);
         let agent = builder(&model, tools).store(store.clone()).build().unwrap();
-        Self { agent, model, store, desk: Desk::default() }
+        Self {
+            agent,
+            model,
+            store,
+            desk: Desk::default(),
+        }
     }
 
     /// The same office with a new agent, as after a deployment.
     pub(crate) fn redeploy(self, tools: impl IntoIterator<Item = DeskTool>) -> Self {
-        Self { agent: builder(&self.model, tools).store(self.store.clone()).build().unwrap(), ..self }
+        Self {
+            agent: builder(&self.model, tools)
+                .store(self.store.clone())
+                .build()
+                .unwrap(),
+            ..self
+        }
     }
 
     /// The turn with the id `ticket`, which the other methods act on.
     pub(crate) fn turn(&self) -> Turn<Desk> {
-        self.agent.turn(self.desk.clone(), "Help.").id("ticket").actor("customer")
+        self.agent
+            .turn(self.desk.clone(), "Help.")
+            .id("ticket")
+            .actor("customer")
     }
 
     pub(crate) async fn run(&self) -> Record {
@@ -142,7 +169,8 @@ impl Office {
     }
 
     pub(crate) fn decide(&self, call: &str, decision: Decision) -> Again {
-        self.agent.decide(self.desk.clone(), "ticket", call, decision)
+        self.agent
+            .decide(self.desk.clone(), "ticket", call, decision)
     }
 
     pub(crate) async fn stored(&self) -> Record {
@@ -168,7 +196,11 @@ pub(crate) fn outcomes(record: &Record) -> Vec<CallOutcome> {
 
 /// The `type` of each event.
 pub(crate) fn types(record: &Record) -> Vec<Value> {
-    record.entries().iter().map(|entry| json!(entry)["type"].take()).collect()
+    record
+        .entries()
+        .iter()
+        .map(|entry| json!(entry)["type"].take())
+        .collect()
 }
 
 #[track_caller]

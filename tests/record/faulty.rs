@@ -35,7 +35,12 @@ pub(crate) struct Faulty {
 
 impl Faulty {
     pub(crate) fn new(inner: &Arc<dyn Store>, fault: Fault) -> Arc<Self> {
-        Arc::new(Self { inner: inner.clone(), fault, appends: AtomicUsize::new(0), crashed: Notify::new() })
+        Arc::new(Self {
+            inner: inner.clone(),
+            fault,
+            appends: AtomicUsize::new(0),
+            crashed: Notify::new(),
+        })
     }
 
     pub(crate) fn appends(&self) -> usize {
@@ -51,7 +56,12 @@ impl Faulty {
 }
 
 impl Store for Faulty {
-    fn append<'a>(&'a self, lease: &'a Lease, entries: &'a [Entry], index: Index) -> StoreFuture<'a, ()> {
+    fn append<'a>(
+        &'a self,
+        lease: &'a Lease,
+        entries: &'a [Entry],
+        index: Index,
+    ) -> StoreFuture<'a, ()> {
         Box::pin(async move {
             let count = self.appends.fetch_add(1, Ordering::SeqCst);
             let failure = Err(StoreError::Unavailable("the disk is full".to_owned()));

@@ -22,7 +22,11 @@ const JSON: &str = include_str!("../fixtures/format-1/turns.json");
 async fn open() -> (TempDir, Arc<dyn Store>) {
     let folder = TempDir::new().unwrap();
     let copy = folder.path().join("record.db");
-    fs::copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1/record.db"), &copy).unwrap();
+    fs::copy(
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1/record.db"),
+        &copy,
+    )
+    .unwrap();
     (folder, store::sqlite(copy).await.unwrap())
 }
 
@@ -32,22 +36,29 @@ fn serialised() -> Vec<Record> {
 
 /// The tool as it was when the fixture's calls were made.
 fn refund() -> Tool {
-    let schema =
-        json!({"type": "object", "required": ["order"], "properties": {"order": {"type": "string"}}});
+    let schema = json!({"type": "object", "required": ["order"], "properties": {"order": {"type": "string"}}});
     let spec = ToolSpec::new("refund", "Acts on an order.", schema);
-    let run = async |_, arguments: Value| Ok::<_, ToolError>(json!({"refunded": arguments["order"]}));
+    let run =
+        async |_, arguments: Value| Ok::<_, ToolError>(json!({"refunded": arguments["order"]}));
     Tool::from_spec(spec, Effect::Consequential, run).grant("refunds")
 }
 
 fn agent(model: &Script, store: Option<Arc<dyn Store>>) -> Agent {
-    let builder = Agent::builder("support", Chain::new("chain", model.forced("today"))).tool(refund());
-    store.into_iter().fold(builder, |builder, store| builder.store(store)).build().unwrap()
+    let builder =
+        Agent::builder("support", Chain::new("chain", model.forced("today"))).tool(refund());
+    store
+        .into_iter()
+        .fold(builder, |builder, store| builder.store(store))
+        .build()
+        .unwrap()
 }
 
 /// Whether `now` has all that `then` has. A later release may add fields.
 fn keeps(now: &Value, then: &Value) -> bool {
     match (now, then) {
-        (Value::Object(_), Value::Object(then)) => then.iter().all(|(name, then)| keeps(&now[name], then)),
+        (Value::Object(_), Value::Object(then)) => {
+            then.iter().all(|(name, then)| keeps(&now[name], then))
+        }
         (Value::Array(now), Value::Array(then)) => {
             now.len() == then.len() && now.iter().zip(then).all(|(now, then)| keeps(now, then))
         }
@@ -60,15 +71,29 @@ async fn the_store_and_the_json_are_read_whole_and_agree() {
     let (_folder, store) = open().await;
     let stored = store.list(&Query::new(Filter::All, 100)).await.unwrap();
     assert_eq!(stored, serialised());
-    for (record, written) in stored.iter().zip(serde_json::from_str::<Vec<Value>>(JSON).unwrap()) {
-        assert!(keeps(&json!(record.entries()), &written["events"]), "{} lost a field", record.turn());
+    for (record, written) in stored
+        .iter()
+        .zip(serde_json::from_str::<Vec<Value>>(JSON).unwrap())
+    {
+        assert!(
+            keeps(&json!(record.entries()), &written["events"]),
+            "{} lost a field",
+            record.turn()
+        );
     }
-    assert_eq!(stored.iter().flat_map(types).collect::<HashSet<_>>().len(), 14, "every type of event");
+    assert_eq!(
+        stored.iter().flat_map(types).collect::<HashSet<_>>().len(),
+        14,
+        "every type of event"
+    );
     for held in [r#""echo""#, r#""origin""#, r#""image""#, r#""pdf""#] {
         assert!(JSON.contains(held), "{held}");
     }
 
-    let statuses: Vec<_> = stored.iter().map(|record| (record.turn(), record.status())).collect();
+    let statuses: Vec<_> = stored
+        .iter()
+        .map(|record| (record.turn(), record.status()))
+        .collect();
     let expected = [
         ("crashed", Status::Running),
         ("paused", Status::Paused),
@@ -79,7 +104,10 @@ async fn the_store_and_the_json_are_read_whole_and_agree() {
     assert_eq!(statuses, expected);
     assert_eq!(stored[4].deliverable(), Some(json!({"solved": true})));
     let waiting = store.list(&Query::new(Filter::Waiting, 100)).await.unwrap();
-    assert_eq!(Vec::from_iter(waiting.iter().map(Record::turn)), ["paused", "delivered"]);
+    assert_eq!(
+        Vec::from_iter(waiting.iter().map(Record::turn)),
+        ["paused", "delivered"]
+    );
 }
 
 #[tokio::test]
@@ -89,16 +117,34 @@ async fn the_paused_turn_can_be_approved_from_the_store_and_from_the_json() {
         let (model, paused) = (script([]), serialised().remove(1));
         let call = paused.pending().remove(0);
         let approval = Decision::approve("supervisor");
-        let done = record(agent(&model, store).decide((), paused, call.call(), approval).await);
-        assert_eq!((done.status(), outcomes(&done)), (Status::Completed, vec![Ran, Ran]));
-        assert_eq!(model.requests()[0].results, ["A-2: 80 dollars", r#"{"refunded":"A-2"}"#]);
+        let done = record(
+            agent(&model, store)
+                .decide((), paused, call.call(), approval)
+                .await,
+        );
+        assert_eq!(
+            (done.status(), outcomes(&done)),
+            (Status::Completed, vec![Ran, Ran])
+        );
+        assert_eq!(
+            model.requests()[0].results,
+            ["A-2: 80 dollars", r#"{"refunded":"A-2"}"#]
+        );
     }
 }
 
 #[tokio::test]
 async fn the_crashed_turn_is_resumed_without_its_write() {
     let ((_folder, store), model) = (open().await, script([]));
-    let done = record(agent(&model, Some(store)).resume((), "crashed").force().await);
+    let done = record(
+        agent(&model, Some(store))
+            .resume((), "crashed")
+            .force()
+            .await,
+    );
     assert_eq!(outcomes(&done), [Unknown]);
-    assert_says(&model.requests()[0].results[0], "may or may not have taken effect");
+    assert_says(
+        &model.requests()[0].results[0],
+        "may or may not have taken effect",
+    );
 }

@@ -18,13 +18,19 @@ async fn the_same_id_gives_the_stored_result_paused_or_done() {
     assert_eq!(office.run().await, paused);
     let done = office.approve(&paused.pending()[0]).await.unwrap();
     assert_eq!(office.run().await, *done.record());
-    assert_eq!((office.desk.ran().len(), office.model.requests().len()), (2, 2));
+    assert_eq!(
+        (office.desk.ran().len(), office.model.requests().len()),
+        (2, 2)
+    );
 }
 
 #[tokio::test]
 async fn the_same_id_carries_a_failed_turn_on() {
     let office = Office::new([note()], [calls(["note A"]), Say::fail(Reason::BadRequest)]);
-    assert_eq!(office.turn().await.unwrap_err().kind(), ErrorKind::Exhausted);
+    assert_eq!(
+        office.turn().await.unwrap_err().kind(),
+        ErrorKind::Exhausted
+    );
     assert_eq!(office.run().await.status(), Status::Completed);
     assert_eq!(office.desk.ran(), ["note A"]);
 }
@@ -33,7 +39,11 @@ async fn the_same_id_carries_a_failed_turn_on() {
 async fn the_same_id_with_other_input_or_another_actor_is_a_conflict_that_reveals_nothing() {
     let office = Office::new([], []);
     office.run().await;
-    let other_input = office.agent.turn(office.desk.clone(), "Other.").id("ticket").actor("customer");
+    let other_input = office
+        .agent
+        .turn(office.desk.clone(), "Other.")
+        .id("ticket")
+        .actor("customer");
     for turn in [other_input, office.turn().actor("stranger")] {
         let error = turn.await.unwrap_err();
         assert_eq!((error.kind(), error.record()), (ErrorKind::Conflict, None));
@@ -54,8 +64,16 @@ async fn an_unusable_id_is_bad_input() {
 async fn one_id_sent_many_times_at_once_runs_once(place: &Place) {
     let office = Office::on(place.open().await.unwrap(), [note()], [calls(["note A"])]);
     for ended in join_all((0..8).map(|_| tokio::spawn(office.turn().into_future()))).await {
-        assert!(ended.unwrap().err().is_none_or(|error| error.kind() == ErrorKind::Conflict));
+        assert!(
+            ended
+                .unwrap()
+                .err()
+                .is_none_or(|error| error.kind() == ErrorKind::Conflict)
+        );
     }
     assert_eq!(office.stored().await.status(), Status::Completed);
-    assert_eq!((office.desk.ran().len(), office.model.requests().len()), (1, 2));
+    assert_eq!(
+        (office.desk.ran().len(), office.model.requests().len()),
+        (1, 2)
+    );
 }

@@ -8,7 +8,9 @@ use tierline::testing::{Say, Script};
 use tierline::{Agent, Chain, Effect, ErrorKind, Event, store};
 use tokio::time::{sleep, timeout};
 
-use crate::desk::{Desk, HOUR, Office, builder, calls, note, outcomes, record, refund, script, slow};
+use crate::desk::{
+    Desk, HOUR, Office, builder, calls, note, outcomes, record, refund, script, slow,
+};
 use crate::faulty::{Fault, Faulty};
 use crate::place::Place;
 
@@ -18,9 +20,16 @@ const SECOND: Duration = Duration::from_secs(1);
 
 #[tokio::test(start_paused = true)]
 async fn a_dropped_turns_write_finishes_and_is_recorded() {
-    let office = Office::new([slow("note", Effect::Write, 10 * SECOND)], [calls(["note A", "note B"])]);
+    let office = Office::new(
+        [slow("note", Effect::Write, 10 * SECOND)],
+        [calls(["note A", "note B"])],
+    );
     timeout(SECOND, office.turn()).await.unwrap_err();
-    assert_eq!(office.resume().await.unwrap_err().kind(), ErrorKind::Conflict, "the write still owns it");
+    assert_eq!(
+        office.resume().await.unwrap_err().kind(),
+        ErrorKind::Conflict,
+        "the write still owns it"
+    );
 
     office.agent.drain().await;
     assert_eq!(outcomes(&office.stored().await), [Ran, Queued]);
@@ -30,8 +39,13 @@ async fn a_dropped_turns_write_finishes_and_is_recorded() {
 
 async fn a_turn_dropped_after_any_event_can_be_resumed_at_once(place: &Place) {
     let store = place.open().await.unwrap();
-    let model =
-        Script::from_fn(|seen| if seen.results.is_empty() { calls(["note A"]) } else { Say::text("Done.") });
+    let model = Script::from_fn(|seen| {
+        if seen.results.is_empty() {
+            calls(["note A"])
+        } else {
+            Say::text("Done.")
+        }
+    });
     let agent = builder(&model, [note()]).store(store).build().unwrap();
     for seen in 1.. {
         let (desk, id) = (Desk::default(), format!("dropped-{seen}"));
@@ -42,7 +56,11 @@ async fn a_turn_dropped_after_any_event_can_be_resumed_at_once(place: &Place) {
         drop(events);
         agent.drain().await;
         let done = record(agent.resume(desk.clone(), id).await);
-        assert_eq!((outcomes(&done), desk.ran().len()), (vec![Ran], 1), "dropped after {last:?}");
+        assert_eq!(
+            (outcomes(&done), desk.ran().len()),
+            (vec![Ran], 1),
+            "dropped after {last:?}"
+        );
         if matches!(last, Some(Event::Completed { .. })) {
             break;
         }
@@ -55,7 +73,11 @@ async fn a_turn_dropped_during_an_append_loses_no_event() {
     let office = Office::on(slow_store, [], []);
     timeout(SECOND, office.turn()).await.unwrap_err();
     office.agent.drain().await;
-    assert_eq!(office.stored().await.attempts().count(), 1, "the cancelled attempt is listed");
+    assert_eq!(
+        office.stored().await.attempts().count(),
+        1,
+        "the cancelled attempt is listed"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -73,8 +95,19 @@ async fn a_deadline_that_passes_during_an_append_is_recorded_as_a_limit() {
     let store = store::memory();
     let agent = builder(&script([]), []).store(Faulty::new(&store, Fault::Slow(2 * SECOND)));
     let agent = agent.turn_timeout(SECOND).build().unwrap();
-    assert_eq!(agent.turn(Desk::default(), "Help.").id("t").await.unwrap_err().kind(), ErrorKind::Limit);
-    assert_eq!(store.load("t").await.unwrap().unwrap().status(), Status::Failed);
+    assert_eq!(
+        agent
+            .turn(Desk::default(), "Help.")
+            .id("t")
+            .await
+            .unwrap_err()
+            .kind(),
+        ErrorKind::Limit
+    );
+    assert_eq!(
+        store.load("t").await.unwrap().unwrap().status(),
+        Status::Failed
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -83,20 +116,41 @@ async fn a_hedge_that_loses_during_its_append_does_not_fail_the_turn() {
     let (primary, backup) = (script([Say::text("First.").after(2 * SECOND)]), script([]));
     let chain = Chain::new("chain", primary.forced("primary")).fallback(backup.forced("backup"));
     let store = Faulty::new(&store::memory(), Fault::Slow(2 * SECOND));
-    let agent = Agent::builder("support", chain.hedge_after(3 * SECOND)).store(store).build().unwrap();
-    assert_eq!(agent.turn((), "Help.").await.unwrap().completed().unwrap().output, "First.");
+    let agent = Agent::builder("support", chain.hedge_after(3 * SECOND))
+        .store(store)
+        .build()
+        .unwrap();
+    assert_eq!(
+        agent
+            .turn((), "Help.")
+            .await
+            .unwrap()
+            .completed()
+            .unwrap()
+            .output,
+        "First."
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_owner_keeps_its_lease_through_a_long_write_and_stops_when_forced_out() {
-    let tools = [slow("export", Effect::Write, HOUR / 2).timeout(HOUR), note()];
+    let tools = [
+        slow("export", Effect::Write, HOUR / 2).timeout(HOUR),
+        note(),
+    ];
     let office = Office::new(tools, [calls(["export A", "note A"])]);
     let first_owner = tokio::spawn(office.turn().into_future());
     sleep(HOUR / 4).await;
-    assert_eq!(office.resume().await.unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(
+        office.resume().await.unwrap_err().kind(),
+        ErrorKind::Conflict
+    );
 
     let done = record(office.resume().force().await);
-    assert_eq!(first_owner.await.unwrap().unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(
+        first_owner.await.unwrap().unwrap_err().kind(),
+        ErrorKind::Conflict
+    );
     assert_eq!(outcomes(&done), [Unknown, Ran]);
     assert_eq!(office.desk.ran(), ["export A", "note A"]);
     assert_eq!(office.stored().await, done);

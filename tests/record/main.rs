@@ -1,5 +1,8 @@
 //! The gates, approvals, the stores and the record, through the public API.
-#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+#![expect(
+    clippy::unwrap_used,
+    reason = "a helper that fails should fail its test"
+)]
 
 /// Makes a test of `async fn(&Place)` for each of the stores.
 macro_rules! on_stores {

@@ -24,27 +24,62 @@ on_stores!([postgres]: a_password_is_in_no_output);
 async fn an_append_that_fails_half_way_leaves_nothing(place: &Place) {
     let store = place.open().await.unwrap();
     let lease = create(&*store, "t", HOUR).await;
-    place.execute("INSERT INTO tierline_events SELECT position, 1, '[]' FROM tierline_turns").await;
-    assert!(matches!(append(&*store, &lease, 1..3).await, Err(StoreError::Unavailable(_))));
+    place
+        .execute("INSERT INTO tierline_events SELECT position, 1, '[]' FROM tierline_turns")
+        .await;
+    assert!(matches!(
+        append(&*store, &lease, 1..3).await,
+        Err(StoreError::Unavailable(_))
+    ));
 
-    place.execute("DELETE FROM tierline_events WHERE seq = 1").await;
+    place
+        .execute("DELETE FROM tierline_events WHERE seq = 1")
+        .await;
     append(&*store, &lease, 1..3).await.unwrap();
-    assert_eq!(store.load("t").await.unwrap().unwrap().entries(), entries(0..3));
+    assert_eq!(
+        store.load("t").await.unwrap().unwrap().entries(),
+        entries(0..3)
+    );
 }
 
 async fn a_turn_in_a_newer_format_is_refused_and_left_alone(place: &Place) {
-    let office = Office::on(place.open().await.unwrap(), [refund()], [calls(["refund A"])]);
+    let office = Office::on(
+        place.open().await.unwrap(),
+        [refund()],
+        [calls(["refund A"])],
+    );
     let paused = office.run().await;
-    place.execute("UPDATE tierline_turns SET format = format + 1").await;
+    place
+        .execute("UPDATE tierline_turns SET format = format + 1")
+        .await;
 
     let error = office.approve(&paused.pending()[0]).await.unwrap_err();
-    assert_eq!((error.kind(), error.advice()), (ErrorKind::Store, Advice::FixSetup));
+    assert_eq!(
+        (error.kind(), error.advice()),
+        (ErrorKind::Store, Advice::FixSetup)
+    );
     assert_says(error, "upgrade tierline");
-    assert_says(office.store.claim(&Lease::new("ticket", HOUR), true).await.unwrap_err(), "upgrade tierline");
-    assert_says(office.store.list(&Query::new(Filter::All, 1)).await.unwrap_err(), "upgrade tierline");
+    assert_says(
+        office
+            .store
+            .claim(&Lease::new("ticket", HOUR), true)
+            .await
+            .unwrap_err(),
+        "upgrade tierline",
+    );
+    assert_says(
+        office
+            .store
+            .list(&Query::new(Filter::All, 1))
+            .await
+            .unwrap_err(),
+        "upgrade tierline",
+    );
     assert!(office.desk.ran().is_empty());
 
-    place.execute("UPDATE tierline_turns SET format = format - 1").await;
+    place
+        .execute("UPDATE tierline_turns SET format = format - 1")
+        .await;
     office.approve(&paused.pending()[0]).await.unwrap();
     assert_eq!(office.desk.ran(), ["refund A"]);
 }
@@ -66,9 +101,15 @@ async fn a_damaged_turn_is_named(place: &Place) {
         append(&*store, &lease, seq..seq + 1).await.unwrap();
     }
     // Without its middle, a turn could run a write again.
-    for damage in ["DELETE FROM tierline_events WHERE seq = 1", "UPDATE tierline_events SET entries = '[{'"] {
+    for damage in [
+        "DELETE FROM tierline_events WHERE seq = 1",
+        "UPDATE tierline_events SET entries = '[{'",
+    ] {
         place.execute(damage).await;
-        assert_says(store.load("t").await.unwrap_err(), "the record of turn `t` is damaged");
+        assert_says(
+            store.load("t").await.unwrap_err(),
+            "the record of turn `t` is damaged",
+        );
     }
 }
 
@@ -92,14 +133,19 @@ async fn a_reader_that_stands_still_holds_up_no_other_turn(place: &Place) {
         events.next().await.unwrap();
         idle.push(events);
     }
-    assert_eq!(office.turn().await.unwrap().completed().unwrap().output, "Done.");
+    assert_eq!(
+        office.turn().await.unwrap().completed().unwrap().output,
+        "Done."
+    );
     for events in idle {
         events.finish().await.unwrap();
     }
 }
 
 async fn a_password_is_in_no_output(place: &Place) {
-    let Place::Postgres(schema) = place else { unreachable!() };
+    let Place::Postgres(schema) = place else {
+        unreachable!()
+    };
     let mut url = reqwest::Url::parse(&schema.url).unwrap();
     if let Some(password) = url.password() {
         assert!(!format!("{:?}", place.open().await.unwrap()).contains(password));
@@ -107,7 +153,10 @@ async fn a_password_is_in_no_output(place: &Place) {
     url.set_username("nobody_by_this_name").unwrap();
     url.set_password(Some("hunter2")).unwrap();
     let error = store::postgres(url.as_str()).await.unwrap_err().to_string();
-    assert!(error.contains("nobody_by_this_name") && !error.contains("hunter2"), "{error}");
+    assert!(
+        error.contains("nobody_by_this_name") && !error.contains("hunter2"),
+        "{error}"
+    );
 }
 
 #[tokio::test]
@@ -115,11 +164,15 @@ async fn a_postgres_that_hangs_up_is_named_without_its_password() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(async move { while listener.accept().await.is_ok() {} });
-    let error = store::postgres(&format!("postgres://user:hunter2@{address}/db")).await.unwrap_err();
+    let error = store::postgres(&format!("postgres://user:hunter2@{address}/db"))
+        .await
+        .unwrap_err();
     assert_says(&error, &format!("Postgres at {address}"));
 
-    let malformed =
-        [format!("postgres://user:hunter2/x@{address}"), format!("postgres://user:hunter2@{address}x")];
+    let malformed = [
+        format!("postgres://user:hunter2/x@{address}"),
+        format!("postgres://user:hunter2@{address}x"),
+    ];
     assert!(!format!("{error:?}").contains("hunter2"));
     for url in malformed {
         assert!(!format!("{:?}", store::postgres(&url).await.unwrap_err()).contains("hunter2"));
@@ -136,10 +189,20 @@ async fn a_postgres_that_never_answers_is_given_up_on() {
 #[tokio::test]
 async fn a_file_that_is_no_database_is_named_and_left_alone() {
     let folder = TempDir::new().unwrap();
-    let (file, letter) = (folder.path().join("letter.txt"), "Dear reader, ".repeat(100));
+    let (file, letter) = (
+        folder.path().join("letter.txt"),
+        "Dear reader, ".repeat(100),
+    );
     std::fs::write(&file, &letter).unwrap();
-    for path in [file.clone(), file.join("record.db"), folder.path().to_owned()] {
-        assert_says(store::sqlite(&path).await.unwrap_err(), &path.display().to_string());
+    for path in [
+        file.clone(),
+        file.join("record.db"),
+        folder.path().to_owned(),
+    ] {
+        assert_says(
+            store::sqlite(&path).await.unwrap_err(),
+            &path.display().to_string(),
+        );
     }
     assert_eq!(std::fs::read_to_string(file).unwrap(), letter);
 }

@@ -27,7 +27,9 @@ impl Place {
 
     pub(crate) async fn sqlite() -> Option<Self> {
         // The system's folder for temporary files may be in memory, where a sync costs nothing.
-        Some(Self::Sqlite(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap()))
+        Some(Self::Sqlite(
+            TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+        ))
     }
 
     pub(crate) async fn postgres() -> Option<Self> {
@@ -50,7 +52,10 @@ impl Place {
             Self::Sqlite(folder) => {
                 let options = SqliteConnectOptions::new().filename(folder.path().join(FILE));
                 let mut connection = options.connect().await.unwrap();
-                sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await.unwrap();
+                sqlx::raw_sql(AssertSqlSafe(sql))
+                    .execute(&mut connection)
+                    .await
+                    .unwrap();
             }
             Self::Postgres(schema) => schema.execute(sql).await,
         }

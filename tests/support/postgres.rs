@@ -17,7 +17,10 @@ impl Schema {
     /// `None`, with a word on standard error, where there is no Postgres. In CI that is a failure.
     pub(crate) async fn create() -> Option<Self> {
         let Some(server) = env::var(VARIABLE).ok().filter(|url| !url.is_empty()) else {
-            assert!(env::var_os("CI").is_none(), "{VARIABLE} must be set in CI: source .ci/postgres");
+            assert!(
+                env::var_os("CI").is_none(),
+                "{VARIABLE} must be set in CI: source .ci/postgres"
+            );
             let thread = thread::current();
             let user = thread.name().unwrap_or_default();
             let notice = format!("{user}: Postgres is skipped, because {VARIABLE} is not set\n");
@@ -27,18 +30,27 @@ impl Schema {
         };
         let name = format!("tierline_test_{:x}", fastrand::u64(..));
         let separator = if server.contains('?') { '&' } else { '?' };
-        let schema = Self { url: format!("{server}{separator}options[search_path]={name}"), name };
-        schema.execute(&format!("CREATE SCHEMA {}", schema.name)).await;
+        let schema = Self {
+            url: format!("{server}{separator}options[search_path]={name}"),
+            name,
+        };
+        schema
+            .execute(&format!("CREATE SCHEMA {}", schema.name))
+            .await;
         Some(schema)
     }
 
     pub(crate) async fn execute(&self, sql: &str) {
         let mut connection = PgConnection::connect(&self.url).await.unwrap();
-        sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(sql))
+            .execute(&mut connection)
+            .await
+            .unwrap();
     }
 
     /// A test that fails leaves its schema behind, to be looked at.
     pub(crate) async fn remove(&self) {
-        self.execute(&format!("DROP SCHEMA {} CASCADE", self.name)).await;
+        self.execute(&format!("DROP SCHEMA {} CASCADE", self.name))
+            .await;
     }
 }

@@ -47,17 +47,24 @@ fn main() -> Result<()> {
     let args = Args::parse();
     // Thousands of held streams need more sockets than the usual soft limit, at both ends.
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     match args.command {
         Some(Command::Stub) => runtime.block_on(stub::serve()),
-        Some(Command::Scaling) => runtime.block_on(scaling::report(&spawn_stub()?, args.schedule())),
+        Some(Command::Scaling) => {
+            runtime.block_on(scaling::report(&spawn_stub()?, args.schedule()))
+        }
         None => runtime.block_on(compare(args)),
     }
 }
 
 impl Args {
     fn schedule(&self) -> Schedule {
-        Schedule { rounds: self.rounds, round_length: Duration::from_millis(self.round_millis) }
+        Schedule {
+            rounds: self.rounds,
+            round_length: Duration::from_millis(self.round_millis),
+        }
     }
 }
 

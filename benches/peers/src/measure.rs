@@ -26,12 +26,20 @@ pub async fn cpu_per_call(
     workload: Workload,
     schedule: Schedule,
 ) -> Result<Vec<Duration>> {
-    let players = contenders.iter().map(|&contender| Player::new(stub, contender, workload));
+    let players = contenders
+        .iter()
+        .map(|&contender| Player::new(stub, contender, workload));
     let players = players.collect::<Result<Vec<_>>>()?;
-    let turns: Vec<Task<'_>> =
-        players.iter().map(|player| Box::new(|| player.checked_turn().boxed_local()) as _).collect();
+    let turns: Vec<Task<'_>> = players
+        .iter()
+        .map(|player| Box::new(|| player.checked_turn().boxed_local()) as _)
+        .collect();
     let calls = u32::try_from(workload.script.model_calls())?;
-    Ok(interleave(&turns, schedule).await?.into_iter().map(|turn| turn / calls).collect())
+    Ok(interleave(&turns, schedule)
+        .await?
+        .into_iter()
+        .map(|turn| turn / calls)
+        .collect())
 }
 
 /// Something to do over and over.
@@ -63,7 +71,9 @@ pub struct Player {
 
 impl Player {
     pub fn new(stub: &Stub, contender: Contender, workload: Workload) -> Result<Self> {
-        let Workload { script, streamed, .. } = workload;
+        let Workload {
+            script, streamed, ..
+        } = workload;
         let reply_length = |step| replies::body(script, step, streamed).len();
         Ok(Self {
             contender,
@@ -75,14 +85,25 @@ impl Player {
     }
 
     pub async fn checked_turn(&self) -> Result<()> {
-        let checked = self.client.turn().await.and_then(|outcome| self.check(outcome));
-        checked.with_context(|| format!("{} failed the {} workload", self.contender, self.workload.name))
+        let checked = self
+            .client
+            .turn()
+            .await
+            .and_then(|outcome| self.check(outcome));
+        checked.with_context(|| {
+            format!(
+                "{} failed the {} workload",
+                self.contender, self.workload.name
+            )
+        })
     }
 
     fn check(&self, outcome: Outcome) -> Result<()> {
         match outcome {
             Outcome::Answer(answer) => ensure!(answer == self.answer, "wrong answer: {answer:?}"),
-            Outcome::ReplyBytes(bytes) => ensure!(bytes == self.reply_bytes, "wrong length: {bytes}"),
+            Outcome::ReplyBytes(bytes) => {
+                ensure!(bytes == self.reply_bytes, "wrong length: {bytes}")
+            }
         }
         Ok(())
     }

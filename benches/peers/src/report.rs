@@ -22,20 +22,30 @@ struct Column {
 
 impl<'a> Report<'a> {
     pub fn new(contenders: &'a [Contender]) -> Self {
-        Self { contenders, columns: Vec::new() }
+        Self {
+            contenders,
+            columns: Vec::new(),
+        }
     }
 
     /// Adds `times`, which are in the order of the contenders.
     pub fn add_column(&mut self, heading: &'static str, times: Vec<Duration>) {
         let peers = zip(self.contenders, &times).filter(|(contender, _)| contender.is_peer());
         let fastest_peer = peers.map(|(_, &time)| time).min();
-        self.columns.push(Column { heading, times, fastest_peer });
+        self.columns.push(Column {
+            heading,
+            times,
+            fastest_peer,
+        });
     }
 }
 
 impl Display for Report<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "Median client CPU time per model call, and its ratio to the fastest peer's.\n")?;
+        writeln!(
+            f,
+            "Median client CPU time per model call, and its ratio to the fastest peer's.\n"
+        )?;
         write!(f, "| client |")?;
         for column in &self.columns {
             write!(f, " {} |", column.heading)?;

@@ -24,35 +24,65 @@ pub async fn report(stub: &Stub, schedule: Schedule) -> Result<()> {
         held_bytes(stub).await? / 1000.0
     );
     for workload in [Workload::SHORT, Workload::SHORT_STREAMED] {
-        println!("| connections for 100 {} turns | {} |", workload.name, connections(stub, workload).await?);
+        println!(
+            "| connections for 100 {} turns | {} |",
+            workload.name,
+            connections(stub, workload).await?
+        );
     }
-    println!("| a step beyond bare reqwest | {} |", long_turns(stub, schedule).await?);
-    println!("| a 503, then the next tier | {} |", fallback(stub, schedule).await?);
+    println!(
+        "| a step beyond bare reqwest | {} |",
+        long_turns(stub, schedule).await?
+    );
+    println!(
+        "| a 503, then the next tier | {} |",
+        fallback(stub, schedule).await?
+    );
     Ok(())
 }
 
 async fn held_bytes(stub: &Stub) -> Result<f64> {
-    let script = Script { tool_calls: 0, words: 8 };
-    let client = Agent::new(&stub.base_url(Route::Hold { words: script.words }), Workload::STREAM)?;
+    let script = Script {
+        tool_calls: 0,
+        words: 8,
+    };
+    let client = Agent::new(
+        &stub.base_url(Route::Hold {
+            words: script.words,
+        }),
+        Workload::STREAM,
+    )?;
     let before = resident_bytes()?;
     let mut turns = Vec::new();
     for _ in 0..HELD_STREAMS {
         let mut events = client.agent.turn((), USER_MESSAGE).stream();
-        while !matches!(events.next().await.context("a turn ended early")?, Event::Text { .. }) {}
+        while !matches!(
+            events.next().await.context("a turn ended early")?,
+            Event::Text { .. }
+        ) {}
         turns.push(events);
     }
-    ensure!(stub.held().await? == HELD_STREAMS, "not every stream is open");
+    ensure!(
+        stub.held().await? == HELD_STREAMS,
+        "not every stream is open"
+    );
     let grown = resident_bytes()? - before;
     stub.release().await?;
     for outcome in join_all(turns.into_iter().map(|events| events.finish())).await {
-        ensure!(outcome?.completed()?.output == script.answer(), "wrong answer");
+        ensure!(
+            outcome?.completed()?.output == script.answer(),
+            "wrong answer"
+        );
     }
     Ok(grown / HELD_STREAMS as f64)
 }
 
 fn resident_bytes() -> Result<f64> {
     let status = fs::read_to_string("/proc/self/status").context("this measure needs Linux")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:"))
+        .context("no VmRSS")?;
     Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
 }
 
@@ -69,9 +99,13 @@ async fn connections(stub: &Stub, workload: Workload) -> Result<usize> {
 async fn long_turns(stub: &Stub, schedule: Schedule) -> Result<String> {
     let mut results = Vec::new();
     for workload in [Workload::STEPS_40, Workload::STEPS_400] {
-        let times =
-            measure::cpu_per_call(stub, &[Contender::Reqwest, Contender::Tierline], workload, schedule)
-                .await?;
+        let times = measure::cpu_per_call(
+            stub,
+            &[Contender::Reqwest, Contender::Tierline],
+            workload,
+            schedule,
+        )
+        .await?;
         let (bare, ours) = (micros(times[0]), micros(times[1]));
         results.push(format!(
             "{:.0} µs at {} steps ({ours:.0} less {bare:.0})",
@@ -83,9 +117,20 @@ async fn long_turns(stub: &Stub, schedule: Schedule) -> Result<String> {
 }
 
 async fn fallback(stub: &Stub, schedule: Schedule) -> Result<String> {
-    let workload = Workload { script: Script { tool_calls: 0, words: 8 }, ..Workload::SHORT };
+    let workload = Workload {
+        script: Script {
+            tool_calls: 0,
+            words: 8,
+        },
+        ..Workload::SHORT
+    };
     let down = || Tier::new("down", model(&stub.base_url(Route::Unavailable), workload));
-    let up = || Tier::new("up", model(&stub.base_url(Route::Turn(workload.script)), workload));
+    let up = || {
+        Tier::new(
+            "up",
+            model(&stub.base_url(Route::Turn(workload.script)), workload),
+        )
+    };
     // An open breaker would skip the very request that is being measured.
     let agent = |chain: Chain<_>| Agent::on(chain.retries(0).breaker_failures(u32::MAX), workload);
     let (both, failing, answering) = (
@@ -94,7 +139,8 @@ async fn fallback(stub: &Stub, schedule: Schedule) -> Result<String> {
         agent(Chain::new("up", up()))?,
     );
 
-    let together = || -> LocalBoxFuture<'_, Result<()>> { Box::pin(async { both.turn().await.map(drop) }) };
+    let together =
+        || -> LocalBoxFuture<'_, Result<()>> { Box::pin(async { both.turn().await.map(drop) }) };
     let apart = || -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async {
             ensure!(failing.turn().await.is_err(), "the failing tier answered");

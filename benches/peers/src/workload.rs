@@ -14,28 +14,64 @@ pub const MODEL: &str = "stub-model";
 pub const USER_MESSAGE: &str = "Why does the nightly build fail?";
 
 pub static SYSTEM_PROMPT: LazyLock<String> = LazyLock::new(|| {
-    repeat_to("You are a careful engineer. Read the code before you answer, and cite what you read. ", 1024)
+    repeat_to(
+        "You are a careful engineer. Read the code before you answer, and cite what you read. ",
+        1024,
+    )
 });
 
 pub const TOOLS: [Tool; 8] = [
-    Tool { name: "read_file", description: "Read the lines of a file that mention a pattern." },
-    Tool { name: "list_files", description: "List the files whose names match a pattern." },
-    Tool { name: "search_code", description: "Search source files for a pattern." },
-    Tool { name: "search_docs", description: "Search the documentation for a pattern." },
-    Tool { name: "search_logs", description: "Search the build logs for a pattern." },
-    Tool { name: "find_symbol", description: "Find where a matching symbol is defined." },
-    Tool { name: "show_history", description: "Show the commits whose messages match a pattern." },
-    Tool { name: "run_tests", description: "Run the tests whose names match a pattern." },
+    Tool {
+        name: "read_file",
+        description: "Read the lines of a file that mention a pattern.",
+    },
+    Tool {
+        name: "list_files",
+        description: "List the files whose names match a pattern.",
+    },
+    Tool {
+        name: "search_code",
+        description: "Search source files for a pattern.",
+    },
+    Tool {
+        name: "search_docs",
+        description: "Search the documentation for a pattern.",
+    },
+    Tool {
+        name: "search_logs",
+        description: "Search the build logs for a pattern.",
+    },
+    Tool {
+        name: "find_symbol",
+        description: "Find where a matching symbol is defined.",
+    },
+    Tool {
+        name: "show_history",
+        description: "Show the commits whose messages match a pattern.",
+    },
+    Tool {
+        name: "run_tests",
+        description: "Run the tests whose names match a pattern.",
+    },
 ];
 
 /// The arguments of every tool call that the stub asks for.
 pub const TOOL_ARGUMENTS: &str = r#"{"path":"src/main.rs","pattern":"error","limit":20}"#;
 
 /// Quotes and newlines make the encoder escape, as real tool output does.
-const TOOL_RESULT_LINE: &str = "error: could not find \"config\" in the crate root, see the notes\n";
+const TOOL_RESULT_LINE: &str =
+    "error: could not find \"config\" in the crate root, see the notes\n";
 
-const ANSWER_WORDS: [&str; 8] =
-    [" The", " build", " fails", " because", " one", " module", " is", " missing."];
+const ANSWER_WORDS: [&str; 8] = [
+    " The",
+    " build",
+    " fails",
+    " because",
+    " one",
+    " module",
+    " is",
+    " missing.",
+];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {
@@ -73,7 +109,9 @@ impl Script {
     pub fn deltas(self) -> impl Iterator<Item = &'static str> {
         // No space at either end, because some clients trim the answer.
         let first = ANSWER_WORDS[0].trim_start();
-        iter::once(first).chain(ANSWER_WORDS.into_iter().cycle().skip(1)).take(self.words)
+        iter::once(first)
+            .chain(ANSWER_WORDS.into_iter().cycle().skip(1))
+            .take(self.words)
     }
 
     pub fn answer(self) -> String {
@@ -93,37 +131,64 @@ pub struct Workload {
 impl Workload {
     pub const SHORT: Self = Self {
         name: "short",
-        script: Script { tool_calls: 2, words: 8 },
+        script: Script {
+            tool_calls: 2,
+            words: 8,
+        },
         streamed: false,
         tool_result_bytes: 200,
     };
     pub const STEPS_40: Self = Self {
         name: "40-step",
-        script: Script { tool_calls: 40, words: 8 },
+        script: Script {
+            tool_calls: 40,
+            words: 8,
+        },
         streamed: false,
         tool_result_bytes: 4096,
     };
     pub const STREAM: Self = Self {
         name: "stream",
-        script: Script { tool_calls: 0, words: 1000 },
+        script: Script {
+            tool_calls: 0,
+            words: 1000,
+        },
         streamed: true,
         tool_result_bytes: 0,
     };
-    pub const STEPS_400: Self =
-        Self { name: "400-step", script: Script { tool_calls: 400, words: 8 }, ..Self::STEPS_40 };
-    pub const SHORT_STREAMED: Self = Self { name: "short-streamed", streamed: true, ..Self::SHORT };
+    pub const STEPS_400: Self = Self {
+        name: "400-step",
+        script: Script {
+            tool_calls: 400,
+            words: 8,
+        },
+        ..Self::STEPS_40
+    };
+    pub const SHORT_STREAMED: Self = Self {
+        name: "short-streamed",
+        streamed: true,
+        ..Self::SHORT
+    };
 
     /// The workloads that run unless others are named.
     pub const STANDARD: [Self; 3] = [Self::SHORT, Self::STEPS_40, Self::STREAM];
 
     pub fn toolbox(self) -> Toolbox {
-        Toolbox { result: repeat_to(TOOL_RESULT_LINE, self.tool_result_bytes) }
+        Toolbox {
+            result: repeat_to(TOOL_RESULT_LINE, self.tool_result_bytes),
+        }
     }
 }
 
 impl ValueEnum for Workload {
     fn value_variants<'a>() -> &'a [Self] {
-        &[Self::SHORT, Self::STEPS_40, Self::STREAM, Self::STEPS_400, Self::SHORT_STREAMED]
+        &[
+            Self::SHORT,
+            Self::STEPS_40,
+            Self::STREAM,
+            Self::STEPS_400,
+            Self::SHORT_STREAMED,
+        ]
     }
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
@@ -140,7 +205,10 @@ pub struct Toolbox {
 impl Toolbox {
     /// Takes decoded arguments, so that no client saves time by leaving them as text.
     pub fn call(&self, arguments: &Value) -> Result<String> {
-        ensure!(arguments["limit"] == 20, "wrong tool arguments: {arguments}");
+        ensure!(
+            arguments["limit"] == 20,
+            "wrong tool arguments: {arguments}"
+        );
         Ok(self.result.clone())
     }
 }

@@ -19,12 +19,20 @@ fn start() -> Result<(Stub, Client)> {
 }
 
 async fn call(stub: &Stub, http: &Client, route: Route) -> Result<Response> {
-    Ok(http.post(stub.base_url(route) + "/chat/completions").send().await?)
+    Ok(http
+        .post(stub.base_url(route) + "/chat/completions")
+        .send()
+        .await?)
 }
 
 async fn held_stream(stub: &Stub, http: &Client) -> Result<Response> {
     let mut response = call(stub, http, Route::Hold { words: 3 }).await?;
-    assert!(response.chunk().await?.is_some_and(|first| first.starts_with(b"data: ")));
+    assert!(
+        response
+            .chunk()
+            .await?
+            .is_some_and(|first| first.starts_with(b"data: "))
+    );
     Ok(response)
 }
 
@@ -33,7 +41,9 @@ async fn every_client_finishes_every_workload() -> Result<()> {
     let (stub, _) = start()?;
     for &workload in Workload::value_variants() {
         for &contender in Contender::value_variants() {
-            Player::new(&stub, contender, workload)?.checked_turn().await?;
+            Player::new(&stub, contender, workload)?
+                .checked_turn()
+                .await?;
         }
     }
     Ok(())

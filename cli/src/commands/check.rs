@@ -20,8 +20,15 @@ pub(super) async fn check(places: &Places, probe: bool, format: Format) -> Resul
     let config = places.load_config()?;
     if probe {
         let probes = config.chain().probe().await?;
-        format.result(|| json!({"tiers": probes}), || probes.iter().for_each(print_probe));
-        return Ok(if probes.iter().all(Probe::passed) { Exit::Completed } else { Exit::Failed });
+        format.result(
+            || json!({"tiers": probes}),
+            || probes.iter().for_each(print_probe),
+        );
+        return Ok(if probes.iter().all(Probe::passed) {
+            Exit::Completed
+        } else {
+            Exit::Failed
+        });
     }
     let agent = config.agent().await?.build()?;
     format.result(|| inventory(&agent), || print_inventory(&agent));
@@ -35,7 +42,11 @@ fn by_effect(agent: &FileAgent) -> Vec<&ToolInfo> {
 }
 
 fn approval(tool: &ToolInfo) -> Approval {
-    if tool.effect == Effect::Read { Approval::Auto } else { tool.approval }
+    if tool.effect == Effect::Read {
+        Approval::Auto
+    } else {
+        tool.approval
+    }
 }
 
 fn settings(settings: &Settings) -> [(&'static str, Value); 11] {
@@ -50,8 +61,14 @@ fn settings(settings: &Settings) -> [(&'static str, Value); 11] {
         ("attempt_timeout", time(settings.attempt_timeout)),
         ("breaker_failures", json!(settings.breaker_failures)),
         ("breaker_cooldown", time(settings.breaker_cooldown)),
-        ("hedge_after", settings.hedge_after.map(time).unwrap_or_default()),
-        ("fall_back_on_content_filter", json!(settings.fall_back_on_content_filter)),
+        (
+            "hedge_after",
+            settings.hedge_after.map(time).unwrap_or_default(),
+        ),
+        (
+            "fall_back_on_content_filter",
+            json!(settings.fall_back_on_content_filter),
+        ),
     ]
 }
 
@@ -97,8 +114,21 @@ fn inventory(agent: &FileAgent) -> Value {
 
 fn print_inventory(agent: &FileAgent) {
     let chain = agent.chain();
-    line(format_args!("{BOLD}agent {} on chain {}{BOLD:#}", Plain(agent.id()), Plain(chain.id())));
-    for (place, TierStatus { id, model, capability, .. }) in (1..).zip(chain.tiers()) {
+    line(format_args!(
+        "{BOLD}agent {} on chain {}{BOLD:#}",
+        Plain(agent.id()),
+        Plain(chain.id())
+    ));
+    for (
+        place,
+        TierStatus {
+            id,
+            model,
+            capability,
+            ..
+        },
+    ) in (1..).zip(chain.tiers())
+    {
         let price = model.price().map_or("no price".to_owned(), |price| {
             format!("${} in and ${} out a million", price.input, price.output)
         });
@@ -111,20 +141,39 @@ fn print_inventory(agent: &FileAgent) {
         let show = |(key, value): &(&str, Value)| {
             format!(
                 "{key} {}",
-                if value.is_null() { "off".to_owned() } else { value.to_string().replace('"', "") }
+                if value.is_null() {
+                    "off".to_owned()
+                } else {
+                    value.to_string().replace('"', "")
+                }
             )
         };
-        line(format_args!("  {DIM}{}{DIM:#}", row.iter().map(show).collect::<Vec<_>>().join(", ")));
+        line(format_args!(
+            "  {DIM}{}{DIM:#}",
+            row.iter().map(show).collect::<Vec<_>>().join(", ")
+        ));
     }
     for tools in by_effect(agent).chunk_by(|a, b| a.effect == b.effect) {
         line(format_args!("\n{BOLD}{} tools{BOLD:#}", tools[0].effect));
         for tool in tools {
             print_spec(&tool.spec);
-            let grant =
-                tool.grant.as_ref().map(|grant| format!(", with the grant {grant}")).unwrap_or_default();
+            let grant = tool
+                .grant
+                .as_ref()
+                .map(|grant| format!(", with the grant {grant}"))
+                .unwrap_or_default();
             detail("scope", tool.scope.as_deref().unwrap_or(UNSTATED));
-            detail("failure mode", tool.failure_mode.as_deref().unwrap_or(UNSTATED));
-            detail("approval", &format!("{}{grant}", json!(approval(tool)).as_str().unwrap_or_default()));
+            detail(
+                "failure mode",
+                tool.failure_mode.as_deref().unwrap_or(UNSTATED),
+            );
+            detail(
+                "approval",
+                &format!(
+                    "{}{grant}",
+                    json!(approval(tool)).as_str().unwrap_or_default()
+                ),
+            );
         }
     }
     if let Some(deliverable) = agent.deliverable() {
@@ -134,7 +183,11 @@ fn print_inventory(agent: &FileAgent) {
 }
 
 fn print_spec(spec: &ToolSpec) {
-    line(Plain(format_args!("  {}  {}", spec.name(), spec.description())));
+    line(Plain(format_args!(
+        "  {}  {}",
+        spec.name(),
+        spec.description()
+    )));
     detail("input", &spec.schema().to_string());
 }
 
@@ -158,7 +211,11 @@ fn print_probe(probe: &Probe) {
     for check in &probe.checks {
         match &check.failure {
             None => line(format_args!("  {GOOD}pass{GOOD:#}  {}", check.name)),
-            Some(why) => line(format_args!("  {BAD}FAIL{BAD:#}  {}: {}", check.name, Plain(why))),
+            Some(why) => line(format_args!(
+                "  {BAD}FAIL{BAD:#}  {}: {}",
+                check.name,
+                Plain(why)
+            )),
         }
     }
 }

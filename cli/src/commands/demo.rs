@@ -19,7 +19,10 @@ use crate::terminal::{BAD, BOLD, DIM, Exit, GOOD, line};
 const QUESTION: &str = "What is the total of order A-1?";
 
 pub(super) async fn demo(places: &Places) -> Result<Exit, Error> {
-    let mut stage = Stage { store: places.open_store().await?, servers: Vec::new() };
+    let mut stage = Stage {
+        store: places.open_store().await?,
+        servers: Vec::new(),
+    };
     line(format_args!(
         "{DIM}The providers here are simulated. The requests to them are real HTTP, on this machine.{DIM:#}"
     ));
@@ -45,7 +48,9 @@ struct Stage {
 
 impl Stage {
     async fn mixed_chain(&mut self) -> Result<(), Error> {
-        title("1. A chain with a text-only tier cannot carry tools. In Rust, this does not compile.");
+        title(
+            "1. A chain with a text-only tier cannot carry tools. In Rust, this does not compile.",
+        );
         let chain = Chain::new("mixed", self.primary([]).await?).fallback(self.text_only().await?);
         match self.agent(chain).dynamic_tools([lookup_order()]).build() {
             Err(refusal) => line(format_args!("   {BAD}refused{BAD:#}  {refusal}")),
@@ -56,20 +61,36 @@ impl Stage {
 
     async fn skipped_tier(&mut self) -> Result<(), Error> {
         title("2. A tier that cannot serve a request is skipped, loudly.");
-        let chain =
-            Chain::new("cheap-first", self.text_only().await?).fallback(self.backup([submit()]).await?);
+        let chain = Chain::new("cheap-first", self.text_only().await?)
+            .fallback(self.backup([submit()]).await?);
         let agent = self.agent(chain).build()?;
-        tell(agent.turn((), QUESTION).deliverable(answer()).await?.record());
+        tell(
+            agent
+                .turn((), QUESTION)
+                .deliverable(answer())
+                .await?
+                .record(),
+        );
         Ok(())
     }
 
     async fn outage_in_a_tool_loop(&mut self) -> Result<(), Error> {
-        title("3. The primary fails just after a refund. The backup goes on, and nothing runs twice.");
+        title(
+            "3. The primary fails just after a refund. The backup goes on, and nothing runs twice.",
+        );
         let refund = Say::call("refund", json!({"order_id": "A-1"})).usage(310, 24);
-        let primary = self.primary([refund, Say::fail(Reason::Unavailable)]).await?;
-        let backup = self.backup([Say::text("Order A-1 is refunded.").usage(372, 9)]).await?;
-        let refund =
-            order_tool("refund", "Refund an order in full.", Effect::Consequential, "Refunded 4200 cents.");
+        let primary = self
+            .primary([refund, Say::fail(Reason::Unavailable)])
+            .await?;
+        let backup = self
+            .backup([Say::text("Order A-1 is refunded.").usage(372, 9)])
+            .await?;
+        let refund = order_tool(
+            "refund",
+            "Refund an order in full.",
+            Effect::Consequential,
+            "Refunded 4200 cents.",
+        );
         let agent = self
             .agent(Chain::new("support", primary).fallback(backup))
             .dynamic_tools([lookup_order(), refund])
@@ -77,7 +98,14 @@ impl Stage {
         let mut outcome = agent.turn((), "Refund order A-1.").actor("desk").await?;
         while let Outcome::Paused(paused) = &outcome {
             let call = paused.pending.first().map_or("", |held| held.call());
-            outcome = agent.decide((), paused.record.turn(), call, Decision::approve("supervisor")).await?;
+            outcome = agent
+                .decide(
+                    (),
+                    paused.record.turn(),
+                    call,
+                    Decision::approve("supervisor"),
+                )
+                .await?;
         }
         tell(outcome.record());
         Ok(())
@@ -85,12 +113,22 @@ impl Stage {
 
     async fn claimed_submission(&mut self) -> Result<(), Error> {
         title("4. A model that only claims to have submitted does not close the turn.");
-        let primary =
-            self.primary([Say::text("I have submitted the answer.").usage(240, 7), submit()]).await?;
-        let agent = self.agent(Chain::new("support", primary)).dynamic_deliverable(answer()).build()?;
+        let primary = self
+            .primary([
+                Say::text("I have submitted the answer.").usage(240, 7),
+                submit(),
+            ])
+            .await?;
+        let agent = self
+            .agent(Chain::new("support", primary))
+            .dynamic_deliverable(answer())
+            .build()?;
         let done = agent.turn((), QUESTION).await?.completed()?;
         tell(&done.record);
-        line(format_args!("   {GOOD}{:<9}{GOOD:#}{}", "output", done.output));
+        line(format_args!(
+            "   {GOOD}{:<9}{GOOD:#}{}",
+            "output", done.output
+        ));
         Ok(())
     }
 
@@ -100,16 +138,40 @@ impl Stage {
             .store(self.store.clone())
     }
 
-    async fn primary(&mut self, replies: impl IntoIterator<Item = Say>) -> Result<Tier<Dynamic>, Error> {
-        self.tier("primary", OpenAi, Capability::ForcedTools, Script::new(replies)).await
+    async fn primary(
+        &mut self,
+        replies: impl IntoIterator<Item = Say>,
+    ) -> Result<Tier<Dynamic>, Error> {
+        self.tier(
+            "primary",
+            OpenAi,
+            Capability::ForcedTools,
+            Script::new(replies),
+        )
+        .await
     }
 
-    async fn backup(&mut self, replies: impl IntoIterator<Item = Say>) -> Result<Tier<Dynamic>, Error> {
-        self.tier("backup", Anthropic, Capability::UnforcedTools, Script::new(replies)).await
+    async fn backup(
+        &mut self,
+        replies: impl IntoIterator<Item = Say>,
+    ) -> Result<Tier<Dynamic>, Error> {
+        self.tier(
+            "backup",
+            Anthropic,
+            Capability::UnforcedTools,
+            Script::new(replies),
+        )
+        .await
     }
 
     async fn text_only(&mut self) -> Result<Tier<Dynamic>, Error> {
-        self.tier("small", LlamaCpp, Capability::TextOnly, Script::new([Say::text("Done!")])).await
+        self.tier(
+            "small",
+            LlamaCpp,
+            Capability::TextOnly,
+            Script::new([Say::text("Done!")]),
+        )
+        .await
     }
 
     async fn tier<H>(
@@ -122,17 +184,27 @@ impl Stage {
     where
         H: Host<Level<ModelSpec> = Dynamic>,
     {
-        let server =
-            script.serve().await.map_err(|error| Error::bad_input(format!("no loopback port: {error}")))?;
-        let spec = ModelSpec::new(format!("simulated-{id}"), 32_000, 1000).with_capability(capability);
-        let model = Provider::new(host).base_url(server.url()).model(spec.with_price(Price::new(2.0, 10.0)));
+        let server = script
+            .serve()
+            .await
+            .map_err(|error| Error::bad_input(format!("no loopback port: {error}")))?;
+        let spec =
+            ModelSpec::new(format!("simulated-{id}"), 32_000, 1000).with_capability(capability);
+        let model = Provider::new(host)
+            .base_url(server.url())
+            .model(spec.with_price(Price::new(2.0, 10.0)));
         self.servers.push(server);
         Ok(Tier::new(id, model))
     }
 }
 
 fn lookup_order() -> Tool {
-    order_tool("lookup_order", "Look up an order by its id.", Effect::Read, "Order A-1 came to 4200 cents.")
+    order_tool(
+        "lookup_order",
+        "Look up an order by its id.",
+        Effect::Read,
+        "Order A-1 came to 4200 cents.",
+    )
 }
 
 fn order_tool(name: &str, description: &str, effect: Effect, result: &'static str) -> Tool {
@@ -165,7 +237,11 @@ fn title(text: &str) {
 
 fn tell(record: &Record) {
     let actions = record.actions();
-    let told = record.entries().iter().skip(1).filter(|entry| entry.event != tierline::Event::Resumed);
+    let told = record
+        .entries()
+        .iter()
+        .skip(1)
+        .filter(|entry| entry.event != tierline::Event::Resumed);
     told.filter_map(|entry| describe::entry(entry, &actions))
         .for_each(|text| line(format_args!("   {text}")));
 }

@@ -21,10 +21,13 @@ pub(crate) async fn dispatch(Cli { places, command }: Cli, format: Format) -> Re
         Command::Run(run) => turn::run(&places, run, format).await,
         Command::Call { prompt, .. } => call::call(&places, prompt, format).await,
         Command::Batch(batch) => batch::batch(&places, batch).await,
-        Command::Approve(held) => turn::decide(&places, &held, Decision::approve(&held.actor), format).await,
-        Command::Deny { decide: held, reason } => {
-            turn::decide(&places, &held, Decision::deny(&held.actor, reason), format).await
+        Command::Approve(held) => {
+            turn::decide(&places, &held, Decision::approve(&held.actor), format).await
         }
+        Command::Deny {
+            decide: held,
+            reason,
+        } => turn::decide(&places, &held, Decision::deny(&held.actor, reason), format).await,
         Command::Resume { turn, force, .. } => turn::resume(&places, turn, force, format).await,
         Command::Show { turn, redact, .. } => records::show(&places, &turn, redact, format).await,
         Command::Turns(turns) => records::turns(&places, turns, format).await,

@@ -19,7 +19,10 @@ const MAX_ATTACHMENT_BYTES: u64 = 32 << 20;
 
 impl Caller {
     pub(super) fn sign(&self, turn: Turn<(), Value>) -> Turn<(), Value> {
-        self.actor.as_deref().into_iter().fold(turn.grants(&self.grants), Turn::actor)
+        self.actor
+            .as_deref()
+            .into_iter()
+            .fold(turn.grants(&self.grants), Turn::actor)
     }
 }
 
@@ -30,9 +33,15 @@ pub(super) async fn run(places: &Places, run: Run, format: Format) -> Result<Exi
         _ => run.prompt,
     };
     let attachments = run.attach.iter().map(|path| attachment(path));
-    let input = [Ok(Content::text(prompt))].into_iter().chain(attachments).collect::<Result<Vec<_>, _>>()?;
+    let input = [Ok(Content::text(prompt))]
+        .into_iter()
+        .chain(attachments)
+        .collect::<Result<Vec<_>, _>>()?;
     let agent = places.agent().await?;
-    let turn = run.after.into_iter().fold(run.caller.sign(agent.turn((), input)), Turn::after);
+    let turn = run
+        .after
+        .into_iter()
+        .fold(run.caller.sign(agent.turn((), input)), Turn::after);
     follow(places, &agent, None, turn.stream(), format).await
 }
 
@@ -61,7 +70,14 @@ pub(super) async fn resume(
 ) -> Result<Exit, Error> {
     let agent = places.agent().await?;
     let resumed = agent.resume((), &turn);
-    follow(places, &agent, Some(turn), if force { resumed.force() } else { resumed }.stream(), format).await
+    follow(
+        places,
+        &agent,
+        Some(turn),
+        if force { resumed.force() } else { resumed }.stream(),
+        format,
+    )
+    .await
 }
 
 async fn follow(
@@ -72,8 +88,11 @@ async fn follow(
     format: Format,
 ) -> Result<Exit, Error> {
     // A pipe cannot take text back, so it gets only the final reply.
-    let mut screen =
-        Screen { is_live: format == Format::Human && io::stdout().is_terminal(), turn, ..Screen::default() };
+    let mut screen = Screen {
+        is_live: format == Format::Human && io::stdout().is_terminal(),
+        turn,
+        ..Screen::default()
+    };
     let ended = tokio::select! {
         ended = watch(events, format, &mut screen) => Some(ended),
         () = interrupt::requested() => None,
@@ -81,7 +100,11 @@ async fn follow(
     screen.end_line();
     let Some(ended) = ended else {
         let exit = interrupt::wind_down(agent).await;
-        let stored = places.open_store().await?.load(&screen.turn.unwrap_or_default()).await?;
+        let stored = places
+            .open_store()
+            .await?
+            .load(&screen.turn.unwrap_or_default())
+            .await?;
         let record = stored.ok_or_else(|| Error::bad_input("interrupted before the turn began"))?;
         format.result(|| record.summary(), || print_actions(places, &record));
         return Ok(exit);
@@ -94,8 +117,15 @@ async fn follow(
             .for_each(|record| print_actions(places, record));
     })?;
     let record = outcome.record();
-    format.result(|| record.summary(), || print_result(places, record, screen.has_shown_text));
-    Ok(if matches!(outcome, Outcome::Paused(_)) { Exit::Paused } else { Exit::Completed })
+    format.result(
+        || record.summary(),
+        || print_result(places, record, screen.has_shown_text),
+    );
+    Ok(if matches!(outcome, Outcome::Paused(_)) {
+        Exit::Paused
+    } else {
+        Exit::Completed
+    })
 }
 
 async fn watch(
@@ -152,7 +182,10 @@ fn print_result(places: &Places, record: &Record, text_is_shown: bool) {
         (None, Some(text)) if !text_is_shown && !text.is_empty() => terminal::line(Plain(text)),
         _ => {}
     }
-    if record.reply().is_some_and(|reply| reply.finish() == Finish::Length) {
+    if record
+        .reply()
+        .is_some_and(|reply| reply.finish() == Finish::Length)
+    {
         terminal::note("the output limit cut this reply off");
     }
     print_actions(places, record);
@@ -163,9 +196,16 @@ fn print_actions(places: &Places, record: &Record) {
         terminal::aside(describe::action(&action));
         let remark = match action.outcome() {
             CallOutcome::Held => {
-                format!("tierline approve {} {}{}", quoted(record.turn()), action.call(), places.flags())
+                format!(
+                    "tierline approve {} {}{}",
+                    quoted(record.turn()),
+                    action.call(),
+                    places.flags()
+                )
             }
-            CallOutcome::Failed | CallOutcome::Unknown => excerpt(action.result().unwrap_or_default(), 200).0,
+            CallOutcome::Failed | CallOutcome::Unknown => {
+                excerpt(action.result().unwrap_or_default(), 200).0
+            }
             _ => continue,
         };
         terminal::aside(format_args!("{DIM}         {}{DIM:#}", Plain(remark)));
@@ -176,13 +216,23 @@ fn print_actions(places: &Places, record: &Record) {
 fn attachment(path: &Path) -> Result<Content, Error> {
     let unusable = |cause: String| Error::bad_input(format!("{}: {cause}", path.display()));
     if fs::metadata(path).is_ok_and(|file| file.len() > MAX_ATTACHMENT_BYTES) {
-        return Err(unusable(format!("the file is larger than {} MiB", MAX_ATTACHMENT_BYTES >> 20)));
+        return Err(unusable(format!(
+            "the file is larger than {} MiB",
+            MAX_ATTACHMENT_BYTES >> 20
+        )));
     }
     let read = || fs::read(path).map_err(|error| unusable(error.to_string()));
-    match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
+    match &*path
+        .extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
+    {
         "pdf" => Ok(Content::pdf(read()?)),
         "jpg" | "jpeg" => Ok(Content::image("image/jpeg", read()?)),
         kind @ ("png" | "gif" | "webp") => Ok(Content::image(&format!("image/{kind}"), read()?)),
-        _ => Err(unusable("expected a .png, .jpg, .gif, .webp or .pdf file".to_owned())),
+        _ => Err(unusable(
+            "expected a .png, .jpg, .gif, .webp or .pdf file".to_owned(),
+        )),
     }
 }

@@ -50,7 +50,10 @@ enum Problem {
 
 pub(super) fn routes(source: Source) -> Router {
     Router::new()
-        .route("/api/store", get(async |State(source): Shared| Json(json!({"name": source.name()}))))
+        .route(
+            "/api/store",
+            get(async |State(source): Shared| Json(json!({"name": source.name()}))),
+        )
         .route("/api/turns", get(turns))
         .route("/api/turn", get(turn))
         .route("/api/step", get(step))
@@ -61,7 +64,10 @@ pub(super) fn routes(source: Source) -> Router {
 }
 
 async fn turns(State(source): Shared, Params(page): Params<Page>) -> Answer {
-    page.of(&source, TURNS_PER_PAGE, |record| vec![view::summary(record)]).await
+    page.of(&source, TURNS_PER_PAGE, |record| {
+        vec![view::summary(record)]
+    })
+    .await
 }
 
 async fn decisions(State(source): Shared, Params(page): Params<Page>) -> Answer {
@@ -69,7 +75,12 @@ async fn decisions(State(source): Shared, Params(page): Params<Page>) -> Answer 
 }
 
 async fn approvals(State(source): Shared, Params(page): Params<Page>) -> Answer {
-    Page { filter: Filter::Waiting, ..page }.of(&source, TURNS_PER_PAGE, view::approvals).await
+    Page {
+        filter: Filter::Waiting,
+        ..page
+    }
+    .of(&source, TURNS_PER_PAGE, view::approvals)
+    .await
 }
 
 async fn turn(State(source): Shared, Params(Turn { turn }): Params<Turn>) -> Answer {
@@ -78,16 +89,26 @@ async fn turn(State(source): Shared, Params(Turn { turn }): Params<Turn>) -> Ans
 
 async fn step(State(source): Shared, Params(Step { turn, step }): Params<Step>) -> Answer {
     let detail = view::step(&load(&source, &turn).await?, step);
-    detail.map(Json).ok_or_else(|| Problem::NotFound(format!("The turn has no step {step}.")))
+    detail
+        .map(Json)
+        .ok_or_else(|| Problem::NotFound(format!("The turn has no step {step}.")))
 }
 
 async fn tiers(State(source): Shared) -> Answer {
-    let records = store(&source).await?.list(&Query::new(Filter::All, TURNS_IN_CHARTS)).await?;
-    Ok(Json(json!({"turns": records.len(), "report": Report::from_records(&records)})))
+    let records = store(&source)
+        .await?
+        .list(&Query::new(Filter::All, TURNS_IN_CHARTS))
+        .await?;
+    Ok(Json(
+        json!({"turns": records.len(), "report": Report::from_records(&records)}),
+    ))
 }
 
 async fn store(source: &Source) -> Result<Arc<dyn Store>, Problem> {
-    source.store().await?.ok_or_else(|| Problem::NoStore(format!("{} does not exist yet.", source.name())))
+    source
+        .store()
+        .await?
+        .ok_or_else(|| Problem::NoStore(format!("{} does not exist yet.", source.name())))
 }
 
 async fn load(source: &Source, turn: &str) -> Result<Record, Problem> {
@@ -98,11 +119,16 @@ async fn load(source: &Source, turn: &str) -> Result<Record, Problem> {
 impl Page {
     /// The rows of up to `turns` turns, and where the next page begins if there is one.
     async fn of(self, source: &Source, turns: u32, rows: fn(&Record) -> Vec<Value>) -> Answer {
-        let query = self.before.into_iter().fold(Query::new(self.filter, turns + 1), Query::before);
+        let query = self
+            .before
+            .into_iter()
+            .fold(Query::new(self.filter, turns + 1), Query::before);
         let records = store(source).await?.list(&query).await?;
         let (page, beyond) = records.split_at(records.len().min(turns as usize));
         let next = page.last().filter(|_| !beyond.is_empty()).map(Record::turn);
-        Ok(Json(json!({"rows": page.iter().flat_map(rows).collect::<Value>(), "next": next})))
+        Ok(Json(
+            json!({"rows": page.iter().flat_map(rows).collect::<Value>(), "next": next}),
+        ))
     }
 }
 
@@ -119,6 +145,10 @@ impl IntoResponse for Problem {
             Self::NotFound(message) => (StatusCode::NOT_FOUND, "not-found", message),
             Self::Broken(error) => (StatusCode::SERVICE_UNAVAILABLE, "broken", error.to_string()),
         };
-        (status, Json(json!({"problem": problem, "message": message}))).into_response()
+        (
+            status,
+            Json(json!({"problem": problem, "message": message})),
+        )
+            .into_response()
     }
 }

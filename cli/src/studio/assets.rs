@@ -30,14 +30,19 @@ const STUDIO_MODULES: [(&str, &str); 9] = files![
 
 pub(super) fn routes() -> Router {
     let kinds: [(&str, &[(&str, &str)]); 6] = [
-        ("text/html; charset=utf-8", &[("/", include_str!("web/index.html"))]),
+        (
+            "text/html; charset=utf-8",
+            &[("/", include_str!("web/index.html"))],
+        ),
         ("image/svg+xml", &files!["icon.svg"]),
         ("text/css", &CHART_STYLES),
         ("text/css", &STUDIO_STYLES),
         ("text/javascript", &CHART_MODULES),
         ("text/javascript", &STUDIO_MODULES),
     ];
-    let files = kinds.into_iter().flat_map(|(kind, files)| files.iter().map(move |file| (kind, *file)));
+    let files = kinds
+        .into_iter()
+        .flat_map(|(kind, files)| files.iter().map(move |file| (kind, *file)));
     files.fold(Router::new(), |router, (kind, (path, body))| {
         router.route(path, get(async move || ([(CONTENT_TYPE, kind)], body)))
     })
@@ -47,10 +52,18 @@ pub(super) fn routes() -> Router {
 pub(crate) fn report_page(title: &str, method: &str, report: &Report) -> String {
     let style = CHART_STYLES.map(|(_, css)| css).concat();
     // In one module, in this order, the files need no imports, each of which is one line.
-    let lines = CHART_MODULES.iter().flat_map(|(_, module)| module.split_inclusive('\n'));
+    let lines = CHART_MODULES
+        .iter()
+        .flat_map(|(_, module)| module.split_inclusive('\n'));
     let script: String = lines.filter(|line| !line.starts_with("import ")).collect();
     // A provider's message could otherwise close the element that holds it.
-    let data =
-        json!({"title": title, "method": method, "report": report}).to_string().replace('<', "\\u003c");
-    format!(include_str!("web/report.html"), style = style, script = script, data = data)
+    let data = json!({"title": title, "method": method, "report": report})
+        .to_string()
+        .replace('<', "\\u003c");
+    format!(
+        include_str!("web/report.html"),
+        style = style,
+        script = script,
+        data = data
+    )
 }

@@ -15,11 +15,18 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 /// A site can point its own name at 127.0.0.1, but the browser then sends that name as the `Host`.
 pub(super) async fn refuse_foreign_hosts(request: Request, next: Next) -> Response {
-    let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
+    let host = request
+        .headers()
+        .get(header::HOST)
+        .and_then(|host| host.to_str().ok());
     if host.is_some_and(is_local) {
         next.run(request).await
     } else {
-        (StatusCode::FORBIDDEN, "Studio answers only to localhost and loopback addresses.\n").into_response()
+        (
+            StatusCode::FORBIDDEN,
+            "Studio answers only to localhost and loopback addresses.\n",
+        )
+            .into_response()
     }
 }
 
@@ -39,6 +46,8 @@ fn is_local(host: &str) -> bool {
     host.parse::<Authority>().is_ok_and(|authority| {
         let name = authority.host().trim_matches(['[', ']']);
         name.eq_ignore_ascii_case("localhost")
-            || name.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback())
+            || name
+                .parse::<IpAddr>()
+                .is_ok_and(|address| address.to_canonical().is_loopback())
     })
 }

@@ -24,7 +24,9 @@ pub(crate) async fn serve(places: Places, host: &str, port: u16) -> Result<Exit,
             "cannot listen on {host}, port {port}: {error}. `--port 0` picks a free port"
         ))
     };
-    let listener = TcpListener::bind((host, port)).await.map_err(cannot_listen)?;
+    let listener = TcpListener::bind((host, port))
+        .await
+        .map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
     terminal::line(format_args!("http://{address}"));
     terminal::note(format_args!("showing {}; Ctrl-C stops", source.name()));

@@ -26,7 +26,11 @@ struct Open {
 impl Source {
     pub(super) fn new(places: Places) -> Result<Self, Error> {
         let file = places.sqlite_path()?.map(PathBuf::from);
-        Ok(Self { places, file, open: Mutex::default() })
+        Ok(Self {
+            places,
+            file,
+            open: Mutex::default(),
+        })
     }
 
     pub(super) fn name(&self) -> String {
@@ -41,7 +45,11 @@ impl Source {
         let created = metadata.and_then(|metadata| metadata.ok()?.created().ok());
         open.take_if(|open| is_gone || open.created != created);
         if open.is_none() {
-            *open = self.places.existing_store().await?.map(|store| Open { store, created });
+            *open = self
+                .places
+                .existing_store()
+                .await?
+                .map(|store| Open { store, created });
         }
         Ok(open.as_ref().map(|open| open.store.clone()))
     }

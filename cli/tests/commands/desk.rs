@@ -30,7 +30,10 @@ pub(crate) struct Ran {
 
 impl Desk {
     pub(crate) fn empty() -> Self {
-        Self { folder: TempDir::new().unwrap(), _servers: Vec::new() }
+        Self {
+            folder: TempDir::new().unwrap(),
+            _servers: Vec::new(),
+        }
     }
 
     /// The tiers `t0`, `t1` and so on, followed by `rest` of the file.
@@ -44,7 +47,10 @@ impl Desk {
             );
             servers.push(server);
         }
-        let desk = Self { _servers: servers, ..Self::empty() };
+        let desk = Self {
+            _servers: servers,
+            ..Self::empty()
+        };
         fs::write(desk.folder.path().join("tierline.toml"), config + rest).unwrap();
         desk
     }
@@ -57,7 +63,10 @@ impl Desk {
             .env_clear()
             .env("PATH", "/usr/bin:/bin")
             .kill_on_drop(true);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -76,8 +85,13 @@ impl Ran {
         let mut stdin = child.stdin.take().unwrap();
         let feed = async move { stdin.write_all(input).await.unwrap() };
         let output = tokio::join!(feed, child.wait_with_output()).1.unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Self { code: output.status.code().unwrap(), stdout, stderr }
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self {
+            code: output.status.code().unwrap(),
+            stdout,
+            stderr,
+        }
     }
 
     pub(crate) fn json(&self) -> Value {
@@ -85,7 +99,10 @@ impl Ran {
     }
 
     pub(crate) fn lines(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| line.parse().unwrap()).collect()
+        self.stdout
+            .lines()
+            .map(|line| line.parse().unwrap())
+            .collect()
     }
 }
 
@@ -95,5 +112,7 @@ pub(crate) async fn until(holds: impl Fn() -> bool) {
             tokio::time::sleep(std::time::Duration::from_millis(5)).await;
         }
     };
-    tokio::time::timeout(std::time::Duration::from_mins(1), poll).await.unwrap();
+    tokio::time::timeout(std::time::Duration::from_mins(1), poll)
+        .await
+        .unwrap();
 }

@@ -9,13 +9,30 @@ use crate::desk::{Desk, REFUND, Ran};
 async fn the_demo_fits_one_screen_and_leaves_its_turns() {
     let desk = Desk::empty();
     let demo = desk.run(&["demo"]).await;
-    assert!(demo.code == 0 && demo.stdout.lines().count() <= 30, "{}{}", demo.stdout, demo.stderr);
-    for shown in
-        ["simulated", "cannot call tools: `small`", "(no-tool-support)", "past primary", "recovery round 1"]
-    {
+    assert!(
+        demo.code == 0 && demo.stdout.lines().count() <= 30,
+        "{}{}",
+        demo.stdout,
+        demo.stderr
+    );
+    for shown in [
+        "simulated",
+        "cannot call tools: `small`",
+        "(no-tool-support)",
+        "past primary",
+        "recovery round 1",
+    ] {
         assert!(demo.stdout.contains(shown), "{shown}");
     }
-    assert_eq!(desk.run(&["turns", "--json"]).await.json().as_array().unwrap().len(), 3);
+    assert_eq!(
+        desk.run(&["turns", "--json"])
+            .await
+            .json()
+            .as_array()
+            .unwrap()
+            .len(),
+        3
+    );
 }
 
 #[tokio::test]
@@ -27,19 +44,40 @@ async fn without_a_file_the_keys_that_are_set_make_the_chain() {
             && nothing.stderr.contains("OPENAI_API_KEY")
             && nothing.stderr.contains("tierline init")
     );
-    let keys = [("GOOGLE_API_KEY", "key-1"), ("ANTHROPIC_API_KEY", "key-2"), ("OPENAI_API_KEY", "")];
+    let keys = [
+        ("GOOGLE_API_KEY", "key-1"),
+        ("ANTHROPIC_API_KEY", "key-2"),
+        ("OPENAI_API_KEY", ""),
+    ];
     let checked = Ran::of(desk.command(&["check"]).envs(keys), b"").await;
-    assert!(checked.stderr.contains("anthropic (claude-sonnet-5-5), then gemini"), "{}", checked.stderr);
+    assert!(
+        checked
+            .stderr
+            .contains("anthropic (claude-sonnet-5-5), then gemini"),
+        "{}",
+        checked.stderr
+    );
 }
 
 #[tokio::test]
 async fn init_writes_a_file_that_checks_and_never_overwrites_one() {
     let desk = Desk::empty();
-    assert_eq!((desk.run(&["init"]).await.code, desk.run(&["init"]).await.code), (0, 2));
-    let keys = [("OPENAI_API_KEY", "key-1"), ("ANTHROPIC_API_KEY", "key-2")];
-    let inventory = Ran::of(desk.command(&["check", "--json"]).envs(keys), b"").await.json();
     assert_eq!(
-        [&inventory["tiers"][1]["can_force_tool"], &inventory["tools"][0]["effect"]],
+        (
+            desk.run(&["init"]).await.code,
+            desk.run(&["init"]).await.code
+        ),
+        (0, 2)
+    );
+    let keys = [("OPENAI_API_KEY", "key-1"), ("ANTHROPIC_API_KEY", "key-2")];
+    let inventory = Ran::of(desk.command(&["check", "--json"]).envs(keys), b"")
+        .await
+        .json();
+    assert_eq!(
+        [
+            &inventory["tiers"][1]["can_force_tool"],
+            &inventory["tools"][0]["effect"]
+        ],
         [&json!(false), &json!("read")]
     );
 }
@@ -47,12 +85,22 @@ async fn init_writes_a_file_that_checks_and_never_overwrites_one() {
 #[tokio::test]
 async fn bad_usage_is_json_too_when_json_is_asked_for() {
     let ran = Desk::empty().run(&["run", "--json"]).await;
-    assert_eq!((ran.code, &ran.json()["error"]["kind"]), (2, &json!("config")));
+    assert_eq!(
+        (ran.code, &ran.json()["error"]["kind"]),
+        (2, &json!("config"))
+    );
 }
 
 #[tokio::test]
 async fn a_probe_reports_what_it_observed() {
-    let desk = Desk::new(&[&Script::obedient(), &Script::new([Say::text("I called it.")])], REFUND).await;
+    let desk = Desk::new(
+        &[
+            &Script::obedient(),
+            &Script::new([Say::text("I called it.")]),
+        ],
+        REFUND,
+    )
+    .await;
     let probed = desk.run(&["check", "--probe", "--json"]).await;
     let observed = [0, 1].map(|at| probed.json()["tiers"][at]["supports_tools"].clone());
     assert_eq!((probed.code, observed), (1, [json!(true), json!(false)]));
@@ -61,5 +109,8 @@ async fn a_probe_reports_what_it_observed() {
 #[tokio::test]
 async fn a_models_text_cannot_command_the_terminal() {
     let desk = Desk::new(&[&Script::new([Say::text("a\x1b[2Jb\u{202e}c")])], "").await;
-    assert_eq!(desk.run(&["run", "Hi"]).await.stdout, "a\\u{1b}[2Jb\\u{202e}c\n");
+    assert_eq!(
+        desk.run(&["run", "Hi"]).await.stdout,
+        "a\\u{1b}[2Jb\\u{202e}c\n"
+    );
 }

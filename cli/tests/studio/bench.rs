@@ -35,16 +35,25 @@ struct Project {
 impl Project {
     /// A file with these tiers, and a tool that leaves a file behind. The tier `small` is text-only.
     async fn new(tiers: &[(&str, &Script)]) -> Self {
-        let mut file = TOOLS.replace(r#""TIERLINE""#, &json!(env!("CARGO_BIN_EXE_tierline")).to_string());
+        let mut file = TOOLS.replace(
+            r#""TIERLINE""#,
+            &json!(env!("CARGO_BIN_EXE_tierline")).to_string(),
+        );
         let mut servers = Vec::new();
         for (id, script) in tiers {
-            let (url, tools) = (servers.push_mut(script.serve().await.unwrap()).url(), *id != "small");
+            let (url, tools) = (
+                servers.push_mut(script.serve().await.unwrap()).url(),
+                *id != "small",
+            );
             file += &format!(
                 "[[tier]]\nid = '{id}'\nprovider = 'openai-chat'\nmodel = 'm'\nbase_url = '{url}'\n\
                 supports_tools = {tools}\ncan_force_tool = {tools}\nwindow_tokens = 8000\nmax_output_tokens = 100\n"
             );
         }
-        let project = Self { folder: TempDir::new().unwrap(), _servers: servers };
+        let project = Self {
+            folder: TempDir::new().unwrap(),
+            _servers: servers,
+        };
         project.write("tierline.toml", file);
         project
     }
@@ -54,12 +63,19 @@ impl Project {
     }
 
     fn bench(&self, args: &[&str]) -> Output {
-        tierline(self.folder.path()).arg("bench").args(args).output().unwrap()
+        tierline(self.folder.path())
+            .arg("bench")
+            .args(args)
+            .output()
+            .unwrap()
     }
 
     fn bench_json(&self, args: &[&str]) -> (Option<i32>, Value) {
         let output = self.bench(&[args, &["--json"]].concat());
-        (output.status.code(), serde_json::from_slice(&output.stdout).unwrap())
+        (
+            output.status.code(),
+            serde_json::from_slice(&output.stdout).unwrap(),
+        )
     }
 }
 
@@ -69,16 +85,27 @@ fn hello() -> Script {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_tier_of_a_mixed_chain_gets_exactly_its_requests() {
-    let limited =
-        Script::new([Say::fail(Reason::RateLimited).retry_after(std::time::Duration::from_hours(1))]);
+    let limited = Script::new([
+        Say::fail(Reason::RateLimited).retry_after(std::time::Duration::from_hours(1))
+    ]);
     let project = Project::new(&[("limited", &limited), ("small", &hello())]).await;
     let (code, report) = project.bench_json(&["--requests", "5", "--concurrency", "2"]);
 
     let tiers = &report["tiers"];
     assert_eq!((code, limited.requests().len()), (Some(0), 5));
-    assert_eq!((column(tiers, "requests"), column(tiers, "errors")), (json!([5, 5]), json!([5, 0])));
-    for (time, at) in [("first_output_ms", "p50"), ("first_output_ms", "p95"), ("total_ms", "p99")] {
-        assert!(tiers[0][time][at].is_null() && tiers[1][time][at].is_number(), "{report}");
+    assert_eq!(
+        (column(tiers, "requests"), column(tiers, "errors")),
+        (json!([5, 5]), json!([5, 0]))
+    );
+    for (time, at) in [
+        ("first_output_ms", "p50"),
+        ("first_output_ms", "p95"),
+        ("total_ms", "p99"),
+    ] {
+        assert!(
+            tiers[0][time][at].is_null() && tiers[1][time][at].is_number(),
+            "{report}"
+        );
     }
 }
 
@@ -87,21 +114,45 @@ async fn the_table_suggests_timeouts_only_from_a_sample_that_is_large_enough() {
     let project = Project::new(&[("only", &hello())]).await;
     let printed = |args: &[&str]| String::from_utf8(project.bench(args).stdout).unwrap();
     let (few, enough) = (printed(&["--requests", "3"]), printed(&[]));
-    assert!(few.contains("too small") && !few.contains("first_output_timeout"), "{few}");
-    assert!(enough.contains("first_output_timeout = \"") && !enough.contains("too small"), "{enough}");
+    assert!(
+        few.contains("too small") && !few.contains("first_output_timeout"),
+        "{few}"
+    );
+    assert!(
+        enough.contains("first_output_timeout = \"") && !enough.contains("too small"),
+        "{enough}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_replay_runs_no_write_and_leaves_no_store() {
-    let script =
-        Script::from_fn(|seen| Say::call(if seen.results.is_empty() { "refund" } else { "submit" }, "{}"));
+    let script = Script::from_fn(|seen| {
+        Say::call(
+            if seen.results.is_empty() {
+                "refund"
+            } else {
+                "submit"
+            },
+            "{}",
+        )
+    });
     let project = Project::new(&[("only", &script)]).await;
-    project.write("prompts.jsonl", "{\"prompt\": \"One.\"}\n{\"prompt\": \"Two.\"}\n");
+    project.write(
+        "prompts.jsonl",
+        "{\"prompt\": \"One.\"}\n{\"prompt\": \"Two.\"}\n",
+    );
     let (code, report) = project.bench_json(&["--prompts", "prompts.jsonl", "--grant", "refunds"]);
 
-    assert_eq!((code, &report["tiers"][0]["conduct"]["delivered_first_try"]), (Some(0), &json!(2)));
+    assert_eq!(
+        (code, &report["tiers"][0]["conduct"]["delivered_first_try"]),
+        (Some(0), &json!(2))
+    );
     assert_eq!(script.requests()[1].results, ["The call succeeded."]);
-    assert_eq!(fs::read_dir(project.folder.path()).unwrap().count(), 2, "the file and the prompts");
+    assert_eq!(
+        fs::read_dir(project.folder.path()).unwrap().count(),
+        2,
+        "the file and the prompts"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -111,7 +162,10 @@ async fn prompts_are_read_as_editors_and_shells_save_them() {
     let project = Project::new(&[("only", &script)]).await;
     project.write("prompts.jsonl", text);
     project.bench(&["--prompts", "prompts.jsonl"]);
-    assert_eq!(Vec::from_iter(script.requests().into_iter().flat_map(|seen| seen.user)), ["Café", "注文"]);
+    assert_eq!(
+        Vec::from_iter(script.requests().into_iter().flat_map(|seen| seen.user)),
+        ["Café", "注文"]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -130,7 +184,10 @@ async fn bad_input_is_refused_before_any_request() {
     ] {
         let (code, result) = project.bench_json(&args);
         assert_eq!(code, Some(2), "{args:?}");
-        assert!(result["error"]["message"].as_str().unwrap().contains(words), "{result}");
+        assert!(
+            result["error"]["message"].as_str().unwrap().contains(words),
+            "{result}"
+        );
     }
     assert!(script.requests().is_empty());
 }
@@ -139,18 +196,30 @@ async fn bad_input_is_refused_before_any_request() {
 async fn a_bench_that_gets_no_answer_fails() {
     let project = Project::new(&[("down", &Script::new([Say::fail(Reason::Auth)]))]).await;
     let (code, report) = project.bench_json(&["--requests", "2"]);
-    assert_eq!((code, column(&report["tiers"][0]["failures"], "reason")), (Some(1), json!(["auth"])));
+    assert_eq!(
+        (code, column(&report["tiers"][0]["failures"], "reason")),
+        (Some(1), json!(["auth"]))
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_html_report_draws_its_plots_by_itself_and_runs_no_providers_markup() {
-    let Some(browser) = Browser::find() else { return };
-    let rude = Script::new([Say::raw(500, json!({"error": {"message": MARKUP}}).to_string())]);
+    let Some(browser) = Browser::find() else {
+        return;
+    };
+    let rude = Script::new([Say::raw(
+        500,
+        json!({"error": {"message": MARKUP}}).to_string(),
+    )]);
     let project = Project::new(&[("rude", &rude), ("polite", &hello())]).await;
     project.bench(&["--requests", "2", "--html", "report.html"]);
 
     let url = reqwest::Url::from_file_path(project.folder.path().join("report.html")).unwrap();
     let page = browser.document(url.as_str());
-    assert_eq!(page.matches(r#"<i class="median" style"#).count(), 2, "{page}");
+    assert_eq!(
+        page.matches(r#"<i class="median" style"#).count(),
+        2,
+        "{page}"
+    );
     assert_markup_is_inert(&page);
 }

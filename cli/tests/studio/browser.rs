@@ -27,13 +27,19 @@ impl Browser {
     /// `None` if there is none, and the test is to be skipped. `TIERLINE_TEST_BROWSER` makes that a failure.
     pub(crate) fn find() -> Option<Self> {
         let path = env::var_os("PATH").unwrap_or_default();
-        let mut candidates = env::split_paths(&path).flat_map(|folder| NAMES.map(|name| folder.join(name)));
+        let mut candidates =
+            env::split_paths(&path).flat_map(|folder| NAMES.map(|name| folder.join(name)));
         let found = candidates.find(|candidate| candidate.is_file());
         if found.is_none() {
             let is_required = env::var_os("TIERLINE_TEST_BROWSER").is_some();
-            assert!(!is_required, "TIERLINE_TEST_BROWSER is set, and there is no Chromium on PATH");
+            assert!(
+                !is_required,
+                "TIERLINE_TEST_BROWSER is set, and there is no Chromium on PATH"
+            );
             // The test harness would hide `eprintln!`.
-            io::stderr().write_all(b"skipped a browser test: there is no Chromium on PATH\n").unwrap();
+            io::stderr()
+                .write_all(b"skipped a browser test: there is no Chromium on PATH\n")
+                .unwrap();
         }
         found.map(Self)
     }
@@ -42,10 +48,19 @@ impl Browser {
     pub(crate) fn document(&self, url: &str) -> String {
         let profile = tempfile::tempdir().unwrap();
         let mut command = Command::new(&self.0);
-        command.args(FLAGS).arg(format!("--user-data-dir={}", profile.path().display()));
-        let output =
-            command.args(is_roots(profile.path()).then_some("--no-sandbox")).arg(url).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        command
+            .args(FLAGS)
+            .arg(format!("--user-data-dir={}", profile.path().display()));
+        let output = command
+            .args(is_roots(profile.path()).then_some("--no-sandbox"))
+            .arg(url)
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 }
@@ -64,13 +79,29 @@ fn is_roots(_: &Path) -> bool {
 /// What lies between `open` and the next `close`.
 pub(crate) fn between<'a>(document: &'a str, open: &str, close: &str) -> &'a str {
     assert!(document.contains(open), "there is no {open} in {document}");
-    document.split_once(open).unwrap().1.split_once(close).unwrap().0
+    document
+        .split_once(open)
+        .unwrap()
+        .1
+        .split_once(close)
+        .unwrap()
+        .0
 }
 
 /// Checks that [`MARKUP`](crate::turns::MARKUP) is on the page as text, made no element, and did not run.
 pub(crate) fn assert_markup_is_inert(document: &str) {
     let main = between(document, "<main>", "</main>");
-    assert!(main.contains(&crate::turns::MARKUP.replace('<', "&lt;").replace('>', "&gt;")), "{main}");
-    assert!(!main.contains("<img") && !main.contains("<script"), "{main}");
+    assert!(
+        main.contains(
+            &crate::turns::MARKUP
+                .replace('<', "&lt;")
+                .replace('>', "&gt;")
+        ),
+        "{main}"
+    );
+    assert!(
+        !main.contains("<img") && !main.contains("<script"),
+        "{main}"
+    );
     assert!(between(document, "<title>", "</title>").starts_with("tierline"));
 }

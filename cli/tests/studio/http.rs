@@ -17,7 +17,12 @@ use crate::turns::{self, AWKWARD_ID, LOOKUP_RESULT};
 async fn model_panels(studio: &Studio, turn: &str) -> Value {
     let mut panels = Vec::new();
     let view = studio.api("turn", &[("turn", turn)]).await;
-    for step in view["steps"].as_array().unwrap().iter().filter(|step| step["kind"] == "attempt") {
+    for step in view["steps"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|step| step["kind"] == "attempt")
+    {
         let seq = step["seq"].to_string();
         panels.push(studio.api("step", &[("turn", turn), ("step", &seq)]).await["model"].take());
     }
@@ -28,11 +33,26 @@ async fn model_panels(studio: &Studio, turn: &str) -> Value {
 async fn it_listens_on_loopback_and_refuses_foreign_hosts() {
     let studio = Studio::start();
     assert_eq!(studio.url.host_str(), Some("127.0.0.1"));
-    let local = ["localhost", "LOCALHOST:9", "127.0.0.1:1", "[::1]:80"].map(|host| (host, StatusCode::OK));
-    let foreign = ["site.example", "localhost.example", "127.0.0.1.example:80", "localhost@site.example", ""];
-    for (host, status) in local.into_iter().chain(foreign.map(|host| (host, StatusCode::FORBIDDEN))) {
+    let local =
+        ["localhost", "LOCALHOST:9", "127.0.0.1:1", "[::1]:80"].map(|host| (host, StatusCode::OK));
+    let foreign = [
+        "site.example",
+        "localhost.example",
+        "127.0.0.1.example:80",
+        "localhost@site.example",
+        "",
+    ];
+    for (host, status) in local
+        .into_iter()
+        .chain(foreign.map(|host| (host, StatusCode::FORBIDDEN)))
+    {
         for path in ["/", "/api/store"] {
-            let response = studio.request(Method::GET, path).header("host", host).send().await.unwrap();
+            let response = studio
+                .request(Method::GET, path)
+                .header("host", host)
+                .send()
+                .await
+                .unwrap();
             assert_eq!(response.status(), status, "{host}{path}");
         }
     }
@@ -47,9 +67,16 @@ async fn it_only_reads_and_forbids_outside_and_inline_code() {
     }
     let page = studio.request(Method::GET, "/").send().await.unwrap();
     let policy = page.headers()["content-security-policy"].to_str().unwrap();
-    assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"), "{policy}");
+    assert!(
+        policy.starts_with("default-src 'none'") && !policy.contains("unsafe"),
+        "{policy}"
+    );
 
-    let nonsense = studio.request(Method::GET, "/api/turns?filter=odd").send().await.unwrap();
+    let nonsense = studio
+        .request(Method::GET, "/api/turns?filter=odd")
+        .send()
+        .await
+        .unwrap();
     assert_eq!(nonsense.status(), StatusCode::BAD_REQUEST);
 }
 
@@ -57,7 +84,10 @@ async fn it_only_reads_and_forbids_outside_and_inline_code() {
 fn a_port_in_use_is_bad_usage() {
     let (first, folder) = (Studio::start(), tempfile::tempdir().unwrap());
     let port = first.url.port().unwrap().to_string();
-    let second = tierline(folder.path()).args(["studio", "--port", &port]).output().unwrap();
+    let second = tierline(folder.path())
+        .args(["studio", "--port", &port])
+        .output()
+        .unwrap();
     assert_eq!(second.status.code(), Some(2));
     assert!(String::from_utf8_lossy(&second.stderr).contains("--port 0"));
 }
@@ -70,7 +100,10 @@ async fn a_store_is_never_created_and_is_followed_as_it_comes_and_goes() {
         assert!(!studio.store_folder().exists());
 
         turns::fell_back(&studio.create_store().await, id).await;
-        assert_eq!(column(&studio.api("turns", &[]).await["rows"], "turn"), json!([id]));
+        assert_eq!(
+            column(&studio.api("turns", &[]).await["rows"], "turn"),
+            json!([id])
+        );
         if cfg!(windows) {
             // An open file cannot be deleted there.
             return;
@@ -98,15 +131,24 @@ async fn turns_are_filtered_and_paged() {
         ("waiting", json!(["paused"])),
     ] {
         assert_eq!(
-            column(&studio.api("turns", &[("filter", filter)]).await["rows"], "turn"),
+            column(
+                &studio.api("turns", &[("filter", filter)]).await["rows"],
+                "turn"
+            ),
             ids,
             "{filter}"
         );
     }
     assert_eq!(studio.api("turns", &[]).await["next"], AWKWARD_ID);
     let last = studio.api("turns", &[("before", AWKWARD_ID)]).await;
-    assert_eq!((column(&last["rows"], "turn"), &last["next"]), (json!(["paused", "fell"]), &Value::Null));
-    assert_eq!(studio.api("turn", &[("turn", "absent")]).await["problem"], "not-found");
+    assert_eq!(
+        (column(&last["rows"], "turn"), &last["next"]),
+        (json!(["paused", "fell"]), &Value::Null)
+    );
+    assert_eq!(
+        studio.api("turn", &[("turn", "absent")]).await["problem"],
+        "not-found"
+    );
 }
 
 #[tokio::test]
@@ -115,32 +157,55 @@ async fn each_attempt_shows_what_it_was_sent_and_no_more() {
     turns::fell_back(&studio.create_store().await, AWKWARD_ID).await;
 
     let steps = studio.api("turn", &[("turn", AWKWARD_ID)]).await["steps"].take();
-    assert_eq!(column(&steps, "kind"), json!(["attempt", "tool", "attempt", "fallback", "attempt"]));
+    assert_eq!(
+        column(&steps, "kind"),
+        json!(["attempt", "tool", "attempt", "fallback", "attempt"])
+    );
     assert_eq!(
         column(&steps, "status"),
         json!(["answered", "ran", "unavailable", "unavailable", "answered"])
     );
 
     let panels = model_panels(&studio, AWKWARD_ID).await;
-    assert_eq!(column(&panels, "tier"), json!(["primary", "primary", "backup"]));
+    assert_eq!(
+        column(&panels, "tier"),
+        json!(["primary", "primary", "backup"])
+    );
     assert_eq!(column(&panels, "calls"), json!([1, null, 0]));
     assert_eq!(column(&panels[0]["sent"], "role"), json!(["user"]));
-    assert_eq!(column(&panels[2]["sent"], "text"), json!(["What did A-1 cost?", "{}", LOOKUP_RESULT]));
+    assert_eq!(
+        column(&panels[2]["sent"], "text"),
+        json!(["What did A-1 cost?", "{}", LOOKUP_RESULT])
+    );
 }
 
 #[tokio::test]
 async fn the_tools_shown_are_those_that_llama_cpp_received() {
-    let (studio, script) = (Studio::start(), Script::new([Say::text("Sent."), Say::call("submit", "{}")]));
+    let (studio, script) = (
+        Studio::start(),
+        Script::new([Say::text("Sent."), Say::call("submit", "{}")]),
+    );
     let server = script.serve().await.unwrap();
     let model = ModelSpec::new("local", 8000, 100).with_capability(Capability::ForcedTools);
     let local = Provider::new(LlamaCpp).base_url(server.url()).model(model);
     let chain = Chain::new("chain", Script::new([]).text_only("small")).fallback(local);
-    let agent = Agent::builder("agent", chain).store(studio.create_store().await).build().unwrap();
-    let turn = agent.turn((), "Go.").id("forced").tool(turns::tool("look", Effect::Read, ""));
-    turn.deliverable(Deliverable::from_spec(turns::spec("submit"))).await.unwrap();
+    let agent = Agent::builder("agent", chain)
+        .store(studio.create_store().await)
+        .build()
+        .unwrap();
+    let turn = agent
+        .turn((), "Go.")
+        .id("forced")
+        .tool(turns::tool("look", Effect::Read, ""));
+    turn.deliverable(Deliverable::from_spec(turns::spec("submit")))
+        .await
+        .unwrap();
 
     let steps = studio.api("turn", &[("turn", "forced")]).await["steps"].take();
-    assert_eq!(column(&steps, "kind"), json!(["skip", "attempt", "gate", "attempt", "submit"]));
+    assert_eq!(
+        column(&steps, "kind"),
+        json!(["skip", "attempt", "gate", "attempt", "submit"])
+    );
     let panels = model_panels(&studio, "forced").await;
     assert_eq!(column(&panels, "forced"), json!([null, "submit"]));
     for (at, seen) in script.requests().iter().enumerate() {
@@ -165,22 +230,35 @@ async fn a_held_call_moves_from_the_approvals_to_the_log_and_its_wait_is_not_dra
     tokio::time::advance(day).await;
     tokio::time::resume();
     agent
-        .decide((), "refund", pending[0]["call"].as_str().unwrap(), Decision::approve("lead"))
+        .decide(
+            (),
+            "refund",
+            pending[0]["call"].as_str().unwrap(),
+            Decision::approve("lead"),
+        )
         .await
         .unwrap();
 
     assert_eq!(studio.api("approvals", &[]).await["rows"], json!([]));
     let log = studio.api("decisions", &[]).await["rows"].take();
-    assert_eq!((column(&log, "outcome"), column(&log, "actor")), (json!(["ran"]), json!(["desk"])));
+    assert_eq!(
+        (column(&log, "outcome"), column(&log, "actor")),
+        (json!(["ran"]), json!(["desk"]))
+    );
     assert_eq!(log[0]["decision"]["by"], "lead");
-    let length = studio.api("turn", &[("turn", "refund")]).await["summary"]["length_ms"].as_f64().unwrap();
+    let length = studio.api("turn", &[("turn", "refund")]).await["summary"]["length_ms"]
+        .as_f64()
+        .unwrap();
     assert!(length < day.as_secs_f64() * 1000.0 / 2.0);
 }
 
 #[tokio::test]
 async fn a_huge_result_is_cut_between_characters() {
     let studio = Studio::start();
-    let agent = turns::support(&studio.create_store().await, [Say::call("dump", "{}"), Say::text("Done.")]);
+    let agent = turns::support(
+        &studio.create_store().await,
+        [Say::call("dump", "{}"), Say::text("Done.")],
+    );
     agent
         .turn((), "Go.")
         .id("huge")

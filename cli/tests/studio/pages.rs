@@ -8,7 +8,9 @@ use crate::turns::{self, AWKWARD_ID, LOOKUP_RESULT};
 
 #[tokio::test]
 async fn the_model_panel_of_a_turn_that_fell_back_has_its_tools_and_the_replayed_result() {
-    let Some(browser) = Browser::find() else { return };
+    let Some(browser) = Browser::find() else {
+        return;
+    };
     let studio = Studio::start();
     turns::fell_back(&studio.create_store().await, AWKWARD_ID).await;
 
@@ -17,7 +19,8 @@ async fn the_model_panel_of_a_turn_that_fell_back_has_its_tools_and_the_replayed
     let page = browser.document(&format!("{}#{link}", studio.url));
 
     let panel = between(&page, "<h2>Model</h2>", "</main>");
-    let section = |name: &str| between(panel, &format!(r#"<section class="{name}">"#), "</section>");
+    let section =
+        |name: &str| between(panel, &format!(r#"<section class="{name}">"#), "</section>");
     assert!(panel.contains("<dt>Tier</dt><dd>backup</dd>"), "{panel}");
     assert!(section("system").contains("Help with orders."));
     assert!(section("offered").contains("lookup_order") && section("offered").contains("refund"));
@@ -27,23 +30,33 @@ async fn the_model_panel_of_a_turn_that_fell_back_has_its_tools_and_the_replayed
 
 #[tokio::test]
 async fn the_charts_the_log_and_the_approvals_are_drawn() {
-    let Some(browser) = Browser::find() else { return };
+    let Some(browser) = Browser::find() else {
+        return;
+    };
     let studio = Studio::start();
     let store = studio.create_store().await;
     turns::undelivered(&store, "undelivered").await;
     turns::paused(&store, "it's $(odd)").await;
 
     let tiers = browser.document(&studio.page("tiers", &[]));
-    assert!(tiers.contains("primary: 1 × undelivered") && tiers.contains("0% of 1"), "{tiers}");
+    assert!(
+        tiers.contains("primary: 1 × undelivered") && tiers.contains("0% of 1"),
+        "{tiers}"
+    );
     assert_markup_is_inert(&browser.document(&studio.page("decisions", &[])));
     let approvals = browser.document(&studio.page("approvals", &[]));
-    assert!(approvals.contains(r"tierline approve 'it'\''s $(odd)' "), "{approvals}");
+    assert!(
+        approvals.contains(r"tierline approve 'it'\''s $(odd)' "),
+        "{approvals}"
+    );
     assert_markup_is_inert(&approvals);
 }
 
 #[tokio::test]
 async fn a_missing_a_broken_and_an_empty_store_each_get_a_helpful_page() {
-    let Some(browser) = Browser::find() else { return };
+    let Some(browser) = Browser::find() else {
+        return;
+    };
     let studio = Studio::start();
     let assert_says = |words: [&str; 2]| {
         let page = browser.document(studio.url.as_str());
@@ -52,7 +65,11 @@ async fn a_missing_a_broken_and_an_empty_store_each_get_a_helpful_page() {
     assert_says(["does not exist yet", "tierline demo"]);
 
     fs::create_dir(studio.store_folder()).unwrap();
-    fs::write(studio.store_folder().join("record.db"), "These are words, and no database.").unwrap();
+    fs::write(
+        studio.store_folder().join("record.db"),
+        "These are words, and no database.",
+    )
+    .unwrap();
     assert_says(["The store cannot be read", "not a database"]);
 
     fs::remove_dir_all(studio.store_folder()).unwrap();
@@ -62,7 +79,9 @@ async fn a_missing_a_broken_and_an_empty_store_each_get_a_helpful_page() {
 
 #[tokio::test]
 async fn a_turn_with_a_thousand_events_has_every_step_and_folds_its_old_results() {
-    let Some(browser) = Browser::find() else { return };
+    let Some(browser) = Browser::find() else {
+        return;
+    };
     let studio = Studio::start();
     turns::long(&studio.create_store().await, "long").await;
 

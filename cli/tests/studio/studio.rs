@@ -26,10 +26,21 @@ impl Studio {
     pub(crate) fn start() -> Self {
         let folder = TempDir::new().unwrap();
         let mut command = tierline(folder.path());
-        command.args(["studio", "--port", "0"]).stdout(Stdio::piped()).stderr(Stdio::null());
+        command
+            .args(["studio", "--port", "0"])
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
         let mut process = command.spawn().unwrap();
-        let address = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        Self { process, url: address.parse().unwrap(), folder }
+        let address = BufReader::new(process.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
+        Self {
+            process,
+            url: address.parse().unwrap(),
+            folder,
+        }
     }
 
     pub(crate) fn store_folder(&self) -> PathBuf {
@@ -37,15 +48,24 @@ impl Studio {
     }
 
     pub(crate) async fn create_store(&self) -> Arc<dyn Store> {
-        store::sqlite(self.store_folder().join("record.db")).await.unwrap()
+        store::sqlite(self.store_folder().join("record.db"))
+            .await
+            .unwrap()
     }
 
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        Client::builder().no_proxy().build().unwrap().request(method, self.url.join(path).unwrap())
+        Client::builder()
+            .no_proxy()
+            .build()
+            .unwrap()
+            .request(method, self.url.join(path).unwrap())
     }
 
     pub(crate) async fn api(&self, name: &str, params: &[(&str, &str)]) -> Value {
-        let response = self.request(Method::GET, &format!("api/{name}?{}", self.encode(params))).send().await;
+        let response = self
+            .request(Method::GET, &format!("api/{name}?{}", self.encode(params)))
+            .send()
+            .await;
         serde_json::from_slice(&response.unwrap().bytes().await.unwrap()).unwrap()
     }
 
@@ -55,7 +75,11 @@ impl Studio {
     }
 
     fn encode(&self, params: &[(&str, &str)]) -> String {
-        Url::parse_with_params(self.url.as_str(), params).unwrap().query().unwrap_or_default().to_owned()
+        Url::parse_with_params(self.url.as_str(), params)
+            .unwrap()
+            .query()
+            .unwrap_or_default()
+            .to_owned()
     }
 }
 
@@ -67,5 +91,9 @@ impl Drop for Studio {
 
 /// One field of each element of an array.
 pub(crate) fn column(rows: &Value, field: &str) -> Value {
-    rows.as_array().unwrap().iter().map(|row| row[field].clone()).collect()
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row[field].clone())
+        .collect()
 }

@@ -19,40 +19,74 @@ pub(crate) fn spec(name: &str) -> ToolSpec {
 
 pub(crate) fn tool(name: &str, effect: Effect, result: impl Into<String>) -> Tool {
     let result: String = result.into();
-    Tool::from_spec(spec(name), effect, move |_, _| std::future::ready(Ok(result.clone())))
+    Tool::from_spec(spec(name), effect, move |_, _| {
+        std::future::ready(Ok(result.clone()))
+    })
 }
 
 /// An agent with a read and a consequential tool, whose backup answers in markup.
 pub(crate) fn support(store: &Arc<dyn Store>, primary: impl IntoIterator<Item = Say>) -> Agent {
     let backup = Script::new([Say::text(MARKUP)]).unforced("backup");
-    let chain = Chain::new("chain", Script::new(primary).forced("primary")).fallback(backup).retries(0);
-    let agent = Agent::builder("support", chain).prompt("Help with orders.").store(store.clone());
+    let chain = Chain::new("chain", Script::new(primary).forced("primary"))
+        .fallback(backup)
+        .retries(0);
+    let agent = Agent::builder("support", chain)
+        .prompt("Help with orders.")
+        .store(store.clone());
     let agent = agent.tool(tool("lookup_order", Effect::Read, LOOKUP_RESULT));
-    agent.tool(tool("refund", Effect::Consequential, "Refunded.")).build().unwrap()
+    agent
+        .tool(tool("refund", Effect::Consequential, "Refunded."))
+        .build()
+        .unwrap()
 }
 
 /// The primary looks an order up and fails, and the backup answers.
 pub(crate) async fn fell_back(store: &Arc<dyn Store>, id: &str) {
-    let agent = support(store, [Say::call("lookup_order", "{}"), Say::fail(Reason::Unavailable)]);
+    let agent = support(
+        store,
+        [
+            Say::call("lookup_order", "{}"),
+            Say::fail(Reason::Unavailable),
+        ],
+    );
     agent.turn((), "What did A-1 cost?").id(id).await.unwrap();
 }
 
 /// A refund waits for a person.
 pub(crate) async fn paused(store: &Arc<dyn Store>, id: &str) -> Agent {
-    let agent = support(store, [Say::call("refund", json!({"note": MARKUP})), Say::text("Refunded.")]);
-    agent.turn((), "Refund A-1.").id(id).actor("desk").await.unwrap();
+    let agent = support(
+        store,
+        [
+            Say::call("refund", json!({"note": MARKUP})),
+            Say::text("Refunded."),
+        ],
+    );
+    agent
+        .turn((), "Refund A-1.")
+        .id(id)
+        .actor("desk")
+        .await
+        .unwrap();
     agent
 }
 
 /// Both tiers only talk.
 pub(crate) async fn undelivered(store: &Arc<dyn Store>, id: &str) {
-    let turn = support(store, [Say::text("I sent it.")]).turn((), "Submit it.").id(id);
-    turn.deliverable(Deliverable::from_spec(spec("submit")).recovery_rounds(1)).await.unwrap_err();
+    let turn = support(store, [Say::text("I sent it.")])
+        .turn((), "Submit it.")
+        .id(id);
+    turn.deliverable(Deliverable::from_spec(spec("submit")).recovery_rounds(1))
+        .await
+        .unwrap_err();
 }
 
 /// A thousand lookups, each of which is an event.
 pub(crate) async fn long(store: &Arc<dyn Store>, id: &str) {
     let hundred = (0..100).fold(Say::text(""), |say, _| say.and_call("lookup_order", "{}"));
     let replies = std::iter::repeat_n(hundred, 10).chain([Say::text("Done.")]);
-    support(store, replies).turn((), "Look everything up.").id(id).await.unwrap();
+    support(store, replies)
+        .turn((), "Look everything up.")
+        .id(id)
+        .await
+        .unwrap();
 }

@@ -53,7 +53,10 @@ async fn ask(
     Path(ticket): Path<String>,
     Json(Question { customer, text }): Json<Question>,
 ) -> Result<Response, Failure> {
-    let desk = Desk { shop, customer: customer.clone() };
+    let desk = Desk {
+        shop,
+        customer: customer.clone(),
+    };
     relay(agent.turn(desk, text).id(ticket).actor(customer).stream()).await
 }
 
@@ -64,17 +67,43 @@ async fn decide(
 ) -> Result<Response, Failure> {
     // The call runs with the authority of the customer who asked, not that of the supervisor.
     let record = service.load(&ticket).await?;
-    let customer = record.start().and_then(|start| start.actor.as_deref()).unwrap_or_default().to_owned();
+    let customer = record
+        .start()
+        .and_then(|start| start.actor.as_deref())
+        .unwrap_or_default()
+        .to_owned();
     let decision = match verdict {
         Verdict::Approve { supervisor } => Decision::approve(supervisor),
         Verdict::Deny { supervisor, reason } => Decision::deny(supervisor, reason),
     };
-    relay(service.agent.decide(Desk { shop: service.shop, customer }, ticket, call, decision).stream()).await
+    relay(
+        service
+            .agent
+            .decide(
+                Desk {
+                    shop: service.shop,
+                    customer,
+                },
+                ticket,
+                call,
+                decision,
+            )
+            .stream(),
+    )
+    .await
 }
 
 async fn approvals(State(service): State<Service>) -> Result<Json<Value>, Failure> {
-    let waiting = service.store.list(&Query::new(Filter::Waiting, 100)).await?;
-    Ok(Json(waiting.iter().map(|turn| json!({"ticket": turn.turn(), "calls": turn.pending()})).collect()))
+    let waiting = service
+        .store
+        .list(&Query::new(Filter::Waiting, 100))
+        .await?;
+    Ok(Json(
+        waiting
+            .iter()
+            .map(|turn| json!({"ticket": turn.turn(), "calls": turn.pending()}))
+            .collect(),
+    ))
 }
 
 async fn decision_log(
@@ -86,7 +115,10 @@ async fn decision_log(
 
 impl Service {
     async fn load(&self, ticket: &str) -> Result<Record, Failure> {
-        self.store.load(ticket).await?.ok_or_else(|| Failure(Error::bad_input("there is no such ticket")))
+        self.store
+            .load(ticket)
+            .await?
+            .ok_or_else(|| Failure(Error::bad_input("there is no such ticket")))
     }
 }
 
@@ -104,21 +136,30 @@ async fn relay(mut events: Events<Outcome>) -> Result<Response, Failure> {
             None => (Some(result(&events.finish().await)), None),
         })
     });
-    let messages = stream::iter([progress(&first)]).chain(rest).flat_map(stream::iter);
-    Ok(Sse::new(messages).keep_alive(KeepAlive::default()).into_response())
+    let messages = stream::iter([progress(&first)])
+        .chain(rest)
+        .flat_map(stream::iter);
+    Ok(Sse::new(messages)
+        .keep_alive(KeepAlive::default())
+        .into_response())
 }
 
 type Message = Result<sse::Event, axum::Error>;
 
 /// The other events hold the prompt and the providers' messages, which are not for customers.
 fn progress(event: &Event) -> Option<Message> {
-    let is_public = matches!(event, Event::Text { .. } | Event::Discard | Event::Held { .. });
+    let is_public = matches!(
+        event,
+        Event::Text { .. } | Event::Discard | Event::Held { .. }
+    );
     is_public.then(|| sse::Event::default().json_data(event))
 }
 
 fn result(ended: &Result<Outcome, Error>) -> Message {
     sse::Event::default().json_data(match ended {
-        Ok(Outcome::Completed(done)) => json!({"type": "result", "status": "completed", "text": done.output}),
+        Ok(Outcome::Completed(done)) => {
+            json!({"type": "result", "status": "completed", "text": done.output})
+        }
         Ok(Outcome::Paused(_)) => json!({"type": "result", "status": "paused"}),
         Err(error) => json!({"type": "result", "status": "failed", "kind": error.kind()}),
     })

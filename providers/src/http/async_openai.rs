@@ -20,9 +20,15 @@ impl<H: Host> Provider<H> {
             // `headers()` panics on such a key.
             return provider.key(Key::new(key));
         }
-        let provider = if key.is_empty() { provider } else { provider.key(Key::new(key)) };
+        let provider = if key.is_empty() {
+            provider
+        } else {
+            provider.key(Key::new(key))
+        };
         let headers = config.headers();
-        let others = headers.iter().filter(|(name, _)| *name != AUTHORIZATION && *name != "api-key");
+        let others = headers
+            .iter()
+            .filter(|(name, _)| *name != AUTHORIZATION && *name != "api-key");
         others.fold(provider, |provider, (name, value)| {
             provider.header(name.as_str(), String::from_utf8_lossy(value.as_bytes()))
         })

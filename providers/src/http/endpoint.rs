@@ -47,14 +47,17 @@ impl Endpoint {
         }
 
         let mut url = address(account, &target)?;
-        url.query_pairs().for_each(|(_, value)| secrets.add_possible_key(&value));
+        url.query_pairs()
+            .for_each(|(_, value)| secrets.add_possible_key(&value));
         if let Some(login) = take_login(&mut url, &mut secrets) {
             headers.insert(AUTHORIZATION, sensitive(&login, "the URL's password")?);
         }
 
         let key = account.key();
-        let key_header =
-            account.host.key_header.filter(|_| !key.as_ref().is_some_and(|key| key.always_bearer));
+        let key_header = account
+            .host
+            .key_header
+            .filter(|_| !key.as_ref().is_some_and(|key| key.always_bearer));
         let mut refresh = None;
         match key.map(|key| key.source).transpose()? {
             Some(Source::Fixed(key)) => {
@@ -66,30 +69,45 @@ impl Endpoint {
 
         for (name, value) in &account.headers {
             let legal = HeaderName::try_from(name);
-            let name = legal.map_err(|_| SetupError::new(format!("{name:?} is not a legal header name")))?;
+            let name = legal
+                .map_err(|_| SetupError::new(format!("{name:?} is not a legal header name")))?;
             secrets.add_possible_key(value.expose_secret());
             let value = sensitive(value.expose_secret(), &format!("the header `{name}`"))?;
             headers.insert(name, value);
         }
-        Ok(Self { target, secrets, client: account.client(&url)?, url, headers, key_header, refresh })
+        Ok(Self {
+            target,
+            secrets,
+            client: account.client(&url)?,
+            url,
+            headers,
+            key_header,
+            refresh,
+        })
     }
 
     pub(super) async fn send(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
         let mut secrets = Cow::Borrowed(&self.secrets);
-        self.exchange(exchange, &mut secrets).await.map_err(|mut failure| {
-            secrets.mask_error(&mut failure.message);
-            failure.message.truncate(failure.message.floor_char_boundary(MAX_MESSAGE_BYTES));
-            failure
-        })
+        self.exchange(exchange, &mut secrets)
+            .await
+            .map_err(|mut failure| {
+                secrets.mask_error(&mut failure.message);
+                failure
+                    .message
+                    .truncate(failure.message.floor_char_boundary(MAX_MESSAGE_BYTES));
+                failure
+            })
     }
 
     /// Adds what the provider cannot know about a set-up mistake.
     fn with_likely_cause(&self, mut failure: Failure) -> Failure {
-        let is_keyless = self.refresh.is_none() && !self.headers.values().any(HeaderValue::is_sensitive);
+        let is_keyless =
+            self.refresh.is_none() && !self.headers.values().any(HeaderValue::is_sensitive);
         match failure.status {
             Some(404 | 405) => {
                 let path = self.url.path();
-                failure.message += &format!(" (from POST {path}: check the model, base_url and provider)");
+                failure.message +=
+                    &format!(" (from POST {path}: check the model, base_url and provider)");
             }
             Some(401 | 403) if is_keyless => failure.message += " (no key was sent)",
             _ => {}
@@ -104,7 +122,8 @@ impl Endpoint {
     ) -> Result<Reply, Failure> {
         let mut headers = self.headers.clone();
         if let Some(fetch) = &self.refresh {
-            let unusable = |cause: String| Failure::new(Reason::Auth, format!("no fresh key: {cause}"));
+            let unusable =
+                |cause: String| Failure::new(Reason::Auth, format!("no fresh key: {cause}"));
             let key = fetch().await.map_err(|error| unusable(error.to_string()))?;
             authorize(key.trim(), self.key_header, &mut headers, secrets.to_mut())
                 .map_err(|error| unusable(error.to_string()))?;
@@ -113,12 +132,19 @@ impl Endpoint {
         *request.headers_mut() = headers;
         *request.body_mut() = Some(self.target.encode(exchange).into());
 
-        let response = self.client.execute(request).await.map_err(unreachable_host)?;
+        let response = self
+            .client
+            .execute(request)
+            .await
+            .map_err(unreachable_host)?;
         let mut request_id = hints::request_id(response.headers());
         request_id.iter_mut().for_each(|id| secrets.mask(id));
         exchange.report_response(response.status().as_u16(), request_id);
         if response.status().is_redirection() || *response.url() != self.url {
-            return Err(Failure::new(Reason::BadRequest, "the server redirected, which is never followed"));
+            return Err(Failure::new(
+                Reason::BadRequest,
+                "the server redirected, which is never followed",
+            ));
         }
         if !response.status().is_success() {
             return Err(self.with_likely_cause(rejection(response).await));
@@ -127,7 +153,12 @@ impl Endpoint {
         let content_type = hints::text(response.headers(), "content-type").unwrap_or_default();
         let streamed = content_type.contains("event-stream")
             || (self.target.settings.stream && !content_type.contains("json"));
-        read(response, Decoder::new(&self.target, exchange, secrets, streamed), exchange).await
+        read(
+            response,
+            Decoder::new(&self.target, exchange, secrets, streamed),
+            exchange,
+        )
+        .await
     }
 }
 
@@ -142,11 +173,15 @@ async fn read(
         let chunk = match give_up {
             None => response.chunk().await.map_err(unreachable_host)?,
             // The reply is whole, so a connection that now breaks or stalls cannot spoil it.
-            Some(deadline) => {
-                timeout_at(deadline, response.chunk()).await.ok().and_then(Result::ok).flatten()
-            }
+            Some(deadline) => timeout_at(deadline, response.chunk())
+                .await
+                .ok()
+                .and_then(Result::ok)
+                .flatten(),
         };
-        let Some(chunk) = chunk else { return decoder.finish() };
+        let Some(chunk) = chunk else {
+            return decoder.finish();
+        };
         decoder.feed(&chunk)?;
         if mem::replace(&mut position, decoder.position()) != position {
             give_up = match position {
@@ -171,21 +206,35 @@ async fn rejection(mut response: Response) -> Failure {
     {
         body.extend_from_slice(&chunk);
     }
-    let mut failure = wire::classify(Some(response.status().as_u16()), &String::from_utf8_lossy(&body));
-    failure.retry_after = hints::retry_after(response.headers(), SystemTime::now()).or(failure.retry_after);
+    let mut failure = wire::classify(
+        Some(response.status().as_u16()),
+        &String::from_utf8_lossy(&body),
+    );
+    failure.retry_after =
+        hints::retry_after(response.headers(), SystemTime::now()).or(failure.retry_after);
     failure.retryable = hints::should_retry(response.headers()).or(failure.retryable);
     failure
 }
 
 fn address(account: &Account, target: &Target) -> Result<Url, SetupError> {
     let host = account.host;
-    let base = account.base_url.as_ref().map(|url| url.expose_secret()).or(host.url);
+    let base = account
+        .base_url
+        .as_ref()
+        .map(|url| url.expose_secret())
+        .or(host.url);
     let base = base.ok_or_else(|| SetupError::new(format!("`{}` needs a base_url", host.name)))?;
     let illegal = || SetupError::new("base_url is not a URL that starts with http:// or https://");
-    let mut url =
-        Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(illegal)?;
+    let mut url = Url::parse(base)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(illegal)?;
     let route = host.protocol.route(target);
-    url.set_path(&format!("{}/{}", url.path().trim_end_matches('/'), route.path));
+    url.set_path(&format!(
+        "{}/{}",
+        url.path().trim_end_matches('/'),
+        route.path
+    ));
     url.set_fragment(None);
     if let Some((name, value)) = route.query {
         url.query_pairs_mut().append_pair(name, value);
@@ -196,7 +245,10 @@ fn address(account: &Account, target: &Target) -> Result<Url, SetupError> {
 /// Moves `user:password@` out of the URL and into the value of an `Authorization` header.
 fn take_login(url: &mut Url, secrets: &mut Secrets) -> Option<String> {
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let (user, password) = (decode(url.username()), decode(url.password().unwrap_or_default()));
+    let (user, password) = (
+        decode(url.username()),
+        decode(url.password().unwrap_or_default()),
+    );
     if user.is_empty() && password.is_empty() {
         return None;
     }
@@ -216,7 +268,10 @@ fn authorize(
     secrets.add_key(key);
     match header {
         Some(name) => headers.insert(name, sensitive(key, "the key")?),
-        None => headers.insert(AUTHORIZATION, sensitive(&format!("Bearer {key}"), "the key")?),
+        None => headers.insert(
+            AUTHORIZATION,
+            sensitive(&format!("Bearer {key}"), "the key")?,
+        ),
     };
     Ok(())
 }
@@ -234,5 +289,8 @@ fn unreachable_host(error: reqwest::Error) -> Failure {
 
 pub(super) fn causes(error: &dyn Error) -> String {
     let causes = iter::successors(Some(error), |&error| error.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    causes
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }

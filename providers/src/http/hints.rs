@@ -5,7 +5,10 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::HeaderMap;
 
 pub(super) fn request_id(headers: &HeaderMap) -> Option<String> {
-    ["x-request-id", "request-id"].into_iter().find_map(|name| text(headers, name)).map(str::to_owned)
+    ["x-request-id", "request-id"]
+        .into_iter()
+        .find_map(|name| text(headers, name))
+        .map(str::to_owned)
 }
 
 pub(super) fn should_retry(headers: &HeaderMap) -> Option<bool> {
@@ -21,7 +24,9 @@ pub(super) fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Durati
         let until = httpdate::parse_http_date(text(headers, "retry-after")?).ok()?;
         until.duration_since(now).ok()
     };
-    number("retry-after-ms", 1000.0).or_else(|| number("retry-after", 1.0)).or_else(date)
+    number("retry-after-ms", 1000.0)
+        .or_else(|| number("retry-after", 1.0))
+        .or_else(date)
 }
 
 pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -47,13 +52,26 @@ mod tests {
     fn every_form_of_retry_after_is_read() {
         assert_eq!(hint(&[("retry-after", "2")]), Some(2000));
         assert_eq!(hint(&[("retry-after", "0.25")]), Some(250));
-        assert_eq!(hint(&[("retry-after", "9"), ("retry-after-ms", "500")]), Some(500));
-        assert_eq!(hint(&[("retry-after", "Fri, 25 Dec 2026 12:00:30 GMT")]), Some(30_000));
+        assert_eq!(
+            hint(&[("retry-after", "9"), ("retry-after-ms", "500")]),
+            Some(500)
+        );
+        assert_eq!(
+            hint(&[("retry-after", "Fri, 25 Dec 2026 12:00:30 GMT")]),
+            Some(30_000)
+        );
     }
 
     #[test]
     fn nonsense_is_no_hint() {
-        for value in ["NaN", "inf", "-1", "1e400", "soon", "Fri, 25 Dec 2026 11:00:00 GMT"] {
+        for value in [
+            "NaN",
+            "inf",
+            "-1",
+            "1e400",
+            "soon",
+            "Fri, 25 Dec 2026 11:00:00 GMT",
+        ] {
             assert_eq!(hint(&[("retry-after", value)]), None, "{value}");
         }
     }

@@ -10,7 +10,8 @@ use secrecy::SecretString;
 use crate::SetupError;
 
 type Fetched = Result<String, Box<dyn Error + Send + Sync>>;
-pub(super) type Fetch = Arc<dyn Fn() -> Pin<Box<dyn Future<Output = Fetched> + Send>> + Send + Sync>;
+pub(super) type Fetch =
+    Arc<dyn Fn() -> Pin<Box<dyn Future<Output = Fetched> + Send>> + Send + Sync>;
 
 /// An API key. It is sent only to its own provider, and appears in no output.
 #[derive(Clone)]
@@ -36,11 +37,14 @@ impl Key {
         let key = env::var(variable).unwrap_or_default();
         // Someone who pastes the key where its variable's name belongs must not see it printed.
         let is_a_name = variable.len() < 20
-            || variable.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+            || variable
+                .bytes()
+                .all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
         let missing = if is_a_name {
             format!("the key variable `{variable}` is not set")
         } else {
-            "the key variable is not set, and its name looks like a key: name the variable instead".to_owned()
+            "the key variable is not set, and its name looks like a key: name the variable instead"
+                .to_owned()
         };
         Self::fixed(&key, &missing)
     }
@@ -52,13 +56,19 @@ impl Key {
         F: Fn() -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<String, Box<dyn Error + Send + Sync>>> + Send + 'static,
     {
-        Self { source: Ok(Source::Refreshed(Arc::new(move || Box::pin(fetch())))), always_bearer: false }
+        Self {
+            source: Ok(Source::Refreshed(Arc::new(move || Box::pin(fetch())))),
+            always_bearer: false,
+        }
     }
 
     /// Sends it as a bearer token whatever the host's habit, as Microsoft Entra and Vertex AI need.
     #[must_use]
     pub fn bearer(self) -> Self {
-        Self { always_bearer: true, ..self }
+        Self {
+            always_bearer: true,
+            ..self
+        }
     }
 
     fn fixed(key: &str, if_empty: &str) -> Self {
@@ -66,7 +76,10 @@ impl Key {
             "" => Err(SetupError::new(if_empty)),
             key => Ok(Source::Fixed(key.into())),
         };
-        Self { source, always_bearer: false }
+        Self {
+            source,
+            always_bearer: false,
+        }
     }
 }
 

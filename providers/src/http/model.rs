@@ -13,7 +13,8 @@ use crate::host::Forcing;
 use crate::model::ChatTools;
 use crate::wire::{Kind, Target};
 use crate::{
-    Adapter, Any, Capability, Exchange, Failure, Level, Model, ModelSpec, Reason, Reply, SetupError, ToolSpec,
+    Adapter, Any, Capability, Exchange, Failure, Level, Model, ModelSpec, Reason, Reply,
+    SetupError, ToolSpec,
 };
 
 /// Providers reserve the output limit against rate limits and windows, so the model's own is too much.
@@ -56,17 +57,23 @@ pub(crate) struct Settings {
 }
 
 impl<L: Level, M: Model> HttpModel<L, M> {
-    #[expect(clippy::needless_pass_by_value, reason = "a model is a unit value, written without `&`")]
+    #[expect(
+        clippy::needless_pass_by_value,
+        reason = "a model is a unit value, written without `&`"
+    )]
     pub(super) fn new(account: Account, model: M) -> Self {
         let mut spec = model.spec().with_provider(account.host.name);
-        let ceiling = if account.host.protocol.kind() == Kind::Chat && spec.chat_tools == ChatTools::Never {
-            Capability::TextOnly
-        } else if account.host.forcing == Forcing::Never {
-            Capability::UnforcedTools
-        } else {
-            Capability::ForcedTools
-        };
-        spec.capability = M::Level::CAPABILITY.or(spec.capability).map(|declared| declared.min(ceiling));
+        let ceiling =
+            if account.host.protocol.kind() == Kind::Chat && spec.chat_tools == ChatTools::Never {
+                Capability::TextOnly
+            } else if account.host.forcing == Forcing::Never {
+                Capability::UnforcedTools
+            } else {
+                Capability::ForcedTools
+            };
+        spec.capability = M::Level::CAPABILITY
+            .or(spec.capability)
+            .map(|declared| declared.min(ceiling));
         let settings = Settings {
             stream: true,
             max_output_tokens: spec.max_output_tokens.min(DEFAULT_OUTPUT_LIMIT),
@@ -77,7 +84,13 @@ impl<L: Level, M: Model> HttpModel<L, M> {
             prompt_caching: None,
             body: Map::new(),
         };
-        Self { account, spec, settings, endpoint: OnceLock::new(), level: PhantomData }
+        Self {
+            account,
+            spec,
+            settings,
+            endpoint: OnceLock::new(),
+            level: PhantomData,
+        }
     }
 }
 
@@ -114,7 +127,10 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
 
     /// Turns on Claude's manual thinking. That rules out forcing, so the level drops.
     pub fn thinking_budget(mut self, tokens: u32) -> HttpModel<L::WithoutForcing<M>, M> {
-        self.spec.capability = self.spec.capability.map(|declared| declared.min(Capability::UnforcedTools));
+        self.spec.capability = self
+            .spec
+            .capability
+            .map(|declared| declared.min(Capability::UnforcedTools));
         self.with(|settings| settings.thinking_budget = Some(tokens))
     }
 
@@ -133,20 +149,36 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
     }
 
     fn with<To>(self, change: impl FnOnce(&mut Settings)) -> HttpModel<To, M> {
-        let Self { account, spec, mut settings, .. } = self;
+        let Self {
+            account,
+            spec,
+            mut settings,
+            ..
+        } = self;
         change(&mut settings);
-        HttpModel { account, spec, settings, endpoint: OnceLock::new(), level: PhantomData }
+        HttpModel {
+            account,
+            spec,
+            settings,
+            endpoint: OnceLock::new(),
+            level: PhantomData,
+        }
     }
 
     fn endpoint(&self) -> Result<&Endpoint, SetupError> {
         let prepare = || {
             if L::CAPABILITY > self.spec.capability {
                 let name = self.spec.name();
-                return Err(SetupError::new(format!("`{name}` takes tools only through the host `OpenAi`")));
+                return Err(SetupError::new(format!(
+                    "`{name}` takes tools only through the host `OpenAi`"
+                )));
             }
             Endpoint::new(&self.account, self.target()?)
         };
-        self.endpoint.get_or_init(prepare).as_ref().map_err(Clone::clone)
+        self.endpoint
+            .get_or_init(prepare)
+            .as_ref()
+            .map_err(Clone::clone)
     }
 }
 
@@ -164,8 +196,9 @@ impl<L: Level, M: 'static> Adapter for HttpModel<L, M> {
     }
 
     async fn send(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
-        let endpoint =
-            self.endpoint().map_err(|error| Failure::new(Reason::BadRequest, error.to_string()))?;
+        let endpoint = self
+            .endpoint()
+            .map_err(|error| Failure::new(Reason::BadRequest, error.to_string()))?;
         endpoint.send(exchange).await
     }
 
@@ -182,6 +215,8 @@ impl<L: Level, M: 'static> Adapter for HttpModel<L, M> {
 
 impl<L, M> fmt::Debug for HttpModel<L, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HttpModel").field("spec", &self.spec).finish_non_exhaustive()
+        f.debug_struct("HttpModel")
+            .field("spec", &self.spec)
+            .finish_non_exhaustive()
     }
 }

@@ -47,7 +47,10 @@ impl<H: Host> Provider<H> {
             own_client: None,
             shared_client: Arc::default(),
         };
-        Self { account, host: PhantomData }
+        Self {
+            account,
+            host: PhantomData,
+        }
     }
 
     /// Uses another address, which includes the version segment (`/v1`). The usual key variable is then
@@ -69,7 +72,9 @@ impl<H: Host> Provider<H> {
     /// Adds a header to every request.
     #[must_use]
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.account.headers.push((name.into(), value.into().into()));
+        self.account
+            .headers
+            .push((name.into(), value.into().into()));
         self
     }
 
@@ -99,14 +104,22 @@ impl<H: Host> Provider<H> {
 
 impl Account {
     pub(super) fn key(&self) -> Option<Key> {
-        let usual = || self.host.key_variable.filter(|_| self.base_url.is_none()).map(Key::from_env);
+        let usual = || {
+            self.host
+                .key_variable
+                .filter(|_| self.base_url.is_none())
+                .map(Key::from_env)
+        };
         self.key.clone().or_else(usual)
     }
 
     pub(super) fn client(&self, url: &Url) -> Result<Client, SetupError> {
         match &self.own_client {
             Some(client) => Ok(client.clone()),
-            None => self.shared_client.get_or_init(|| self.new_client(url)).clone(),
+            None => self
+                .shared_client
+                .get_or_init(|| self.new_client(url))
+                .clone(),
         }
     }
 
@@ -123,17 +136,24 @@ impl Account {
                 builder = builder.tls_certs_only([]);
             }
         }
-        builder.build().map_err(|error| SetupError::new(super::endpoint::causes(&error)))
+        builder
+            .build()
+            .map_err(|error| SetupError::new(super::endpoint::causes(&error)))
     }
 }
 
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    host == "localhost"
+        || host
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback())
 }
 
 impl<H> fmt::Debug for Provider<H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Provider").field("host", &self.account.host.name).finish_non_exhaustive()
+        f.debug_struct("Provider")
+            .field("host", &self.account.host.name)
+            .finish_non_exhaustive()
     }
 }

@@ -53,8 +53,9 @@ impl Secrets {
         let starts = self.everywhere.iter().filter_map(|key| {
             let key = key.expose_secret().as_bytes();
             let tail = text.len().saturating_sub(key.len())..text.len();
-            tail.into_iter()
-                .find(|&at| key.first() == text.as_bytes().get(at) && key.starts_with(&text.as_bytes()[at..]))
+            tail.into_iter().find(|&at| {
+                key.first() == text.as_bytes().get(at) && key.starts_with(&text.as_bytes()[at..])
+            })
         });
         starts.min().unwrap_or(text.len())
     }

@@ -31,7 +31,9 @@ impl Codec {
     ) -> Result<Reply, Failure> {
         let secrets = Secrets::default();
         let mut decoder = Decoder::new(&self.0, exchange, &secrets, streamed);
-        chunks.into_iter().try_for_each(|chunk| decoder.feed(chunk))?;
+        chunks
+            .into_iter()
+            .try_for_each(|chunk| decoder.feed(chunk))?;
         decoder.finish()
     }
 }

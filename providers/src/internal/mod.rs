@@ -30,8 +30,21 @@ pub struct View<'a> {
 
 /// Looks inside a request.
 pub fn view(request: &Request) -> View<'_> {
-    let Request { system, tools, forced, messages, load, .. } = request;
-    View { system, tools, forced: forced.as_deref(), messages, load: *load }
+    let Request {
+        system,
+        tools,
+        forced,
+        messages,
+        load,
+        ..
+    } = request;
+    View {
+        system,
+        tools,
+        forced: forced.as_deref(),
+        messages,
+        load: *load,
+    }
 }
 
 /// Opens an attempt at the endpoint named `issuer`. Text is kept for the chain only if it `wants_text`.
@@ -41,7 +54,13 @@ pub fn exchange<'a>(
     issuer: &'a Arc<str>,
     wants_text: bool,
 ) -> Exchange<'a> {
-    Exchange { request, forced, issuer, wants_text, progress: Mutex::default() }
+    Exchange {
+        request,
+        forced,
+        issuer,
+        wants_text,
+        progress: Mutex::default(),
+    }
 }
 
 /// What the adapter has reported.
@@ -57,10 +76,14 @@ pub fn adopt(reply: &mut Reply, exchange: &Exchange<'_>) {
             call.id = ToolCall::mint_id();
         }
     }
-    reply.origin = reply.parts.iter().any(|part| !part.echo.is_empty()).then(|| Origin {
-        issuer: exchange.issuer.to_string(),
-        prefix: exchange.request.prefix(exchange.messages().len()),
-    });
+    reply.origin = reply
+        .parts
+        .iter()
+        .any(|part| !part.echo.is_empty())
+        .then(|| Origin {
+            issuer: exchange.issuer.to_string(),
+            prefix: exchange.request.prefix(exchange.messages().len()),
+        });
 }
 
 /// A call's id, without a copy.
@@ -80,13 +103,20 @@ pub fn check_history(messages: &[Message]) -> Result<(), String> {
         let fault = |what: &str| Err(format!("message {} of the conversation {what}", index + 1));
         match message {
             Message::Tool(results) if answers(results, &open) => open.clear(),
-            Message::Tool(_) => return fault("does not hold exactly one result for each call before it"),
+            Message::Tool(_) => {
+                return fault("does not hold exactly one result for each call before it");
+            }
             _ if !open.is_empty() => return fault("follows tool calls that have no results"),
-            Message::User(content) if content.iter().all(Content::is_blank) => return fault("is empty"),
+            Message::User(content) if content.iter().all(Content::is_blank) => {
+                return fault("is empty");
+            }
             Message::User(_) => {}
             Message::Assistant(reply) => {
                 open.extend(reply.calls());
-                let prompted = matches!(messages[..index].last(), Some(Message::User(_) | Message::Tool(_)));
+                let prompted = matches!(
+                    messages[..index].last(),
+                    Some(Message::User(_) | Message::Tool(_))
+                );
                 if !open.is_empty() && !prompted {
                     return fault("calls tools without following a user message or tool results");
                 }

@@ -27,9 +27,17 @@ impl<'a> Decoder<'a> {
     ) -> Self {
         Self {
             protocol: target.host.protocol,
-            draft: Draft::new(exchange, secrets, target.settings.max_output_tokens, streamed),
+            draft: Draft::new(
+                exchange,
+                secrets,
+                target.settings.max_output_tokens,
+                streamed,
+            ),
             body: if streamed {
-                Body::Streamed { framer: Framer::default(), any_bytes: false }
+                Body::Streamed {
+                    framer: Framer::default(),
+                    any_bytes: false,
+                }
             } else {
                 Body::Plain(Vec::new())
             },
@@ -57,10 +65,18 @@ impl<'a> Decoder<'a> {
 
     /// Takes the end of the body.
     pub(crate) fn finish(self) -> Result<Reply, Failure> {
-        let Self { protocol, mut draft, body } = self;
+        let Self {
+            protocol,
+            mut draft,
+            body,
+        } = self;
         match body {
-            Body::Plain(body) => protocol.whole(str::from_utf8(&body).map_err(undecodable)?, &mut draft)?,
-            Body::Streamed { any_bytes: false, .. } => return Err(undecodable("the body is empty")),
+            Body::Plain(body) => {
+                protocol.whole(str::from_utf8(&body).map_err(undecodable)?, &mut draft)?
+            }
+            Body::Streamed {
+                any_bytes: false, ..
+            } => return Err(undecodable("the body is empty")),
             Body::Streamed { framer, .. } => end_stream(protocol, framer, &mut draft)?,
         }
         draft.into_reply()
@@ -83,11 +99,20 @@ fn event(protocol: &dyn Protocol, data: &[u8], draft: &mut Draft<'_>) -> Result<
     draft.check_size()
 }
 
-fn end_stream(protocol: &dyn Protocol, mut framer: Framer, draft: &mut Draft<'_>) -> Result<(), Failure> {
+fn end_stream(
+    protocol: &dyn Protocol,
+    mut framer: Framer,
+    draft: &mut Draft<'_>,
+) -> Result<(), Failure> {
     // A last event may lack its blank line. If it is not whole JSON, that is where the stream was cut.
     framer.feed(b"\n\n", |data| {
-        let whole = data == b"[DONE]" || serde_json::from_slice::<serde::de::IgnoredAny>(data).is_ok();
-        if whole { event(protocol, data, draft) } else { Ok(()) }
+        let whole =
+            data == b"[DONE]" || serde_json::from_slice::<serde::de::IgnoredAny>(data).is_ok();
+        if whole {
+            event(protocol, data, draft)
+        } else {
+            Ok(())
+        }
     })?;
     let stray = String::from_utf8_lossy(framer.stray());
     if draft.stage() == Stage::Closed && !stray.starts_with('{') {
@@ -97,7 +122,10 @@ fn end_stream(protocol: &dyn Protocol, mut framer: Framer, draft: &mut Draft<'_>
     } else if !stray.is_empty() && !"data:".starts_with(&*stray) && !"event:".starts_with(&*stray) {
         Err(undecodable(format_args!("this is not an event: {stray}")))
     } else if draft.stage() == Stage::Open {
-        Err(Failure::new(Reason::Unavailable, "the stream ended before the reply was complete"))
+        Err(Failure::new(
+            Reason::Unavailable,
+            "the stream ended before the reply was complete",
+        ))
     } else {
         Ok(())
     }

@@ -14,7 +14,10 @@ pub(super) const MAX_REPLY_BYTES: usize = 32 << 20;
 const MAX_PARTS: usize = 4 * MAX_CALLS - 1;
 
 pub(super) fn oversized() -> Failure {
-    Failure::new(Reason::BadResponse, format!("the reply is larger than {} MiB", MAX_REPLY_BYTES >> 20))
+    Failure::new(
+        Reason::BadResponse,
+        format!("the reply is larger than {} MiB", MAX_REPLY_BYTES >> 20),
+    )
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,8 +85,16 @@ impl<'a> Draft<'a> {
             return;
         }
         match self.parts.last_mut() {
-            Some(Part { body: Body::Text { text }, echo }) if echo.is_empty() => text.push_str(delta),
-            _ => self.push(Body::Text { text: delta.to_owned() }, Echo::new()),
+            Some(Part {
+                body: Body::Text { text },
+                echo,
+            }) if echo.is_empty() => text.push_str(delta),
+            _ => self.push(
+                Body::Text {
+                    text: delta.to_owned(),
+                },
+                Echo::new(),
+            ),
         }
         self.grow(delta.len());
         if self.live {
@@ -102,20 +113,30 @@ impl<'a> Draft<'a> {
         self.secrets.mask(&mut self.held_back);
         match self.secrets.safe_prefix(&self.held_back) {
             0 => self.exchange.report_output(),
-            safe => self.exchange.report_text(self.held_back.drain(..safe).as_str()),
+            safe => self
+                .exchange
+                .report_text(self.held_back.drain(..safe).as_str()),
         }
     }
 
     pub(super) fn call(&mut self, name: &str, arguments: &str, echo: Echo) {
         self.output(name.len() + arguments.len());
         // The chain mints the id once the reply is complete.
-        let call = ToolCall { id: Arc::default(), name: name.into(), arguments: arguments.to_owned() };
+        let call = ToolCall {
+            id: Arc::default(),
+            name: name.into(),
+            arguments: arguments.to_owned(),
+        };
         self.push(Body::Call(call), echo);
     }
 
     pub(super) fn more_arguments(&mut self, part: usize, delta: &str) {
         self.output(delta.len());
-        if let Some(Part { body: Body::Call(call), .. }) = self.parts.get_mut(part) {
+        if let Some(Part {
+            body: Body::Call(call),
+            ..
+        }) = self.parts.get_mut(part)
+        {
             call.arguments.push_str(delta);
         }
     }
@@ -127,7 +148,9 @@ impl<'a> Draft<'a> {
     /// Adds to a string in a part's echo.
     pub(super) fn more_echo(&mut self, part: usize, field: &str, delta: &str) {
         self.output(delta.len());
-        let Some(Part { echo, .. }) = self.parts.get_mut(part) else { return };
+        let Some(Part { echo, .. }) = self.parts.get_mut(part) else {
+            return;
+        };
         match echo.get_mut(field) {
             Some(Value::String(text)) => text.push_str(delta),
             _ => drop(echo.insert(field.to_owned(), delta.into())),
@@ -142,12 +165,19 @@ impl<'a> Draft<'a> {
     /// Lets the stream refer to the newest part by `index` or `id`.
     pub(super) fn open_slot(&mut self, index: Option<u64>, id: &str) {
         self.bytes += id.len();
-        self.slots.push(Slot { index, id: id.to_owned(), part: self.parts.len().saturating_sub(1) });
+        self.slots.push(Slot {
+            index,
+            id: id.to_owned(),
+            part: self.parts.len().saturating_sub(1),
+        });
     }
 
     /// The newest part with this index, or the newest of all if the stream gives none.
     pub(super) fn slot(&self, index: Option<u64>) -> Option<usize> {
-        self.slots.iter().rfind(|slot| index.is_none() || slot.index == index).map(|slot| slot.part)
+        self.slots
+            .iter()
+            .rfind(|slot| index.is_none() || slot.index == index)
+            .map(|slot| slot.part)
     }
 
     /// Counts output that is kept but not shown, towards progress and towards the size limit.
@@ -226,7 +256,11 @@ impl<'a> Draft<'a> {
                 format!("the reply has more than {MAX_PARTS} parts"),
             ));
         }
-        if self.bytes > MAX_REPLY_BYTES { Err(oversized()) } else { Ok(()) }
+        if self.bytes > MAX_REPLY_BYTES {
+            Err(oversized())
+        } else {
+            Ok(())
+        }
     }
 
     /// A provider's id for a call is worth keeping only if its reasoning is tied to that id.
@@ -252,14 +286,22 @@ impl<'a> Draft<'a> {
         }
         self.exchange.report_text(&self.held_back);
         if self.secrets.could_be_in_a_reply() {
-            self.parts.iter_mut().for_each(|part| mask(part, self.secrets));
+            self.parts
+                .iter_mut()
+                .for_each(|part| mask(part, self.secrets));
         }
-        Ok(Reply { parts: self.parts, finish: self.finish, origin: None })
+        Ok(Reply {
+            parts: self.parts,
+            finish: self.finish,
+            origin: None,
+        })
     }
 }
 
 fn size(value: &Value) -> usize {
-    value.as_str().map_or_else(|| value.to_string().len(), str::len)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string().len(), str::len)
 }
 
 fn mask(part: &mut Part, secrets: &Secrets) {
@@ -273,14 +315,18 @@ fn mask(part: &mut Part, secrets: &Secrets) {
         }
         Body::Reasoning => {}
     }
-    part.echo.values_mut().for_each(|value| mask_value(value, secrets));
+    part.echo
+        .values_mut()
+        .for_each(|value| mask_value(value, secrets));
 }
 
 fn mask_value(value: &mut Value, secrets: &Secrets) {
     match value {
         Value::String(text) => secrets.mask(text),
         Value::Array(items) => items.iter_mut().for_each(|item| mask_value(item, secrets)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| mask_value(field, secrets)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| mask_value(field, secrets)),
         _ => {}
     }
 }
@@ -288,5 +334,7 @@ fn mask_value(value: &mut Value, secrets: &Secrets) {
 /// An echo of those `fields` that are not empty.
 pub(super) fn echo<const N: usize>(fields: [(&str, &str); N]) -> Echo {
     let filled = fields.into_iter().filter(|(_, value)| !value.is_empty());
-    filled.map(|(name, value)| (name.to_owned(), value.into())).collect()
+    filled
+        .map(|(name, value)| (name.to_owned(), value.into()))
+        .collect()
 }

@@ -12,7 +12,9 @@ pub(super) struct Envelope {
 impl Envelope {
     /// `chunk` without its envelope, if that is one that was read before.
     pub(super) fn open(&mut self, chunk: &str) -> Option<&str> {
-        let payload = chunk.strip_prefix(&self.known).filter(|_| !self.known.is_empty())?;
+        let payload = chunk
+            .strip_prefix(&self.known)
+            .filter(|_| !self.known.is_empty())?;
         self.opened.clear();
         self.opened.extend(["{", PAYLOAD, payload]);
         Some(&self.opened)
@@ -21,8 +23,10 @@ impl Envelope {
     /// Takes note of the envelope of a chunk that was read without error. Only a flat one will do: it can
     /// hold no usage, and `PAYLOAD` after it is sure to be a key of the chunk itself.
     pub(super) fn learn(&mut self, chunk: &str) {
-        let fields =
-            chunk.strip_prefix('{').and_then(|rest| rest.split_once(PAYLOAD)).map(|(fields, _)| fields);
+        let fields = chunk
+            .strip_prefix('{')
+            .and_then(|rest| rest.split_once(PAYLOAD))
+            .map(|(fields, _)| fields);
         if let Some(fields) = fields.filter(|fields| !fields.contains(['{', '[', '\\'])) {
             self.known = ["{", fields, PAYLOAD].concat();
         }
@@ -47,9 +51,11 @@ mod tests {
             r#"{"choices":[1],"usage":2}"#
         );
         assert_eq!(opened(first, r#"{"id":"a","error":1,"choices":[]}"#), None);
-        for unsafe_to_skip in
-            [r#"{"usage":{"n":1},"choices":[]}"#, r#"{"x":{"choices":1}}"#, r#"{"a\"choices":1}"#]
-        {
+        for unsafe_to_skip in [
+            r#"{"usage":{"n":1},"choices":[]}"#,
+            r#"{"x":{"choices":1}}"#,
+            r#"{"a\"choices":1}"#,
+        ] {
             assert_eq!(opened(unsafe_to_skip, unsafe_to_skip), None);
         }
     }

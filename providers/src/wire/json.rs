@@ -21,7 +21,10 @@ impl Json {
 
     pub(super) fn value(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
         let written = serde_json::to_writer(&mut self.0, value);
-        debug_assert!(written.is_ok(), "strings and JSON values always serialise into a Vec");
+        debug_assert!(
+            written.is_ok(),
+            "strings and JSON values always serialise into a Vec"
+        );
         self
     }
 
@@ -29,7 +32,11 @@ impl Json {
         self.next("\"").raw(name).raw("\":").value(value)
     }
 
-    pub(super) fn field_if_some(&mut self, name: &str, value: Option<&impl Serialize>) -> &mut Self {
+    pub(super) fn field_if_some(
+        &mut self,
+        name: &str,
+        value: Option<&impl Serialize>,
+    ) -> &mut Self {
         match value {
             Some(value) => self.field(name, value),
             None => self,

@@ -16,7 +16,10 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Failure>
 }
 
 pub(super) fn undecodable(cause: impl fmt::Display) -> Failure {
-    Failure::new(Reason::BadResponse, format!("the reply could not be decoded: {cause}"))
+    Failure::new(
+        Reason::BadResponse,
+        format!("the reply could not be decoded: {cause}"),
+    )
 }
 
 /// A string that is empty where the field is missing or null.
@@ -28,7 +31,11 @@ impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
         #[derive(Deserialize)]
         struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
 
-        Ok(Self(Option::<Borrowed<'a>>::deserialize(deserializer)?.map(|text| text.0).unwrap_or_default()))
+        Ok(Self(
+            Option::<Borrowed<'a>>::deserialize(deserializer)?
+                .map(|text| text.0)
+                .unwrap_or_default(),
+        ))
     }
 }
 
@@ -47,7 +54,9 @@ pub(super) struct Count(pub(super) Option<u64>);
 impl<'de> Deserialize<'de> for Count {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Option::<&RawValue>::deserialize(deserializer)?;
-        Ok(Self(raw.and_then(|raw| raw.get().trim_end_matches(".0").parse().ok())))
+        Ok(Self(raw.and_then(|raw| {
+            raw.get().trim_end_matches(".0").parse().ok()
+        })))
     }
 }
 
@@ -86,7 +95,10 @@ pub(super) fn string_or_json(raw: Option<&RawValue>) -> Result<Cow<'_, str>, Fai
 
 /// What a JSON string holds, given the text of a value that has already been scanned.
 pub(super) fn unquote(json: &str) -> Result<Cow<'_, str>, Failure> {
-    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+    match json
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
         Some(plain) if !plain.contains('\\') => Ok(Cow::Borrowed(plain)),
         _ => Ok(parse::<Text<'_>>(json)?.0),
     }

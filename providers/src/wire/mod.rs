@@ -54,7 +54,10 @@ pub(crate) struct Route {
 
 impl Route {
     fn to(path: &str) -> Self {
-        Self { path: path.to_owned(), query: None }
+        Self {
+            path: path.to_owned(),
+            query: None,
+        }
     }
 }
 
@@ -83,7 +86,13 @@ pub(crate) trait Encode {
     /// Writes the system prompt and opens the list of messages.
     fn open(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>);
 
-    fn message(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>, message: Replay<'_>);
+    fn message(
+        &self,
+        out: &mut Json,
+        target: &Target,
+        exchange: &Exchange<'_>,
+        message: Replay<'_>,
+    );
 
     /// Writes the tools and the forcing. It is called only when there are tools.
     fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>);

@@ -13,7 +13,10 @@ use crate::{Content, Exchange, Message, Reply, ToolCall, ToolResult};
 /// One message that is worth sending.
 #[derive(Clone, Copy)]
 pub(crate) enum Replay<'a> {
-    User { content: &'a [Content], after_results: bool },
+    User {
+        content: &'a [Content],
+        after_results: bool,
+    },
     Assistant(Step<'a>),
     Results(Step<'a>, &'a [ToolResult]),
 }
@@ -47,9 +50,11 @@ impl<'a> Replay<'a> {
     pub(super) fn of(exchange: &Exchange<'a>, index: usize) -> Option<Self> {
         let messages = exchange.messages();
         let step = |index: usize| match messages.get(index)? {
-            Message::Assistant(reply) if !reply.is_empty() => {
-                Some(Step { reply, index, own: exchange.issued(reply) })
-            }
+            Message::Assistant(reply) if !reply.is_empty() => Some(Step {
+                reply,
+                index,
+                own: exchange.issued(reply),
+            }),
             _ => None,
         };
         Some(match messages.get(index)? {
@@ -67,7 +72,10 @@ impl<'a> Replay<'a> {
         match self {
             Self::Assistant(step) if step.own => {
                 let prefix = step.reply.origin.as_ref().map(|origin| &origin.prefix);
-                Self::Assistant(Step { own: prefix == Some(&exchange.request.prefix(step.index)), ..step })
+                Self::Assistant(Step {
+                    own: prefix == Some(&exchange.request.prefix(step.index)),
+                    ..step
+                })
             }
             other => other,
         }
@@ -81,23 +89,43 @@ pub(super) fn filled(content: &[Content]) -> impl Iterator<Item = &Content> {
 
 impl<'a> Step<'a> {
     pub(super) fn pieces(self) -> impl Iterator<Item = Piece<'a>> {
-        self.reply.parts.iter().enumerate().filter_map(move |(at, Part { body, echo })| {
-            let echoed = Echoed(self.own.then_some(echo));
-            match body {
-                Body::Text { text } if text.trim().is_empty() => None,
-                Body::Text { text } => Some(Piece::Text(text, echoed)),
-                Body::Call(call) => Some(Piece::Call(Call { call, place: (self.index, at), echo: echoed })),
-                Body::Reasoning => self.own.then_some(Piece::Reasoning(echo)),
+        self.reply
+            .parts
+            .iter()
+            .enumerate()
+            .filter_map(move |(at, Part { body, echo })| {
+                let echoed = Echoed(self.own.then_some(echo));
+                match body {
+                    Body::Text { text } if text.trim().is_empty() => None,
+                    Body::Text { text } => Some(Piece::Text(text, echoed)),
+                    Body::Call(call) => Some(Piece::Call(Call {
+                        call,
+                        place: (self.index, at),
+                        echo: echoed,
+                    })),
+                    Body::Reasoning => self.own.then_some(Piece::Reasoning(echo)),
+                }
+            })
+    }
+
+    pub(super) fn calls(self) -> impl Iterator<Item = Call<'a>> {
+        self.pieces().filter_map(|piece| {
+            if let Piece::Call(call) = piece {
+                Some(call)
+            } else {
+                None
             }
         })
     }
 
-    pub(super) fn calls(self) -> impl Iterator<Item = Call<'a>> {
-        self.pieces().filter_map(|piece| if let Piece::Call(call) = piece { Some(call) } else { None })
-    }
-
     pub(super) fn reasoning(self) -> impl Iterator<Item = &'a Echo> {
-        self.pieces().filter_map(|piece| if let Piece::Reasoning(echo) = piece { Some(echo) } else { None })
+        self.pieces().filter_map(|piece| {
+            if let Piece::Reasoning(echo) = piece {
+                Some(echo)
+            } else {
+                None
+            }
+        })
     }
 
     /// Each call with its result, in the order of the calls.
@@ -123,7 +151,9 @@ impl<'a> Call<'a> {
     /// the same in every request, whatever ids the history came with.
     pub(super) fn id(&self) -> String {
         let number = (self.place.0 << 12) | self.place.1;
-        let digits = (0..8).rev().map(|digit| char::from(b"0123456789abcdef"[(number >> (4 * digit)) & 0xf]));
+        let digits = (0..8)
+            .rev()
+            .map(|digit| char::from(b"0123456789abcdef"[(number >> (4 * digit)) & 0xf]));
         iter::once('c').chain(digits).collect()
     }
 
@@ -146,6 +176,10 @@ impl<'a> Call<'a> {
         } else {
             serde_json::from_str::<IgnoredAny>(written).is_ok()
         };
-        if is_json && written.starts_with('{') { written } else { "{}" }
+        if is_json && written.starts_with('{') {
+            written
+        } else {
+            "{}"
+        }
     }
 }

@@ -6,8 +6,13 @@ use crate::{SetupError, ToolSpec};
 
 pub(super) type Schema = Map<String, Value>;
 
-const HOLD_NAMED_SCHEMAS: [&str; 5] =
-    ["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"];
+const HOLD_NAMED_SCHEMAS: [&str; 5] = [
+    "properties",
+    "patternProperties",
+    "dependentSchemas",
+    "$defs",
+    "definitions",
+];
 const HOLD_SCHEMAS: [&str; 12] = [
     "items",
     "prefixItems",
@@ -68,8 +73,15 @@ fn has_type(schema: &Schema, name: &str) -> bool {
 
 pub(super) fn require_plain_root(tool: &ToolSpec) -> Result<(), SetupError> {
     let is_union = |keyword: &&str| tool.schema().get(keyword).is_some();
-    match ["anyOf", "oneOf", "allOf", "enum", "not"].into_iter().find(is_union) {
-        Some(keyword) => Err(inexpressible(tool, &format!("/{keyword}"), "the root must be a plain object")),
+    match ["anyOf", "oneOf", "allOf", "enum", "not"]
+        .into_iter()
+        .find(is_union)
+    {
+        Some(keyword) => Err(inexpressible(
+            tool,
+            &format!("/{keyword}"),
+            "the root must be a plain object",
+        )),
         None => Ok(()),
     }
 }

@@ -29,7 +29,9 @@ impl Framer {
         mut chunk: &[u8],
         mut on_event: impl FnMut(&[u8]) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let Some(&last) = chunk.last() else { return Ok(()) };
+        let Some(&last) = chunk.last() else {
+            return Ok(());
+        };
         if mem::replace(&mut self.split_crlf, last == b'\r') {
             chunk = chunk.strip_prefix(b"\n").unwrap_or(chunk);
         }
@@ -50,7 +52,11 @@ impl Framer {
             }
         }
         self.line.extend_from_slice(chunk);
-        if self.line.len() + self.data.len() > MAX_REPLY_BYTES { Err(oversized()) } else { Ok(()) }
+        if self.line.len() + self.data.len() > MAX_REPLY_BYTES {
+            Err(oversized())
+        } else {
+            Ok(())
+        }
     }
 
     /// What is not part of any event, such as an HTML page or a bare JSON error.
@@ -92,7 +98,9 @@ fn data_of(line: &[u8]) -> Option<&[u8]> {
 }
 
 fn is_other_field(line: &[u8]) -> bool {
-    [&b"event:"[..], b":", b"id:", b"retry:"].iter().any(|name| line.starts_with(name))
+    [&b"event:"[..], b":", b"id:", b"retry:"]
+        .iter()
+        .any(|name| line.starts_with(name))
 }
 
 #[cfg(test)]
@@ -113,19 +121,28 @@ mod tests {
 
     #[test]
     fn any_line_end_and_any_split_frame_alike() {
-        let stream = "\u{feff}data: é\n\n: ping\n\nevent: x\ndata:a\ndata: b\n\nid: 1\ndata: c\n\ndata: cut";
+        let stream =
+            "\u{feff}data: é\n\n: ping\n\nevent: x\ndata:a\ndata: b\n\nid: 1\ndata: c\n\ndata: cut";
         for line_end in ["\n", "\r\n", "\r"] {
             for chunk_size in 1..=stream.len() + 20 {
-                assert_eq!(events(&stream.replace('\n', line_end), chunk_size), ["é", "a\nb", "c"]);
+                assert_eq!(
+                    events(&stream.replace('\n', line_end), chunk_size),
+                    ["é", "a\nb", "c"]
+                );
             }
         }
     }
 
     #[test]
     fn an_endless_event_is_refused() {
-        for piece in [vec![b'x'; 1 << 20], [&b"data: "[..], &vec![b'x'; 1 << 20], b"\n"].concat()] {
+        for piece in [
+            vec![b'x'; 1 << 20],
+            [&b"data: "[..], &vec![b'x'; 1 << 20], b"\n"].concat(),
+        ] {
             let mut framer = Framer::default();
-            let accepted = (0..100).take_while(|_| framer.feed(&piece, |_| Ok(())).is_ok()).count();
+            let accepted = (0..100)
+                .take_while(|_| framer.feed(&piece, |_| Ok(())).is_ok())
+                .count();
             assert!(accepted <= 32, "{accepted} MiB were buffered");
         }
     }

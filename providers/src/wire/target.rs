@@ -34,14 +34,30 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    pub(crate) fn new(host: &'static Row, spec: ModelSpec, settings: Settings) -> Result<Self, SetupError> {
-        if let Some(name) = RESERVED.iter().find(|name| settings.body.contains_key(**name)) {
-            return Err(SetupError::new(format!("the body field `{name}` is tierline's to set")));
+    pub(crate) fn new(
+        host: &'static Row,
+        spec: ModelSpec,
+        settings: Settings,
+    ) -> Result<Self, SetupError> {
+        if let Some(name) = RESERVED
+            .iter()
+            .find(|name| settings.body.contains_key(**name))
+        {
+            return Err(SetupError::new(format!(
+                "the body field `{name}` is tierline's to set"
+            )));
         }
         if settings.thinking_budget.is_some() && host.protocol.kind() != Kind::Messages {
-            return Err(SetupError::new("thinking_budget is only for the provider `anthropic`"));
+            return Err(SetupError::new(
+                "thinking_budget is only for the provider `anthropic`",
+            ));
         }
-        let mut target = Self { host, spec, settings, head: String::new() };
+        let mut target = Self {
+            host,
+            spec,
+            settings,
+            head: String::new(),
+        };
         let mut fields = Value::Object(Map::new());
         merge(&mut fields, &host.protocol.fields(&target));
         merge(&mut fields, &Value::Object(target.settings.body.clone()));
@@ -60,8 +76,14 @@ impl Target {
     /// The request's body. Messages that this endpoint was sent before are neither encoded nor copied again.
     pub(crate) fn encode(&self, exchange: &Exchange<'_>) -> Bytes {
         let protocol = self.host.protocol;
-        let mut cache = exchange.request.encoded.lock().unwrap_or_else(PoisonError::into_inner);
-        let earlier = cache.iter().position(|encoded| encoded.issuer == *exchange.issuer);
+        let mut cache = exchange
+            .request
+            .encoded
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let earlier = cache
+            .iter()
+            .position(|encoded| encoded.issuer == *exchange.issuer);
         let (mut out, settled) = match earlier.map(|at| cache.swap_remove(at)) {
             Some(earlier) => {
                 let mut body = Vec::from(earlier.body);
@@ -85,12 +107,21 @@ impl Target {
         }
         out.raw("}");
         let body = Bytes::from(out.0);
-        cache.push(Encoded { issuer: exchange.issuer.clone(), body: body.clone(), settled_bytes, messages });
+        cache.push(Encoded {
+            issuer: exchange.issuer.clone(),
+            body: body.clone(),
+            settled_bytes,
+            messages,
+        });
         body
     }
 
     /// Writes `tools` as the elements of an array.
-    pub(super) fn write_tools<'a>(&self, out: &mut Json, tools: impl IntoIterator<Item = &'a ToolSpec>) {
+    pub(super) fn write_tools<'a>(
+        &self,
+        out: &mut Json,
+        tools: impl IntoIterator<Item = &'a ToolSpec>,
+    ) {
         out.raw("[");
         for tool in tools {
             out.next(self.encoded(tool));
@@ -104,14 +135,20 @@ impl Target {
     }
 
     fn likely_size(&self, exchange: &Exchange<'_>) -> usize {
-        let tools: usize = exchange.tools().iter().map(|tool| self.encoded(tool).len()).sum();
+        let tools: usize = exchange
+            .tools()
+            .iter()
+            .map(|tool| self.encoded(tool).len())
+            .sum();
         self.head.len() + exchange.system().len() + exchange.request.load.text_bytes + tools + 1024
     }
 }
 
 /// JSON Merge Patch (RFC 7396): objects merge, null removes, and anything else replaces.
 fn merge(into: &mut Value, patch: &Value) {
-    let Value::Object(changes) = patch else { return *into = patch.clone() };
+    let Value::Object(changes) = patch else {
+        return *into = patch.clone();
+    };
     if !into.is_object() {
         *into = Value::Object(Map::new());
     }

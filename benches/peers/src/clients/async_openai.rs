@@ -3,10 +3,11 @@
 use anyhow::{Context, Result, bail};
 use async_openai::config::OpenAIConfig;
 use async_openai::types::chat::{
-    ChatCompletionMessageToolCall, ChatCompletionMessageToolCallChunk, ChatCompletionMessageToolCalls,
-    ChatCompletionRequestAssistantMessage, ChatCompletionRequestSystemMessage,
-    ChatCompletionRequestToolMessage, ChatCompletionRequestUserMessage, ChatCompletionTool,
-    ChatCompletionTools, CreateChatCompletionRequest, FunctionObject,
+    ChatCompletionMessageToolCall, ChatCompletionMessageToolCallChunk,
+    ChatCompletionMessageToolCalls, ChatCompletionRequestAssistantMessage,
+    ChatCompletionRequestSystemMessage, ChatCompletionRequestToolMessage,
+    ChatCompletionRequestUserMessage, ChatCompletionTool, ChatCompletionTools,
+    CreateChatCompletionRequest, FunctionObject,
 };
 use futures_util::TryStreamExt;
 use futures_util::future::LocalBoxFuture;
@@ -29,7 +30,9 @@ struct Reply {
 
 impl Loop {
     pub fn new(http: ClientBuilder, base_url: &str, workload: Workload) -> Result<Self> {
-        let config = OpenAIConfig::new().with_api_base(base_url).with_api_key(API_KEY);
+        let config = OpenAIConfig::new()
+            .with_api_base(base_url)
+            .with_api_key(API_KEY);
         let tools = TOOLS.map(|tool| {
             let function = FunctionObject {
                 name: tool.name.into(),
@@ -49,8 +52,15 @@ impl Loop {
 
     async fn complete(&self, request: CreateChatCompletionRequest) -> Result<Reply> {
         let mut response = self.client.chat().create(request).await?;
-        let message = response.choices.pop().context("a reply without choices")?.message;
-        Ok(Reply { text: message.content.unwrap_or_default(), calls: message.tool_calls.unwrap_or_default() })
+        let message = response
+            .choices
+            .pop()
+            .context("a reply without choices")?
+            .message;
+        Ok(Reply {
+            text: message.content.unwrap_or_default(),
+            calls: message.tool_calls.unwrap_or_default(),
+        })
     }
 
     async fn stream(&self, request: CreateChatCompletionRequest) -> Result<Reply> {
@@ -65,13 +75,27 @@ impl Loop {
                 }
             }
         }
-        Ok(Reply { text, calls: calls.into_iter().map(ChatCompletionMessageToolCalls::Function).collect() })
+        Ok(Reply {
+            text,
+            calls: calls
+                .into_iter()
+                .map(ChatCompletionMessageToolCalls::Function)
+                .collect(),
+        })
     }
 
-    fn run_tool(&self, call: &ChatCompletionMessageToolCalls) -> Result<ChatCompletionRequestToolMessage> {
-        let ChatCompletionMessageToolCalls::Function(call) = call else { bail!("not a function call") };
+    fn run_tool(
+        &self,
+        call: &ChatCompletionMessageToolCalls,
+    ) -> Result<ChatCompletionRequestToolMessage> {
+        let ChatCompletionMessageToolCalls::Function(call) = call else {
+            bail!("not a function call")
+        };
         let result = self.toolbox.call(&call.function.arguments.parse()?)?;
-        Ok(ChatCompletionRequestToolMessage { content: result.into(), tool_call_id: call.id.clone() })
+        Ok(ChatCompletionRequestToolMessage {
+            content: result.into(),
+            tool_call_id: call.id.clone(),
+        })
     }
 }
 
@@ -90,14 +114,22 @@ impl Client for Loop {
                     tools: Some(self.tools.clone()),
                     ..Default::default()
                 };
-                let Reply { text, calls } =
-                    if self.streamed { self.stream(request).await? } else { self.complete(request).await? };
+                let Reply { text, calls } = if self.streamed {
+                    self.stream(request).await?
+                } else {
+                    self.complete(request).await?
+                };
                 if calls.is_empty() {
                     return Ok(Outcome::Answer(text));
                 }
-                let results = calls.iter().map(|call| self.run_tool(call)).collect::<Result<Vec<_>>>()?;
-                let asked =
-                    ChatCompletionRequestAssistantMessage { tool_calls: Some(calls), ..Default::default() };
+                let results = calls
+                    .iter()
+                    .map(|call| self.run_tool(call))
+                    .collect::<Result<Vec<_>>>()?;
+                let asked = ChatCompletionRequestAssistantMessage {
+                    tool_calls: Some(calls),
+                    ..Default::default()
+                };
                 messages.push(asked.into());
                 messages.extend(results.into_iter().map(Into::into));
             }
@@ -106,7 +138,10 @@ impl Client for Loop {
 }
 
 /// Appends a streamed fragment to the call that it belongs to.
-fn merge(calls: &mut Vec<ChatCompletionMessageToolCall>, fragment: ChatCompletionMessageToolCallChunk) {
+fn merge(
+    calls: &mut Vec<ChatCompletionMessageToolCall>,
+    fragment: ChatCompletionMessageToolCallChunk,
+) {
     let index = fragment.index as usize;
     if calls.len() <= index {
         calls.resize_with(index + 1, Default::default);

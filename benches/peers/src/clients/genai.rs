@@ -35,7 +35,9 @@ impl Loop {
             model: ModelIden::from_static(AdapterKind::OpenAI, MODEL),
         };
         let tools = TOOLS.map(|tool| {
-            Tool::new(tool.name).with_description(tool.description).with_schema(tool.parameters())
+            Tool::new(tool.name)
+                .with_description(tool.description)
+                .with_schema(tool.parameters())
         });
         Ok(Self {
             client: genai::Client::builder().with_reqwest(http).build()?,
@@ -47,7 +49,10 @@ impl Loop {
     }
 
     async fn complete(&self, request: ChatRequest) -> Result<Reply> {
-        let response = self.client.exec_chat(self.target.clone(), request, None).await?;
+        let response = self
+            .client
+            .exec_chat(self.target.clone(), request, None)
+            .await?;
         Ok(if response.tool_calls().is_empty() {
             Reply::Answer(response.into_first_text().unwrap_or_default())
         } else {
@@ -57,38 +62,57 @@ impl Loop {
 
     async fn stream(&self, request: ChatRequest) -> Result<Reply> {
         let options = ChatOptions::default().with_capture_tool_calls(true);
-        let mut response = self.client.exec_chat_stream(self.target.clone(), request, Some(&options)).await?;
+        let mut response = self
+            .client
+            .exec_chat_stream(self.target.clone(), request, Some(&options))
+            .await?;
         let mut text = String::new();
         let mut calls = Vec::new();
         while let Some(event) = response.stream.try_next().await? {
             match event {
                 ChatStreamEvent::Chunk(chunk) => text.push_str(&chunk.content),
-                ChatStreamEvent::End(end) => calls = end.captured_into_tool_calls().unwrap_or_default(),
+                ChatStreamEvent::End(end) => {
+                    calls = end.captured_into_tool_calls().unwrap_or_default()
+                }
                 _ => {}
             }
         }
-        Ok(if calls.is_empty() { Reply::Answer(text) } else { Reply::Calls(calls) })
+        Ok(if calls.is_empty() {
+            Reply::Answer(text)
+        } else {
+            Reply::Calls(calls)
+        })
     }
 
     fn run_tool(&self, call: &ToolCall) -> Result<ToolResponse> {
-        Ok(ToolResponse::new(&call.call_id, self.toolbox.call(&call.fn_arguments)?))
+        Ok(ToolResponse::new(
+            &call.call_id,
+            self.toolbox.call(&call.fn_arguments)?,
+        ))
     }
 }
 
 impl Client for Loop {
     fn turn(&self) -> LocalBoxFuture<'_, Result<Outcome>> {
         Box::pin(async {
-            let mut conversation = ChatRequest::from_user(USER_MESSAGE).with_system(SYSTEM_PROMPT.as_str());
+            let mut conversation =
+                ChatRequest::from_user(USER_MESSAGE).with_system(SYSTEM_PROMPT.as_str());
             loop {
                 // genai takes each request by value.
                 let request = conversation.clone().with_tools(self.tools.clone());
-                let reply =
-                    if self.streamed { self.stream(request).await? } else { self.complete(request).await? };
+                let reply = if self.streamed {
+                    self.stream(request).await?
+                } else {
+                    self.complete(request).await?
+                };
                 let calls = match reply {
                     Reply::Answer(text) => return Ok(Outcome::Answer(text)),
                     Reply::Calls(calls) => calls,
                 };
-                let results = calls.iter().map(|call| self.run_tool(call)).collect::<Result<Vec<_>>>()?;
+                let results = calls
+                    .iter()
+                    .map(|call| self.run_tool(call))
+                    .collect::<Result<Vec<_>>>()?;
                 conversation = conversation.append_message(calls).append_messages(results);
             }
         })

@@ -20,7 +20,11 @@ pub struct Bare {
 impl Bare {
     pub fn new(http: ClientBuilder, base_url: &str, workload: Workload) -> Result<Self> {
         let url = format!("{base_url}/chat/completions").parse()?;
-        Ok(Self { http: http.build()?, url, bodies: request_bodies(workload) })
+        Ok(Self {
+            http: http.build()?,
+            url,
+            bodies: request_bodies(workload),
+        })
     }
 }
 
@@ -30,7 +34,9 @@ impl Client for Bare {
             let mut received = 0;
             for body in &self.bodies {
                 let request = self.http.post(self.url.clone()).bearer_auth(API_KEY);
-                let request = request.header(CONTENT_TYPE, "application/json").body(body.clone());
+                let request = request
+                    .header(CONTENT_TYPE, "application/json")
+                    .body(body.clone());
                 let mut response = request.send().await?.error_for_status()?;
                 while let Some(chunk) = response.chunk().await? {
                     received += chunk.len();
@@ -55,8 +61,7 @@ fn request_bodies(workload: Workload) -> Vec<Bytes> {
     ];
     let mut bodies = Vec::new();
     for step in 0..workload.script.model_calls() {
-        let body =
-            json!({ "model": MODEL, "stream": workload.streamed, "messages": messages, "tools": tools });
+        let body = json!({ "model": MODEL, "stream": workload.streamed, "messages": messages, "tools": tools });
         bodies.push(body.to_string().into());
 
         let call = replies::tool_call(step);

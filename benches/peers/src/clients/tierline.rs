@@ -37,13 +37,20 @@ pub struct Agent {
 impl Agent {
     pub fn new(base_url: &str, workload: Workload) -> Result<Self> {
         let tier = |id: &str| Tier::new(id, model(base_url, workload));
-        Self::on(Chain::new("stub", tier("first")).fallback(tier("second")).fallback(tier("third")), workload)
+        Self::on(
+            Chain::new("stub", tier("first"))
+                .fallback(tier("second"))
+                .fallback(tier("third")),
+            workload,
+        )
     }
 
     pub fn on(chain: Chain<ForcedTools>, workload: Workload) -> Result<Self> {
         let tools = TOOLS.map(|tool| {
-            let (spec, toolbox) =
-                (ToolSpec::new(tool.name, tool.description, tool.parameters()), workload.toolbox());
+            let (spec, toolbox) = (
+                ToolSpec::new(tool.name, tool.description, tool.parameters()),
+                workload.toolbox(),
+            );
             Tool::from_spec(spec, Effect::Read, move |_, arguments| {
                 ready(toolbox.call(&arguments).map_err(Into::into))
             })
@@ -53,7 +60,10 @@ impl Agent {
             .max_steps(u32::try_from(workload.script.model_calls())?)
             .dynamic_tools(tools)
             .build()?;
-        Ok(Self { agent, streamed: workload.streamed })
+        Ok(Self {
+            agent,
+            streamed: workload.streamed,
+        })
     }
 
     async fn complete(&self) -> Result<String> {
@@ -76,7 +86,11 @@ impl Agent {
 impl Client for Agent {
     fn turn(&self) -> LocalBoxFuture<'_, Result<Outcome>> {
         Box::pin(async {
-            let answer = if self.streamed { self.stream().await? } else { self.complete().await? };
+            let answer = if self.streamed {
+                self.stream().await?
+            } else {
+                self.complete().await?
+            };
             Ok(Outcome::Answer(answer))
         })
     }

@@ -22,12 +22,23 @@ impl Stub {
     /// Runs `program`, this package's binary, as the stub and waits until it listens.
     pub fn spawn(program: &Path) -> Result<Self> {
         let http = reqwest::Client::builder().no_proxy().build()?;
-        let mut child =
-            Command::new(program).arg("stub").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut child = Command::new(program)
+            .arg("stub")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
         let mut line = String::new();
-        BufReader::new(child.stdout.take().context("the stub has no output")?).read_line(&mut line)?;
-        let address = line.trim_end().parse().context("the stub did not print its address")?;
-        Ok(Self { child, address, http })
+        BufReader::new(child.stdout.take().context("the stub has no output")?)
+            .read_line(&mut line)?;
+        let address = line
+            .trim_end()
+            .parse()
+            .context("the stub did not print its address")?;
+        Ok(Self {
+            child,
+            address,
+            http,
+        })
     }
 
     /// The URL to which a client appends `/chat/completions`.
@@ -51,7 +62,11 @@ impl Stub {
     }
 
     async fn control(&self, method: Method, path: &str) -> Result<usize> {
-        let response = self.http.request(method, format!("http://{}/{path}", self.address)).send().await?;
+        let response = self
+            .http
+            .request(method, format!("http://{}/{path}", self.address))
+            .send()
+            .await?;
         Ok(response.error_for_status()?.text().await?.parse()?)
     }
 }

@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use crate::workload::{MODEL, Script, TOOL_ARGUMENTS, TOOLS};
 
-pub(super) const UNAVAILABLE: &str =
-    r#"{"error":{"message":"The server is overloaded.","type":"server_error","param":null,"code":null}}"#;
+pub(super) const UNAVAILABLE: &str = r#"{"error":{"message":"The server is overloaded.","type":"server_error","param":null,"code":null}}"#;
 
 const USAGE: &str = r#"{"prompt_tokens":900,"completion_tokens":20,"total_tokens":920}"#;
 
@@ -15,11 +14,15 @@ pub fn body(script: Script, step: usize, streamed: bool) -> String {
     match (asks_for_tool, streamed) {
         (true, true) => streamed_tool_call(step),
         (true, false) => {
-            let message = json!({ "role": "assistant", "content": null, "tool_calls": [tool_call(step)] });
+            let message =
+                json!({ "role": "assistant", "content": null, "tool_calls": [tool_call(step)] });
             completion(&message, "tool_calls")
         }
         (false, true) => streamed_answer(script).concat(),
-        (false, false) => completion(&json!({ "role": "assistant", "content": script.answer() }), "stop"),
+        (false, false) => completion(
+            &json!({ "role": "assistant", "content": script.answer() }),
+            "stop",
+        ),
     }
 }
 
@@ -34,7 +37,9 @@ pub(super) fn streamed_answer(script: Script) -> [String; 2] {
     let mut words = script.deltas();
     let first = delta(&json!({ "role": "assistant", "content": words.next() }).to_string());
     // Plain words need no escaping, which keeps a long stream cheap to write.
-    let rest: String = words.map(|word| delta(&format!(r#"{{"content":"{word}"}}"#))).collect();
+    let rest: String = words
+        .map(|word| delta(&format!(r#"{{"content":"{word}"}}"#)))
+        .collect();
     [first, rest + &ending("stop")]
 }
 
@@ -54,16 +59,22 @@ fn streamed_tool_call(step: usize) -> String {
 
 fn completion(message: &Value, finish_reason: &str) -> String {
     let choice = json!({ "index": 0, "message": message, "finish_reason": finish_reason });
-    envelope("chat.completion", &format!(r#""choices":[{choice}],"usage":{USAGE}"#))
+    envelope(
+        "chat.completion",
+        &format!(r#""choices":[{choice}],"usage":{USAGE}"#),
+    )
 }
 
 fn delta(delta: &str) -> String {
-    event(&format!(r#""choices":[{{"index":0,"delta":{delta},"finish_reason":null}}]"#))
+    event(&format!(
+        r#""choices":[{{"index":0,"delta":{delta},"finish_reason":null}}]"#
+    ))
 }
 
 fn ending(finish_reason: &str) -> String {
-    let finish =
-        event(&format!(r#""choices":[{{"index":0,"delta":{{}},"finish_reason":"{finish_reason}"}}]"#));
+    let finish = event(&format!(
+        r#""choices":[{{"index":0,"delta":{{}},"finish_reason":"{finish_reason}"}}]"#
+    ));
     let usage = event(&format!(r#""choices":[],"usage":{USAGE}"#));
     format!("{finish}{usage}data: [DONE]\n\n")
 }
@@ -73,5 +84,7 @@ fn event(fields: &str) -> String {
 }
 
 fn envelope(object: &str, fields: &str) -> String {
-    format!(r#"{{"id":"chatcmpl-stub","object":"{object}","created":1700000000,"model":"{MODEL}",{fields}}}"#)
+    format!(
+        r#"{{"id":"chatcmpl-stub","object":"{object}","created":1700000000,"model":"{MODEL}",{fields}}}"#
+    )
 }

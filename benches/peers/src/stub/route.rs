@@ -17,12 +17,19 @@ pub enum Route {
 
 impl Route {
     pub(super) fn parse(path: &str) -> Option<Self> {
-        let segments: Vec<_> = path.strip_suffix("/chat/completions")?.split('/').skip(1).collect();
+        let segments: Vec<_> = path
+            .strip_suffix("/chat/completions")?
+            .split('/')
+            .skip(1)
+            .collect();
         match segments[..] {
-            ["turn", tool_calls, words] => {
-                Some(Self::Turn(Script { tool_calls: tool_calls.parse().ok()?, words: words.parse().ok()? }))
-            }
-            ["hold", words] => Some(Self::Hold { words: words.parse().ok()? }),
+            ["turn", tool_calls, words] => Some(Self::Turn(Script {
+                tool_calls: tool_calls.parse().ok()?,
+                words: words.parse().ok()?,
+            })),
+            ["hold", words] => Some(Self::Hold {
+                words: words.parse().ok()?,
+            }),
             ["unavailable"] => Some(Self::Unavailable),
             _ => None,
         }

@@ -64,21 +64,30 @@ impl Server {
     async fn converse(self: Arc<Self>, connection: TcpStream) {
         let service = service_fn(|request| self.respond(request));
         // A client is free to hang up in the middle of a reply.
-        let _ = http1::Builder::new().serve_connection(TokioIo::new(connection), service).await;
+        let _ = http1::Builder::new()
+            .serve_connection(TokioIo::new(connection), service)
+            .await;
     }
 
     async fn respond(&self, request: Request<Incoming>) -> hyper::Result<Response> {
         let (head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
         Ok(match (head.method, head.uri.path()) {
-            (Method::GET, "/connections") => self.control(|| self.connections.load(Ordering::Relaxed)),
+            (Method::GET, "/connections") => {
+                self.control(|| self.connections.load(Ordering::Relaxed))
+            }
             (Method::GET, "/held") => self.control(|| self.release.receiver_count()),
             (Method::POST, "/release") => self.control(|| self.release_held()),
             (_, path) => match Route::parse(path) {
                 Some(Route::Turn(script)) => play(script, &body),
                 Some(Route::Hold { words }) => self.hold(words),
-                Some(Route::Unavailable) => json(StatusCode::SERVICE_UNAVAILABLE, replies::UNAVAILABLE),
-                None => json(StatusCode::NOT_FOUND, r#"{"error":{"message":"No such route."}}"#),
+                Some(Route::Unavailable) => {
+                    json(StatusCode::SERVICE_UNAVAILABLE, replies::UNAVAILABLE)
+                }
+                None => json(
+                    StatusCode::NOT_FOUND,
+                    r#"{"error":{"message":"No such route."}}"#,
+                ),
             },
         })
     }
@@ -87,12 +96,17 @@ impl Server {
     fn control(&self, number: impl FnOnce() -> usize) -> Response {
         self.connections.fetch_sub(1, Ordering::Relaxed);
         let mut response = json(StatusCode::OK, number().to_string());
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        response
+            .headers_mut()
+            .insert(CONNECTION, HeaderValue::from_static("close"));
         response
     }
 
     fn hold(&self, words: usize) -> Response {
-        let [first, rest] = replies::streamed_answer(Script { tool_calls: 0, words });
+        let [first, rest] = replies::streamed_answer(Script {
+            tool_calls: 0,
+            words,
+        });
         let mut release = self.release.subscribe();
         let rest = async move {
             let _ = release.changed().await;
@@ -114,19 +128,27 @@ fn play(script: Script, request: &[u8]) -> Response {
     let step = memmem::find_iter(request, br#""tool_call_id""#).count();
     let streamed = memmem::find(request, br#""stream":true"#).is_some();
     let body = replies::body(script, step, streamed);
-    if streamed { events(stream::iter([body])) } else { json(StatusCode::OK, body) }
+    if streamed {
+        events(stream::iter([body]))
+    } else {
+        json(StatusCode::OK, body)
+    }
 }
 
 fn json(status: StatusCode, body: impl Into<Bytes>) -> Response {
     let mut response = Response::new(Full::new(body.into()).boxed_unsync());
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
 }
 
 fn events(writes: impl Stream<Item = String> + Send + 'static) -> Response {
     let frames = writes.map(|text| Ok(Frame::data(Bytes::from(text))));
     let mut response = Response::new(StreamBody::new(frames).boxed_unsync());
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
     response
 }

@@ -22,19 +22,28 @@ impl Job {
     }
 
     fn failed(line: u64, fault: String) -> Self {
-        Self { line, id: Value::Null, prompt: Err(fault) }
+        Self {
+            line,
+            id: Value::Null,
+            prompt: Err(fault),
+        }
     }
 
     /// `None` for a blank line.
     fn parse(line: u64, bytes: &[u8]) -> Option<Self> {
         let text = match str::from_utf8(bytes) {
-            Ok(text) => Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty())?,
+            Ok(text) => {
+                Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty())?
+            }
             Err(_) => return Some(Self::failed(line, "it is not UTF-8".to_owned())),
         };
         let mut fields = match serde_json::from_str(text) {
             Ok(Value::Object(fields)) => fields,
             Ok(_) => {
-                return Some(Self::failed(line, r#"expected an object with "id" and "prompt""#.to_owned()));
+                return Some(Self::failed(
+                    line,
+                    r#"expected an object with "id" and "prompt""#.to_owned(),
+                ));
             }
             Err(error) => {
                 let cause = error.to_string().replace("line 1 column", "column");
@@ -49,7 +58,11 @@ impl Job {
             Some(Value::String(prompt)) if !prompt.trim().is_empty() => Ok(prompt),
             _ => Err("`prompt` must be there, and be a string that is not empty".to_owned()),
         };
-        Some(Self { line, id: fields.remove("id").unwrap_or_default(), prompt })
+        Some(Self {
+            line,
+            id: fields.remove("id").unwrap_or_default(),
+            prompt,
+        })
     }
 }
 
@@ -61,11 +74,15 @@ pub(crate) fn read(input: impl AsyncBufRead + Unpin) -> impl Stream<Item = Job> 
             let job = match next_line(&mut input).await {
                 Ok(Line::End) => return None,
                 Ok(Line::Bytes(bytes)) => Job::parse(line, &bytes),
-                Ok(Line::TooLong) => {
-                    Some(Job::failed(line, format!("it is longer than {} MiB", MAX_LINE_BYTES >> 20)))
-                }
+                Ok(Line::TooLong) => Some(Job::failed(
+                    line,
+                    format!("it is longer than {} MiB", MAX_LINE_BYTES >> 20),
+                )),
                 Err(error) => {
-                    return Some((Job::failed(line, format!("the input could not be read: {error}")), None));
+                    return Some((
+                        Job::failed(line, format!("the input could not be read: {error}")),
+                        None,
+                    ));
                 }
             };
             if let Some(job) = job {
@@ -84,7 +101,11 @@ enum Line {
 async fn next_line(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Line> {
     let mut bytes = Vec::new();
     let mut was_too_long = false;
-    while (&mut *input).take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes).await? > MAX_LINE_BYTES
+    while (&mut *input)
+        .take(MAX_LINE_BYTES as u64 + 1)
+        .read_until(b'\n', &mut bytes)
+        .await?
+        > MAX_LINE_BYTES
         && !bytes.ends_with(b"\n")
     {
         was_too_long = true;

@@ -38,12 +38,22 @@ struct Tally {
 
 pub(super) async fn batch(places: &Places, batch: Batch) -> Result<Exit, Error> {
     let builder = places.load_config()?.agent().await?;
-    let agent = builder.store(places.open_store().await?).lease(LEASE).build()?;
-    let budget = batch.max_tokens.into_iter().fold(Budget::new(), Budget::max_tokens);
+    let agent = builder
+        .store(places.open_store().await?)
+        .lease(LEASE)
+        .build()?;
+    let budget = batch
+        .max_tokens
+        .into_iter()
+        .fold(Budget::new(), Budget::max_tokens);
     let budget = batch.max_cost.into_iter().fold(budget, Budget::max_cost);
     agent.chain().check_budget(&budget)?;
     let concurrency = batch.concurrency as usize;
-    let runner = Arc::new(Runner { agent, batch, budget });
+    let runner = Arc::new(Runner {
+        agent,
+        batch,
+        budget,
+    });
 
     let bar = progress_bar();
     let mut jobs = pin!(jobs::read(BufReader::new(stdin())).fuse());
@@ -87,24 +97,36 @@ impl Runner {
             Ok(prompt) => self.turn(&job, prompt).await,
             Err(fault) => Err(job.error(fault)),
         };
-        let mut result = ended.map_or_else(|error| error.summary(), |outcome| outcome.record().summary());
+        let mut result = ended.map_or_else(
+            |error| error.summary(),
+            |outcome| outcome.record().summary(),
+        );
         (result["id"], result["line"]) = (job.id, json!(job.line));
         result
     }
 
     async fn turn(&self, job: &Job, prompt: &str) -> Result<Outcome<Value>, Error> {
-        let turn = || self.batch.caller.sign(self.agent.turn((), prompt)).budget(&self.budget);
+        let turn = || {
+            self.batch
+                .caller
+                .sign(self.agent.turn((), prompt))
+                .budget(&self.budget)
+        };
         let id = match (&self.batch.name, &job.id) {
             (None, _) => return turn().await,
             (Some(name), Value::String(id)) => format!("{name}/{id}"),
             (Some(name), Value::Number(id)) => format!("{name}/{id}"),
-            (Some(_), _) => return Err(job.error("a named batch needs an `id` that is a string or a number")),
+            (Some(_), _) => {
+                return Err(job.error("a named batch needs an `id` that is a string or a number"));
+            }
         };
         // A dead owner's lease runs out in this time. A live owner's does not, and that is a real conflict.
         let give_up = Instant::now() + LEASE + LEASE_RECHECK;
         loop {
             match turn().id(&*id).await {
-                Err(error) if is_owned(&error) && Instant::now() < give_up => sleep(LEASE_RECHECK).await,
+                Err(error) if is_owned(&error) && Instant::now() < give_up => {
+                    sleep(LEASE_RECHECK).await
+                }
                 ended => return ended,
             }
         }
@@ -117,8 +139,10 @@ fn is_owned(error: &Error) -> bool {
 
 /// Lines are read as they are needed, so the total is what has been read so far.
 fn progress_bar() -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} read · {per_sec:1} · {msg} · {elapsed}");
-    let bar = ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let style = ProgressStyle::with_template(
+        "{spinner} {bar:24} {pos}/{len} read · {per_sec:1} · {msg} · {elapsed}",
+    );
+    let bar =
+        ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
     terminal::progress(bar.with_finish(ProgressFinish::AndLeave))
 }

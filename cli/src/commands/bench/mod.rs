@@ -27,7 +27,11 @@ pub(super) async fn bench(places: &Places, args: Bench, format: Format) -> Resul
     };
     // Requests cost money, so a report that could not be written is found out first.
     if let Some(path) = &args.html {
-        File::options().create(true).append(true).open(path).map_err(|error| unwritable(path, &error))?;
+        File::options()
+            .create(true)
+            .append(true)
+            .open(path)
+            .map_err(|error| unwritable(path, &error))?;
     }
 
     let bar = progress_bar();
@@ -51,30 +55,55 @@ pub(super) async fn bench(places: &Places, args: Bench, format: Format) -> Resul
         return Ok(Exit::Failed);
     }
     let any_answered = report.tiers.iter().any(|tier| tier.total.samples() > 0);
-    Ok(if any_answered { Exit::Completed } else { Exit::Failed })
+    Ok(if any_answered {
+        Exit::Completed
+    } else {
+        Exit::Failed
+    })
 }
 
 fn configure(args: &Bench, bar: ProgressBar) -> measure::Bench {
-    let bench = measure::Bench::new().concurrency(args.concurrency.get()).grants(&args.caller.grants);
-    let bench = args.requests.iter().fold(bench, |bench, requests| bench.requests(requests.get()));
-    args.caller.actor.as_deref().into_iter().fold(bench, measure::Bench::actor).on_progress(move |progress| {
-        bar.set_message(excerpt(progress.tier, 40).to_string());
-        bar.set_length(progress.total as u64);
-        bar.set_position(progress.done as u64);
-    })
+    let bench = measure::Bench::new()
+        .concurrency(args.concurrency.get())
+        .grants(&args.caller.grants);
+    let bench = args
+        .requests
+        .iter()
+        .fold(bench, |bench, requests| bench.requests(requests.get()));
+    args.caller
+        .actor
+        .as_deref()
+        .into_iter()
+        .fold(bench, measure::Bench::actor)
+        .on_progress(move |progress| {
+            bar.set_message(excerpt(progress.tier, 40).to_string());
+            bar.set_length(progress.total as u64);
+            bar.set_position(progress.done as u64);
+        })
 }
 
 /// How the figures were taken, since they hold only for requests like these.
 fn method(args: &Bench) -> String {
-    let load = format!("Each tier alone, {} at a time, with no retries", args.concurrency);
+    let load = format!(
+        "Each tier alone, {} at a time, with no retries",
+        args.concurrency
+    );
     match &args.prompts {
-        Some(path) => format!("{load}, on the prompts of {} with writes stubbed.", path.display()),
-        None => format!("{load}, on one short question. Real turns take longer: --prompts measures yours."),
+        Some(path) => format!(
+            "{load}, on the prompts of {} with writes stubbed.",
+            path.display()
+        ),
+        None => format!(
+            "{load}, on one short question. Real turns take longer: --prompts measures yours."
+        ),
     }
 }
 
 fn write_page(path: &Path, chain: &str, args: &Bench, report: &Report) -> io::Result<()> {
-    let title = format!("Bench of {chain}, {}", humantime::format_rfc3339_seconds(SystemTime::now()));
+    let title = format!(
+        "Bench of {chain}, {}",
+        humantime::format_rfc3339_seconds(SystemTime::now())
+    );
     fs::write(path, studio::report_page(&title, &method(args), report))?;
     terminal::note(format_args!("wrote {}", path.display()));
     Ok(())
@@ -86,8 +115,9 @@ fn unwritable(path: &Path, error: &io::Error) -> Error {
 
 fn progress_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} · {msg} · {elapsed}");
-    let bar =
-        terminal::progress(ProgressBar::new(0).with_style(style.unwrap_or(ProgressStyle::default_bar())));
+    let bar = terminal::progress(
+        ProgressBar::new(0).with_style(style.unwrap_or(ProgressStyle::default_bar())),
+    );
     bar.enable_steady_tick(Duration::from_millis(120));
     bar
 }

@@ -12,10 +12,16 @@ use crate::commands::batch::jobs;
 pub(super) async fn read(path: &Path) -> Result<Vec<String>, Error> {
     let unusable = |fault: &dyn Display| Error::bad_input(format!("{}: {fault}", path.display()));
     let bytes = fs::read(path).map_err(|error| unusable(&error))?;
-    let prompts = jobs::read(&bytes[..]).map(|job| job.prompt.clone().map_err(|fault| job.error(&fault)));
-    let prompts: Vec<String> = prompts.try_collect().await.map_err(|error| unusable(&error))?;
+    let prompts =
+        jobs::read(&bytes[..]).map(|job| job.prompt.clone().map_err(|fault| job.error(&fault)));
+    let prompts: Vec<String> = prompts
+        .try_collect()
+        .await
+        .map_err(|error| unusable(&error))?;
     if prompts.is_empty() {
-        return Err(unusable(&r#"it has no prompts: write one {"prompt": "…"} on each line"#));
+        return Err(unusable(
+            &r#"it has no prompts: write one {"prompt": "…"} on each line"#,
+        ));
     }
     Ok(prompts)
 }

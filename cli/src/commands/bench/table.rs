@@ -8,18 +8,36 @@ const UNKNOWN: &str = "-";
 
 pub(super) fn print(report: &Report, method: &str) {
     line(format_args!("{DIM}{}{DIM:#}\n", Plain(method)));
-    let speed = ["tier", "requests", "errors", "first output ms", "total ms", "tokens/s", "cost"];
+    let speed = [
+        "tier",
+        "requests",
+        "errors",
+        "first output ms",
+        "total ms",
+        "tokens/s",
+        "cost",
+    ];
     let units = ["", "", "", "p50 / p95 / p99", "p50 / p95 / p99", "", ""];
     print_table(
         speed,
-        [units.map(str::to_owned)].into_iter().chain(report.tiers.iter().map(speed_row)).collect(),
+        [units.map(str::to_owned)]
+            .into_iter()
+            .chain(report.tiers.iter().map(speed_row))
+            .collect(),
     );
 
     let conduct: Vec<_> = report.tiers.iter().filter_map(conduct_row).collect();
     if !conduct.is_empty() {
         line("");
         print_table(
-            ["tier", "completed", "first try", "recovery rounds", "invalid arguments", "unknown tools"],
+            [
+                "tier",
+                "completed",
+                "first try",
+                "recovery rounds",
+                "invalid arguments",
+                "unknown tools",
+            ],
             conduct,
         );
     }
@@ -45,15 +63,22 @@ fn speed_row(tier: &TierReport) -> [String; 7] {
         tier.errors.to_string(),
         percentiles(&tier.first_output),
         percentiles(&tier.total),
-        tier.tokens_per_second.map_or(UNKNOWN.to_owned(), |speed| format!("{speed:.1}")),
-        tier.cost.map_or(UNKNOWN.to_owned(), |cost| format!("${cost:.6}")),
+        tier.tokens_per_second
+            .map_or(UNKNOWN.to_owned(), |speed| format!("{speed:.1}")),
+        tier.cost
+            .map_or(UNKNOWN.to_owned(), |cost| format!("${cost:.6}")),
     ]
 }
 
 fn conduct_row(tier: &TierReport) -> Option<[String; 6]> {
     let conduct = tier.conduct?;
-    let share =
-        |part: u64, whole: u64| if whole == 0 { UNKNOWN.to_owned() } else { format!("{part} of {whole}") };
+    let share = |part: u64, whole: u64| {
+        if whole == 0 {
+            UNKNOWN.to_owned()
+        } else {
+            format!("{part} of {whole}")
+        }
+    };
     Some([
         name(tier),
         share(conduct.completed, conduct.turns),
@@ -66,8 +91,15 @@ fn conduct_row(tier: &TierReport) -> Option<[String; 6]> {
 
 fn print_remarks(tier: &TierReport) {
     for failures in &tier.failures {
-        let (count, reason, message) = (failures.count, failures.reason, excerpt(&failures.message, 100));
-        line(format_args!("{}: {BAD}{count} × {reason}{BAD:#}: {message}", name(tier)));
+        let (count, reason, message) = (
+            failures.count,
+            failures.reason,
+            excerpt(&failures.message, 100),
+        );
+        line(format_args!(
+            "{}: {BAD}{count} × {reason}{BAD:#}: {message}",
+            name(tier)
+        ));
     }
     if let Some(caveat) = &tier.caveat {
         line(format_args!("{}: {WARN}{caveat}{WARN:#}", name(tier)));
@@ -79,8 +111,11 @@ fn name(tier: &TierReport) -> String {
 }
 
 fn percentiles(latency: &Latency) -> String {
-    let millis =
-        |percent| latency.percentile(percent).map(|time| format!("{:.0}", time.as_secs_f64() * 1000.0));
+    let millis = |percent| {
+        latency
+            .percentile(percent)
+            .map(|time| format!("{:.0}", time.as_secs_f64() * 1000.0))
+    };
     let all: Option<Vec<String>> = [50.0, 95.0, 99.0].into_iter().map(millis).collect();
     all.map_or(UNKNOWN.to_owned(), |all| all.join(" / "))
 }
@@ -88,14 +123,29 @@ fn percentiles(latency: &Latency) -> String {
 /// The first column is set left, and the others right.
 fn print_table<const N: usize>(header: [&str; N], mut rows: Vec<[String; N]>) {
     rows.insert(0, header.map(str::to_owned));
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or_default());
+    let widths: [usize; N] = std::array::from_fn(|at| {
+        rows.iter()
+            .map(|row| row[at].chars().count())
+            .max()
+            .unwrap_or_default()
+    });
     for (place, row) in rows.iter().enumerate() {
-        let cells = row.iter().zip(widths).enumerate().map(|(at, (cell, width))| match at {
-            0 => format!("{cell:<width$}"),
-            _ => format!("   {cell:>width$}"),
-        });
-        let style = if place == 0 { BOLD } else { anstyle::Style::new() };
-        line(format_args!("{style}{}{style:#}", cells.collect::<String>().trim_end()));
+        let cells = row
+            .iter()
+            .zip(widths)
+            .enumerate()
+            .map(|(at, (cell, width))| match at {
+                0 => format!("{cell:<width$}"),
+                _ => format!("   {cell:>width$}"),
+            });
+        let style = if place == 0 {
+            BOLD
+        } else {
+            anstyle::Style::new()
+        };
+        line(format_args!(
+            "{style}{}{style:#}",
+            cells.collect::<String>().trim_end()
+        ));
     }
 }

@@ -22,14 +22,17 @@ pub(crate) fn approvals(record: &Record) -> Vec<Value> {
 
 /// A call on one line.
 pub(super) fn brief(action: &Action) -> Value {
-    let arguments =
-        action.arguments().map(|arguments| excerpt(&arguments.to_string(), BRIEF_CHARS).to_string());
+    let arguments = action
+        .arguments()
+        .map(|arguments| excerpt(&arguments.to_string(), BRIEF_CHARS).to_string());
     described(action, arguments.as_deref())
 }
 
 /// A call with its result. Its arguments are never cut, since a person may approve it on this evidence.
 pub(super) fn full(action: &Action) -> Value {
-    let arguments = action.arguments().map(|arguments| Plain(format_args!("{arguments:#}")).to_string());
+    let arguments = action
+        .arguments()
+        .map(|arguments| Plain(format_args!("{arguments:#}")).to_string());
     let mut view = described(action, arguments.as_deref());
     view["result"] = json!(action.result().map(shown));
     view
@@ -48,8 +51,11 @@ fn dated<'a>(
     actions: impl Iterator<Item = &'a Action>,
     describe: fn(&Action) -> Value,
 ) -> Vec<Value> {
-    let latest: HashMap<&str, Timestamp> =
-        record.entries().iter().filter_map(|entry| Some((call_of(&entry.event)?, entry.at))).collect();
+    let latest: HashMap<&str, Timestamp> = record
+        .entries()
+        .iter()
+        .filter_map(|entry| Some((call_of(&entry.event)?, entry.at)))
+        .collect();
     let date = |action: &Action| {
         let mut view = describe(action);
         (view["turn"], view["at"]) = (json!(record.turn()), json!(latest.get(action.call())));

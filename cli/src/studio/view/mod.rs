@@ -17,7 +17,11 @@ fn shown(text: &str) -> String {
     match text.split_at(text.floor_char_boundary(MOST_BYTES)) {
         (all, "") => Plain(all).to_string(),
         (start, rest) => {
-            format!("{}\n… and {} more bytes, which `tierline show --json` prints", Plain(start), rest.len())
+            format!(
+                "{}\n… and {} more bytes, which `tierline show --json` prints",
+                Plain(start),
+                rest.len()
+            )
         }
     }
 }

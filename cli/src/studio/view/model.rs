@@ -35,7 +35,15 @@ enum Role {
 /// The panel for the request that is the record's entry `at`.
 pub(super) fn panel(record: &Record, at: usize) -> Option<Value> {
     let mut events = record.entries().iter().skip(at).map(|entry| &entry.event);
-    let Event::Requested { attempt: number, tier, model, provider, messages, forced, .. } = events.next()?
+    let Event::Requested {
+        attempt: number,
+        tier,
+        model,
+        provider,
+        messages,
+        forced,
+        ..
+    } = events.next()?
     else {
         return None;
     };
@@ -44,14 +52,23 @@ pub(super) fn panel(record: &Record, at: usize) -> Option<Value> {
         _ => None,
     });
     // A crash can come between an attempt and its reply, and a later request's reply is not this one's.
-    let reply = events.take_while(|event| !matches!(event, Event::Requested { .. })).find_map(|event| {
-        let Event::Replied { reply, .. } = event else { return None };
-        attempt?.reason.is_none().then_some(reply)
-    });
+    let reply = events
+        .take_while(|event| !matches!(event, Event::Requested { .. }))
+        .find_map(|event| {
+            let Event::Replied { reply, .. } = event else {
+                return None;
+            };
+            attempt?.reason.is_none().then_some(reply)
+        });
 
     let start = record.start()?;
-    let only = forced.as_deref().filter(|_| &**provider == OFFERS_ONLY_THE_FORCED_TOOL);
-    let offered = start.tools.iter().filter(|offer| only.is_none_or(|only| offer.spec.name() == only));
+    let only = forced
+        .as_deref()
+        .filter(|_| &**provider == OFFERS_ONLY_THE_FORCED_TOOL);
+    let offered = start
+        .tools
+        .iter()
+        .filter(|offer| only.is_none_or(|only| offer.spec.name() == only));
     let mut history = record.history();
     history.truncate(*messages);
     Some(json!({
@@ -88,7 +105,11 @@ fn conversation(history: &[Message]) -> Vec<Line> {
             }
             Message::Tool(results) => lines.extend(results.iter().map(|result| Line {
                 is_error: result.is_error,
-                ..Line::new(Role::Result, tools.get(&*result.call).copied(), &result.text)
+                ..Line::new(
+                    Role::Result,
+                    tools.get(&*result.call).copied(),
+                    &result.text,
+                )
             })),
             user => lines.push(Line::new(Role::User, None, &describe::said(user))),
         }
@@ -98,12 +119,22 @@ fn conversation(history: &[Message]) -> Vec<Line> {
 
 fn reply_lines(reply: &Reply) -> Vec<Line> {
     let text = Some(reply.text()).filter(|text| !text.is_empty());
-    let calls = reply.calls().map(|call| Line::new(Role::Call, Some(call.name()), call.arguments()));
-    text.map(|text| Line::new(Role::Assistant, None, &text)).into_iter().chain(calls).collect()
+    let calls = reply
+        .calls()
+        .map(|call| Line::new(Role::Call, Some(call.name()), call.arguments()));
+    text.map(|text| Line::new(Role::Assistant, None, &text))
+        .into_iter()
+        .chain(calls)
+        .collect()
 }
 
 impl Line {
     fn new(role: Role, tool: Option<&str>, text: &str) -> Self {
-        Self { role, tool: tool.map(shown), text: shown(text), is_error: false }
+        Self {
+            role,
+            tool: tool.map(shown),
+            text: shown(text),
+            is_error: false,
+        }
     }
 }

@@ -35,11 +35,19 @@ pub(crate) fn step(record: &Record, seq: u64) -> Option<Value> {
         Event::Requested { .. } => Some(json!({"model": model::panel(record, at)?})),
         Event::Fallback(fallback) => note(&fallback.message),
         Event::Failed { message, .. } => note(message),
-        Event::Recovery { notice: Some(notice), .. } => note(notice),
-        Event::Recovery { .. } => note("The submission was rejected, and its result told the model why."),
+        Event::Recovery {
+            notice: Some(notice),
+            ..
+        } => note(notice),
+        Event::Recovery { .. } => {
+            note("The submission was rejected, and its result told the model why.")
+        }
         other => {
             let call = actions::call_of(other)?;
-            let action = record.actions().into_iter().find(|action| action.call() == call)?;
+            let action = record
+                .actions()
+                .into_iter()
+                .find(|action| action.call() == call)?;
             Some(json!({"action": actions::full(&action)}))
         }
     }

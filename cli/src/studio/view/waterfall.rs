@@ -73,14 +73,22 @@ impl Waterfall {
     pub(super) fn of(record: &Record) -> Self {
         let actions = record.actions();
         let mut fold = Fold {
-            tools: actions.iter().map(|action| (action.call(), action.tool())).collect(),
-            submission: record.start().and_then(|start| start.deliverable.as_deref()),
+            tools: actions
+                .iter()
+                .map(|action| (action.call(), action.tool()))
+                .collect(),
+            submission: record
+                .start()
+                .and_then(|start| start.deliverable.as_deref()),
             ..Fold::default()
         };
         for (before, entry) in record.entries().iter().zip(record.entries().iter().skip(1)) {
             if !was_at_rest(&before.event, &entry.event) {
-                fold.waterfall.length_ms +=
-                    entry.at.unix_millis().saturating_sub(before.at.unix_millis()) as f64;
+                fold.waterfall.length_ms += entry
+                    .at
+                    .unix_millis()
+                    .saturating_sub(before.at.unix_millis())
+                    as f64;
             }
             fold.apply(entry);
         }
@@ -89,77 +97,141 @@ impl Waterfall {
 }
 
 fn was_at_rest(before: &Event, after: &Event) -> bool {
-    matches!(before, Event::Paused | Event::Completed { .. } | Event::Failed { .. })
-        || matches!(after, Event::Resumed | Event::Decided { .. })
+    matches!(
+        before,
+        Event::Paused | Event::Completed { .. } | Event::Failed { .. }
+    ) || matches!(after, Event::Resumed | Event::Decided { .. })
 }
 
 impl<'a> Fold<'a> {
     fn apply(&mut self, Entry { seq, event, .. }: &'a Entry) {
         match event {
-            Event::Requested { attempt, tier, forced, .. } => {
+            Event::Requested {
+                attempt,
+                tier,
+                forced,
+                ..
+            } => {
                 self.requests.insert(*attempt, self.waterfall.steps.len());
-                let name = if forced.is_some() { format!("{tier} (forced)") } else { tier.to_string() };
-                self.push(*seq, Kind::Attempt, &name, Tone::Plain, "no answer yet").length_ms = None;
+                let name = if forced.is_some() {
+                    format!("{tier} (forced)")
+                } else {
+                    tier.to_string()
+                };
+                self.push(*seq, Kind::Attempt, &name, Tone::Plain, "no answer yet")
+                    .length_ms = None;
             }
             Event::Attempted(attempt) => self.end_request(attempt),
             Event::Replied { .. } => self.just_failed.clear(),
             Event::Fallback(Fallback { tier, reason, .. }) => {
                 let was_tried = self.just_failed.remove(&**tier) || *reason == Reason::Undelivered;
-                let kind = if was_tried { Kind::Fallback } else { Kind::Skip };
-                self.push(*seq, kind, &format!("past {tier}"), Tone::Warn, &reason.to_string());
+                let kind = if was_tried {
+                    Kind::Fallback
+                } else {
+                    Kind::Skip
+                };
+                self.push(
+                    *seq,
+                    kind,
+                    &format!("past {tier}"),
+                    Tone::Warn,
+                    &reason.to_string(),
+                );
             }
             Event::Recovery { round, .. } => {
-                self.push(*seq, Kind::Gate, &format!("recovery round {round}"), Tone::Warn, "not delivered");
+                self.push(
+                    *seq,
+                    Kind::Gate,
+                    &format!("recovery round {round}"),
+                    Tone::Warn,
+                    "not delivered",
+                );
             }
             Event::Held { call, draft, .. } => {
-                let status = if draft.is_some() { "held as a draft" } else { "held" };
+                let status = if draft.is_some() {
+                    "held as a draft"
+                } else {
+                    "held"
+                };
                 self.push_call(*seq, Kind::Approval, call, Tone::Warn, status);
             }
             Event::Decided { call, decision, .. } => {
-                let (tone, verdict) =
-                    if decision.approved { (Tone::Good, "approved") } else { (Tone::Bad, "denied") };
+                let (tone, verdict) = if decision.approved {
+                    (Tone::Good, "approved")
+                } else {
+                    (Tone::Bad, "denied")
+                };
                 self.push_call(*seq, Kind::Approval, call, tone, verdict);
             }
             Event::Running { call, .. } => {
                 self.writes.insert(call, self.waterfall.steps.len());
-                self.push_call(*seq, Kind::Tool, call, Tone::Plain, "no result yet").length_ms = None;
+                self.push_call(*seq, Kind::Tool, call, Tone::Plain, "no result yet")
+                    .length_ms = None;
             }
-            Event::Settled { call, outcome, cause, elapsed_ms, .. } => {
+            Event::Settled {
+                call,
+                outcome,
+                cause,
+                elapsed_ms,
+                ..
+            } => {
                 let now = self.waterfall.length_ms;
                 let step = self.step_to_settle(*seq, call);
                 step.status = cause.map_or_else(|| outcome.to_string(), |cause| cause.to_string());
-                step.tone = if *outcome == CallOutcome::Ran { Tone::Good } else { Tone::Bad };
+                step.tone = if *outcome == CallOutcome::Ran {
+                    Tone::Good
+                } else {
+                    Tone::Bad
+                };
                 step.length_ms = Some(elapsed_ms.unwrap_or_default());
                 step.start_ms = (now - elapsed_ms.unwrap_or_default()).max(0.0);
             }
             Event::Failed { kind, .. } => {
-                self.push(*seq, Kind::Failure, "the turn failed", Tone::Bad, &kind.to_string());
+                self.push(
+                    *seq,
+                    Kind::Failure,
+                    "the turn failed",
+                    Tone::Bad,
+                    &kind.to_string(),
+                );
             }
             _ => {}
         }
     }
 
     fn end_request(&mut self, attempt: &'a Attempt) {
-        let Some(at) = self.requests.remove(&attempt.attempt) else { return };
+        let Some(at) = self.requests.remove(&attempt.attempt) else {
+            return;
+        };
         let step = &mut self.waterfall.steps[at];
         (step.length_ms, step.first_output_ms) = (Some(attempt.total_ms), attempt.first_output_ms);
-        step.status = attempt.reason.map_or("answered".to_owned(), |reason| reason.to_string());
+        step.status = attempt
+            .reason
+            .map_or("answered".to_owned(), |reason| reason.to_string());
         step.tone = match attempt.reason {
             None => Tone::Good,
             Some(Reason::Cancelled) => Tone::Plain,
             Some(_) => Tone::Bad,
         };
-        self.just_failed.extend(attempt.reason.map(|_| &*attempt.tier));
+        self.just_failed
+            .extend(attempt.reason.map(|_| &*attempt.tier));
     }
 
     /// A write has had a step since it began. Any other call is first heard of when it is settled.
     fn step_to_settle(&mut self, seq: u64, call: &Arc<str>) -> &mut Step {
-        let is_submission = self.tools.get(&**call).is_some_and(|tool| self.submission == Some(tool));
+        let is_submission = self
+            .tools
+            .get(&**call)
+            .is_some_and(|tool| self.submission == Some(tool));
         match self.writes.remove(&**call) {
             Some(at) => &mut self.waterfall.steps[at],
             None => self.push_call(
                 seq,
-                if is_submission { Kind::Submit } else { Kind::Tool },
+                if is_submission {
+                    Kind::Submit
+                } else {
+                    Kind::Tool
+                },
                 call,
                 Tone::Plain,
                 "",
@@ -167,7 +239,14 @@ impl<'a> Fold<'a> {
         }
     }
 
-    fn push_call(&mut self, seq: u64, kind: Kind, call: &Arc<str>, tone: Tone, status: &str) -> &mut Step {
+    fn push_call(
+        &mut self,
+        seq: u64,
+        kind: Kind,
+        call: &Arc<str>,
+        tone: Tone,
+        status: &str,
+    ) -> &mut Step {
         let tool = self.tools.get(&**call).copied().unwrap_or(call);
         let step = self.push(seq, kind, tool, tone, status);
         step.call = Some(call.clone());

@@ -86,8 +86,15 @@ impl Decode for Messages {
 
     fn event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
         let event: Event<'_> = parse(data)?;
-        match (&*event.kind, event.delta, event.content_block, event.message) {
-            ("content_block_delta", Some(delta), ..) => continue_block(&delta, event.index.0, draft)?,
+        match (
+            &*event.kind,
+            event.delta,
+            event.content_block,
+            event.message,
+        ) {
+            ("content_block_delta", Some(delta), ..) => {
+                continue_block(&delta, event.index.0, draft)?
+            }
             ("content_block_start", _, Some(block), _) => open_block(&block, event.index.0, draft)?,
             (kind @ ("content_block_delta" | "content_block_start"), ..) => {
                 return Err(undecodable(format_args!("`{kind}` has no content")));
@@ -100,7 +107,9 @@ impl Decode for Messages {
                 delta.inspect(|delta| stop(&delta.stop_reason, delta.stop_details, draft));
             }
             ("message_stop", ..) => draft.close(),
-            (kind, ..) if kind == "error" || event.error.is_some() => return Err(classify(None, data)),
+            (kind, ..) if kind == "error" || event.error.is_some() => {
+                return Err(classify(None, data));
+            }
             _ => {}
         }
         Ok(())
@@ -116,7 +125,11 @@ fn open_block(block: &Block<'_>, index: Option<u64>, draft: &mut Draft<'_>) -> R
         "tool_use" => {
             // In a stream the input is a placeholder, and the arguments follow.
             let input = lenient::string_or_json(block.input)?;
-            draft.call(&block.name, if input == "{}" { "" } else { &input }, Echo::new());
+            draft.call(
+                &block.name,
+                if input == "{}" { "" } else { &input },
+                Echo::new(),
+            );
         }
         "thinking" => {
             let mut fields = echo([("type", "thinking"), ("signature", &block.signature)]);
@@ -135,14 +148,25 @@ fn open_block(block: &Block<'_>, index: Option<u64>, draft: &mut Draft<'_>) -> R
     Ok(())
 }
 
-fn continue_block(delta: &Delta<'_>, index: Option<u64>, draft: &mut Draft<'_>) -> Result<(), Failure> {
-    let started = |draft: &Draft<'_>| draft.slot(index).ok_or_else(|| undecodable("a delta has no block"));
+fn continue_block(
+    delta: &Delta<'_>,
+    index: Option<u64>,
+    draft: &mut Draft<'_>,
+) -> Result<(), Failure> {
+    let started = |draft: &Draft<'_>| {
+        draft
+            .slot(index)
+            .ok_or_else(|| undecodable("a delta has no block"))
+    };
     match &*delta.kind {
         "text_delta" => draft.text(&delta.text),
         "input_json_delta" => draft.more_arguments(started(draft)?, &delta.partial_json),
         "thinking_delta" | "signature_delta" => {
             let part = started(draft)?;
-            for (field, more) in [("thinking", &delta.thinking), ("signature", &delta.signature)] {
+            for (field, more) in [
+                ("thinking", &delta.thinking),
+                ("signature", &delta.signature),
+            ] {
                 if !more.is_empty() && draft.parts[part].body == Body::Reasoning {
                     draft.more_echo(part, field, more);
                 }
@@ -158,12 +182,15 @@ fn stop(reason: &str, details: Option<&RawValue>, draft: &mut Draft<'_>) {
         "" => {}
         "max_tokens" | "model_context_window_exceeded" | "pause_turn" => draft.end(Finish::Length),
         "refusal" => {
-            let details = details.map(|details| format!(": {details}")).unwrap_or_default();
+            let details = details
+                .map(|details| format!(": {details}"))
+                .unwrap_or_default();
             draft.reject(Reason::ContentFilter, format!("the model refused{details}"));
         }
-        "schema_enforcement_failed" => {
-            draft.reject(Reason::BadResponse, format!("the reply ended with `{reason}`"))
-        }
+        "schema_enforcement_failed" => draft.reject(
+            Reason::BadResponse,
+            format!("the reply ended with `{reason}`"),
+        ),
         _ => draft.end(Finish::Stop),
     }
 }
@@ -173,7 +200,10 @@ fn count(counts: Option<&Counts>, draft: &mut Draft<'_>) {
     let Some(counts) = counts else { return };
     let known = draft.reported_usage();
     let read = counts.cache_read_input_tokens.0.or(known.cached_tokens);
-    let written = counts.cache_creation_input_tokens.0.or(known.cache_write_tokens);
+    let written = counts
+        .cache_creation_input_tokens
+        .0
+        .or(known.cache_write_tokens);
     draft.usage(Usage {
         input_tokens: counts
             .input_tokens
@@ -182,6 +212,9 @@ fn count(counts: Option<&Counts>, draft: &mut Draft<'_>) {
         output_tokens: counts.output_tokens.0,
         cached_tokens: read,
         cache_write_tokens: written,
-        reasoning_tokens: counts.output_tokens_details.as_ref().and_then(|details| details.thinking_tokens.0),
+        reasoning_tokens: counts
+            .output_tokens_details
+            .as_ref()
+            .and_then(|details| details.thinking_tokens.0),
     });
 }

@@ -31,7 +31,10 @@ impl Encode for Messages {
     }
 
     fn open(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
-        let caching = target.settings.prompt_caching.unwrap_or(!exchange.tools().is_empty());
+        let caching = target
+            .settings
+            .prompt_caching
+            .unwrap_or(!exchange.tools().is_empty());
         let mark = caching.then(|| json!({"type": "ephemeral"}));
         // The mark on the request follows the end of the conversation. The one on the system prompt lets
         // other conversations share the tools and the prompt.
@@ -39,23 +42,33 @@ impl Encode for Messages {
             out.field_if_some("cache_control", mark.as_ref());
         }
         if !exchange.system().trim().is_empty() {
-            out.next(r#""system":[{"type":"text""#).field("text", exchange.system());
+            out.next(r#""system":[{"type":"text""#)
+                .field("text", exchange.system());
             out.field_if_some("cache_control", mark.as_ref()).raw("}]");
         }
         out.next(r#""messages":["#);
     }
 
     fn message(&self, out: &mut Json, _: &Target, exchange: &Exchange<'_>, message: Replay<'_>) {
-        let role = if matches!(message, Replay::Assistant(_)) { "assistant" } else { "user" };
+        let role = if matches!(message, Replay::Assistant(_)) {
+            "assistant"
+        } else {
+            "user"
+        };
         out.next("{").field("role", role).next(r#""content":["#);
         // Claude rejects thinking whose prompt or tools have changed.
         match message.bound_to(exchange) {
-            Replay::User { content, .. } => filled(content).for_each(|piece| user_block(out, piece)),
+            Replay::User { content, .. } => {
+                filled(content).for_each(|piece| user_block(out, piece))
+            }
             Replay::Assistant(step) => step.pieces().for_each(|piece| assistant_block(out, &piece)),
             Replay::Results(step, results) => {
                 for (call, result) in step.answered(results) {
-                    out.next(r#"{"type":"tool_result""#).field("tool_use_id", &call.id());
-                    out.field("content", &*result.text).field("is_error", &result.is_error).raw("}");
+                    out.next(r#"{"type":"tool_result""#)
+                        .field("tool_use_id", &call.id());
+                    out.field("content", &*result.text)
+                        .field("is_error", &result.is_error)
+                        .raw("}");
                 }
             }
         }
@@ -65,7 +78,9 @@ impl Encode for Messages {
     fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
         target.write_tools(out.next(r#""tools":"#), exchange.tools());
         if let Some(name) = exchange.forced_tool() {
-            out.next(r#""tool_choice":{"type":"tool""#).field("name", name).raw("}");
+            out.next(r#""tool_choice":{"type":"tool""#)
+                .field("name", name)
+                .raw("}");
         }
     }
 }
@@ -83,11 +98,17 @@ fn assistant_block(out: &mut Json, piece: &Piece<'_>) {
     match piece {
         Piece::Text(text, _) => out.next(r#"{"type":"text""#).field("text", text).raw("}"),
         Piece::Call(call) => {
-            out.next(r#"{"type":"tool_use""#).field("id", &call.id()).field("name", &call.name());
+            out.next(r#"{"type":"tool_use""#)
+                .field("id", &call.id())
+                .field("name", &call.name());
             out.next(r#""input":"#).raw(call.arguments()).raw("}")
         }
         // Thinking that was never signed would be rejected.
-        Piece::Reasoning(block) if !block.contains_key("signature") && !block.contains_key("data") => out,
+        Piece::Reasoning(block)
+            if !block.contains_key("signature") && !block.contains_key("data") =>
+        {
+            out
+        }
         Piece::Reasoning(block) => out.next("").value(block),
     };
 }

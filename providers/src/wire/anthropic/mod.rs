@@ -27,12 +27,23 @@ impl Protocol for Messages {
             .thinking_budget
             .is_some_and(|budget| !(1024..settings.max_output_tokens).contains(&budget))
         {
-            return Err(SetupError::new("thinking_budget must be at least 1024 and below max_output_tokens"));
+            return Err(SetupError::new(
+                "thinking_budget must be at least 1024 and below max_output_tokens",
+            ));
         }
-        let thinks_manually =
-            settings.body.get("thinking").is_some_and(|thinking| thinking["type"] == "enabled");
-        if thinks_manually && target.spec.capability.is_some_and(Capability::can_force_tool) {
-            return Err(SetupError::new("manual thinking rules out forcing: set it with thinking_budget"));
+        let thinks_manually = settings
+            .body
+            .get("thinking")
+            .is_some_and(|thinking| thinking["type"] == "enabled");
+        if thinks_manually
+            && target
+                .spec
+                .capability
+                .is_some_and(Capability::can_force_tool)
+        {
+            return Err(SetupError::new(
+                "manual thinking rules out forcing: set it with thinking_budget",
+            ));
         }
         tools.iter().try_for_each(check_property_names)
     }
@@ -40,11 +51,22 @@ impl Protocol for Messages {
 
 fn check_property_names(tool: &ToolSpec) -> Result<(), SetupError> {
     let legal = |name: &str| {
-        (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        (1..=64).contains(&name.len())
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
     };
-    let mut names = tool.schema()["properties"].as_object().into_iter().flatten().map(|(name, _)| name);
+    let mut names = tool.schema()["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, _)| name);
     names.find(|name| !legal(name)).map_or(Ok(()), |name| {
         let why = "a property's name must be 1 to 64 letters, digits, `_`, `.` or `-`";
-        Err(schema::inexpressible(tool, &format!("/properties/{name}"), why))
+        Err(schema::inexpressible(
+            tool,
+            &format!("/properties/{name}"),
+            why,
+        ))
     })
 }

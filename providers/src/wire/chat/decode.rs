@@ -105,14 +105,21 @@ impl Decode for Chat {
 }
 
 fn completion(json: &str, draft: &mut Draft<'_>, streamed: bool) -> Result<(), Failure> {
-    let Completion { choices, usage, x_groq, error } = parse(json)?;
+    let Completion {
+        choices,
+        usage,
+        x_groq,
+        error,
+    } = parse(json)?;
     if let Some(counts) = usage.or(x_groq.and_then(|groq| groq.usage)) {
         draft.usage(counts.usage());
     }
     if error.is_some() || (choices.is_none() && parse::<Value>(json)?["object"] == "error") {
         return Err(classify(None, json));
     }
-    let Some(choice) = choices.and_then(|first| first.0) else { return Ok(()) };
+    let Some(choice) = choices.and_then(|first| first.0) else {
+        return Ok(());
+    };
     if let Some(error) = choice.error {
         return Err(classify(None, error.get()));
     }
@@ -132,11 +139,15 @@ fn completion(json: &str, draft: &mut Draft<'_>, streamed: bool) -> Result<(), F
     };
     match &*choice.finish_reason {
         "" => {}
-        "content_filter" => {
-            draft.reject(Reason::ContentFilter, "a content filter stopped the reply".to_owned())
-        }
+        "content_filter" => draft.reject(
+            Reason::ContentFilter,
+            "a content filter stopped the reply".to_owned(),
+        ),
         reason @ ("error" | "abort" | "insufficient_system_resource") => {
-            draft.reject(Reason::Unavailable, format!("the reply ended with `{reason}`"));
+            draft.reject(
+                Reason::Unavailable,
+                format!("the reply ended with `{reason}`"),
+            );
         }
         reason if cut(reason) || cut(&choice.native_finish_reason) => draft.end(Finish::Length),
         _ => draft.end(Finish::Stop),
@@ -172,7 +183,11 @@ fn add(delta: Delta<'_>, draft: &mut Draft<'_>, streamed: bool) -> Result<(), Fa
 }
 
 fn add_thought(thought: &str, draft: &mut Draft<'_>) {
-    match draft.parts.iter().position(|part| part.echo.contains_key("thought")) {
+    match draft
+        .parts
+        .iter()
+        .position(|part| part.echo.contains_key("thought"))
+    {
         _ if thought.is_empty() => {}
         Some(part) => draft.more_echo(part, "thought", thought),
         None => {
@@ -187,7 +202,9 @@ fn add_detail(detail: Echo, draft: &mut Draft<'_>) {
     let continues = |part: &Part| {
         matches!(part.body, Body::Reasoning)
             && !detail.contains_key("data")
-            && ["type", "index"].iter().all(|field| part.echo.get(*field) == detail.get(*field))
+            && ["type", "index"]
+                .iter()
+                .all(|field| part.echo.get(*field) == detail.get(*field))
     };
     let Some(part) = draft.parts.iter().rposition(continues) else {
         draft.output(1);
@@ -195,7 +212,9 @@ fn add_detail(detail: Echo, draft: &mut Draft<'_>) {
     };
     for (field, value) in detail {
         match (field.as_str(), value) {
-            ("text" | "summary" | "signature", Value::String(delta)) => draft.more_echo(part, &field, &delta),
+            ("text" | "summary" | "signature", Value::String(delta)) => {
+                draft.more_echo(part, &field, &delta)
+            }
             (_, Value::Null) => {}
             (_, value) => {
                 draft.output(field.len() + value.to_string().len());
@@ -205,20 +224,41 @@ fn add_detail(detail: Echo, draft: &mut Draft<'_>) {
     }
 }
 
-fn add_fragment(fragment: Fragment<'_>, draft: &mut Draft<'_>, streamed: bool) -> Result<(), Failure> {
-    let Fragment { index: Count(index), id, function } = fragment;
+fn add_fragment(
+    fragment: Fragment<'_>,
+    draft: &mut Draft<'_>,
+    streamed: bool,
+) -> Result<(), Failure> {
+    let Fragment {
+        index: Count(index),
+        id,
+        function,
+    } = fragment;
     let Function { name, arguments } = function.unwrap_or_default();
     let arguments = lenient::string_or_json(arguments)?;
-    let with_id = || draft.slots.iter().filter(|slot| !id.is_empty() && slot.id == *id).map(|slot| slot.part);
+    let with_id = || {
+        draft
+            .slots
+            .iter()
+            .filter(|slot| !id.is_empty() && slot.id == *id)
+            .map(|slot| slot.part)
+    };
     let by_id = || with_id().next_back();
-    let open = if index.is_none() { by_id().or(draft.slot(None)) } else { draft.slot(index) };
+    let open = if index.is_none() {
+        by_id().or(draft.slot(None))
+    } else {
+        draft.slot(index)
+    };
     // Some servers count the index up with each fragment of one call.
     let open = open.or_else(|| by_id().or(draft.slot(None)).filter(|_| name.is_empty()));
 
     let continued = open.filter(|part| {
         let other_id = !id.is_empty() && with_id().all(|known| known != *part);
         let call = draft.parts[*part].as_call();
-        streamed && call.is_some_and(|call| !starts_another(call, &name, &arguments, other_id, id.is_empty()))
+        streamed
+            && call.is_some_and(|call| {
+                !starts_another(call, &name, &arguments, other_id, id.is_empty())
+            })
     });
     match continued {
         Some(part) => {
@@ -238,11 +278,18 @@ fn add_fragment(fragment: Fragment<'_>, draft: &mut Draft<'_>, streamed: bool) -
 }
 
 /// Whether a fragment that points at `open` is really a new call: ids and indexes go missing and repeat.
-fn starts_another(open: &ToolCall, name: &str, arguments: &str, other_id: bool, no_id: bool) -> bool {
+fn starts_another(
+    open: &ToolCall,
+    name: &str,
+    arguments: &str,
+    other_id: bool,
+    no_id: bool,
+) -> bool {
     if name.is_empty() || open.name.is_empty() {
         return false;
     }
-    let opens_arguments = arguments.trim_start().starts_with('{') || (no_id && arguments.is_empty());
+    let opens_arguments =
+        arguments.trim_start().starts_with('{') || (no_id && arguments.is_empty());
     let is_whole = |json: &str| json.trim_end().ends_with('}') && parse::<IgnoredAny>(json).is_ok();
     other_id || name != open.name() || (opens_arguments && is_whole(&open.arguments))
 }
@@ -251,14 +298,21 @@ impl Counts {
     fn usage(&self) -> Usage {
         let input = self.prompt_tokens_details.unwrap_or_default();
         // Some hosts count reasoning only in the total.
-        let rest_of_total =
-            self.total_tokens.0.zip(self.prompt_tokens.0).and_then(|(all, input)| all.checked_sub(input));
+        let rest_of_total = self
+            .total_tokens
+            .0
+            .zip(self.prompt_tokens.0)
+            .and_then(|(all, input)| all.checked_sub(input));
         Usage {
             input_tokens: self.prompt_tokens.0,
             output_tokens: self.completion_tokens.0.max(rest_of_total),
             cached_tokens: input.cached_tokens.0.or(self.prompt_cache_hit_tokens.0),
             cache_write_tokens: input.cache_write_tokens.0,
-            reasoning_tokens: self.completion_tokens_details.unwrap_or_default().reasoning_tokens.0,
+            reasoning_tokens: self
+                .completion_tokens_details
+                .unwrap_or_default()
+                .reasoning_tokens
+                .0,
         }
     }
 }

@@ -23,7 +23,9 @@ impl Encode for Chat {
             (Some(Effort::None), ReasoningField::Required) => {
                 fields["thinking"] = json!({"type": "disabled"})
             }
-            (Some(effort), ReasoningField::Details) => fields["reasoning"] = json!({"effort": effort}),
+            (Some(effort), ReasoningField::Details) => {
+                fields["reasoning"] = json!({"effort": effort})
+            }
             (Some(effort), _) => fields["reasoning_effort"] = json!(effort),
         }
         fields
@@ -31,21 +33,25 @@ impl Encode for Chat {
 
     fn tool(&self, tool: &ToolSpec) -> Value {
         let parameters = schema::portable(tool, |_| {});
-        let function =
-            json!({"name": tool.name(), "description": tool.description(), "parameters": parameters});
+        let function = json!({"name": tool.name(), "description": tool.description(), "parameters": parameters});
         json!({"type": "function", "function": function})
     }
 
     fn open(&self, out: &mut Json, _: &Target, exchange: &Exchange<'_>) {
         out.next(r#""messages":["#);
         if !exchange.system().is_empty() {
-            out.raw(r#"{"role":"system""#).field("content", exchange.system()).raw("}");
+            out.raw(r#"{"role":"system""#)
+                .field("content", exchange.system())
+                .raw("}");
         }
     }
 
     fn message(&self, out: &mut Json, target: &Target, _: &Exchange<'_>, message: Replay<'_>) {
         match message {
-            Replay::User { content, after_results } => {
+            Replay::User {
+                content,
+                after_results,
+            } => {
                 if after_results && !target.host.chat.user_after_tool {
                     out.next(r#"{"role":"assistant","content":"OK"}"#);
                 }
@@ -68,17 +74,23 @@ impl Encode for Chat {
         out.next(r#""tools":"#);
         match (exchange.forced_tool(), target.host.forcing) {
             (Some(name), Forcing::OnlyTool) => {
-                target.write_tools(out, exchange.tools().iter().filter(|tool| tool.name() == name));
+                target.write_tools(
+                    out,
+                    exchange.tools().iter().filter(|tool| tool.name() == name),
+                );
                 out.field("tool_choice", "required");
             }
             (Some(name), Forcing::ByName) => {
                 target.write_tools(out, exchange.tools());
-                out.next(r#""tool_choice":{"type":"function","function":{"#).field("name", name).raw("}}");
+                out.next(r#""tool_choice":{"type":"function","function":{"#)
+                    .field("name", name)
+                    .raw("}}");
             }
             (None, _) | (_, Forcing::Never) => target.write_tools(out, exchange.tools()),
         }
         let settings = &target.settings;
-        let effort_is_set = settings.effort.is_some() || settings.body.contains_key("reasoning_effort");
+        let effort_is_set =
+            settings.effort.is_some() || settings.body.contains_key("reasoning_effort");
         if target.spec.chat_tools == ChatTools::WithoutReasoning && !effort_is_set {
             out.field("reasoning_effort", "none");
         }
@@ -106,21 +118,33 @@ fn user(out: &mut Json, content: &[Content]) {
 
 fn assistant(out: &mut Json, step: Step<'_>, field: ReasoningField) {
     let text = step.reply.text();
-    out.next(r#"{"role":"assistant""#).field("content", &Some(&text).filter(|text| !text.trim().is_empty()));
+    out.next(r#"{"role":"assistant""#).field(
+        "content",
+        &Some(&text).filter(|text| !text.trim().is_empty()),
+    );
     let thought = step.reasoning().find_map(|echo| echo.get("thought"));
     match field {
         ReasoningField::None => {}
         ReasoningField::Optional(name) => _ = out.field_if_some(name, thought),
-        ReasoningField::Required => _ = out.field("reasoning_content", thought.unwrap_or(&json!(""))),
+        ReasoningField::Required => {
+            _ = out.field("reasoning_content", thought.unwrap_or(&json!("")))
+        }
         ReasoningField::Details => {
-            let details: Vec<_> = step.reasoning().filter(|echo| !echo.contains_key("thought")).collect();
-            out.field_if_some("reasoning_details", Some(&details).filter(|details| !details.is_empty()));
+            let details: Vec<_> = step
+                .reasoning()
+                .filter(|echo| !echo.contains_key("thought"))
+                .collect();
+            out.field_if_some(
+                "reasoning_details",
+                Some(&details).filter(|details| !details.is_empty()),
+            );
         }
     }
     if step.calls().next().is_some() {
         out.next(r#""tool_calls":["#);
         for call in step.calls() {
-            out.next(r#"{"type":"function""#).field("id", &call_id(&call, field));
+            out.next(r#"{"type":"function""#)
+                .field("id", &call_id(&call, field));
             out.next(r#""function":{"#)
                 .field("name", &call.name())
                 .field("arguments", call.arguments())
@@ -133,6 +157,11 @@ fn assistant(out: &mut Json, step: Step<'_>, field: ReasoningField) {
 
 /// OpenRouter ties some signatures to the id that it gave a call, so such a call keeps that id.
 fn call_id(call: &Call<'_>, field: ReasoningField) -> String {
-    let signed = call.echo.get("id").filter(|_| field == ReasoningField::Details);
-    signed.and_then(Value::as_str).map_or_else(|| call.id(), str::to_owned)
+    let signed = call
+        .echo
+        .get("id")
+        .filter(|_| field == ReasoningField::Details);
+    signed
+        .and_then(Value::as_str)
+        .map_or_else(|| call.id(), str::to_owned)
 }

@@ -19,7 +19,10 @@ impl Protocol for Chat {
     }
 
     fn check(&self, target: &Target, tools: &[ToolSpec]) -> Result<(), SetupError> {
-        let reasons = target.settings.effort.is_some_and(|effort| effort != Effort::None);
+        let reasons = target
+            .settings
+            .effort
+            .is_some_and(|effort| effort != Effort::None);
         if reasons && !tools.is_empty() && target.spec.chat_tools == ChatTools::WithoutReasoning {
             return Err(SetupError::new(format!(
                 "`{}` takes tools over Chat Completions only without reasoning; use the provider `openai`",

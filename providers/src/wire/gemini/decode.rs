@@ -80,7 +80,10 @@ impl Decode for GenerateContent {
         if let Some(counts) = response.usage_metadata {
             draft.usage(Usage {
                 input_tokens: counts.prompt_token_count.0,
-                output_tokens: add_reported(counts.candidates_token_count.0, counts.thoughts_token_count.0),
+                output_tokens: add_reported(
+                    counts.candidates_token_count.0,
+                    counts.thoughts_token_count.0,
+                ),
                 cached_tokens: counts.cached_content_token_count.0,
                 cache_write_tokens: None,
                 reasoning_tokens: counts.thoughts_token_count.0,
@@ -89,14 +92,26 @@ impl Decode for GenerateContent {
         if response.error.is_some() {
             return Err(classify(None, data));
         }
-        if let Some(feedback) = response.prompt_feedback.filter(|feedback| !feedback.block_reason.is_empty())
+        if let Some(feedback) = response
+            .prompt_feedback
+            .filter(|feedback| !feedback.block_reason.is_empty())
         {
-            let why =
-                explain("the prompt was blocked", &feedback.block_reason, &feedback.block_reason_message);
+            let why = explain(
+                "the prompt was blocked",
+                &feedback.block_reason,
+                &feedback.block_reason_message,
+            );
             draft.reject(Reason::ContentFilter, why);
         }
-        let Some(candidate) = response.candidates.and_then(|first| first.0) else { return Ok(()) };
-        for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
+        let Some(candidate) = response.candidates.and_then(|first| first.0) else {
+            return Ok(());
+        };
+        for part in candidate
+            .content
+            .and_then(|content| content.parts)
+            .into_iter()
+            .flatten()
+        {
             add(&part, draft).and(draft.check_size())?;
         }
         finish(&candidate.finish_reason, &candidate.finish_message, draft);
@@ -113,7 +128,10 @@ fn add(part: &Part<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
         draft.alive(&part.text);
         if !signature.is_empty() {
             let mut fields = echo([("thoughtSignature", signature)]);
-            fields.extend([("thought".to_owned(), true.into()), ("text".to_owned(), (*part.text).into())]);
+            fields.extend([
+                ("thought".to_owned(), true.into()),
+                ("text".to_owned(), (*part.text).into()),
+            ]);
             draft.reasoning(fields);
         }
     } else {
@@ -144,19 +162,27 @@ fn finish(reason: &str, message: &str, draft: &mut Draft<'_>) {
         | "MODEL_ARMOR"
         | "ESCALATION"
         | "PUP_LIMITED_DISABLED" => {
-            draft.reject(Reason::ContentFilter, explain("the reply was blocked", reason, message));
+            draft.reject(
+                Reason::ContentFilter,
+                explain("the reply was blocked", reason, message),
+            );
         }
         "MALFORMED_FUNCTION_CALL"
         | "MALFORMED_RESPONSE"
         | "MISSING_THOUGHT_SIGNATURE"
         | "TOO_MANY_TOOL_CALLS"
-        | "UNEXPECTED_TOOL_CALL" => {
-            draft.reject(Reason::BadResponse, explain("the reply is unusable", reason, message))
-        }
+        | "UNEXPECTED_TOOL_CALL" => draft.reject(
+            Reason::BadResponse,
+            explain("the reply is unusable", reason, message),
+        ),
         _ => draft.end(Finish::Stop),
     }
 }
 
 fn explain(what: &str, code: &str, message: &str) -> String {
-    if message.is_empty() { format!("{what} ({code})") } else { format!("{what} ({code}): {message}") }
+    if message.is_empty() {
+        format!("{what} ({code})")
+    } else {
+        format!("{what} ({code}): {message}")
+    }
 }

@@ -32,23 +32,35 @@ impl Encode for GenerateContent {
 
     fn open(&self, out: &mut Json, _: &Target, exchange: &Exchange<'_>) {
         if !exchange.system().trim().is_empty() {
-            out.next(r#""systemInstruction":{"parts":[{"#).field("text", exchange.system()).raw("}]}");
+            out.next(r#""systemInstruction":{"parts":[{"#)
+                .field("text", exchange.system())
+                .raw("}]}");
         }
         out.next(r#""contents":["#);
     }
 
     fn message(&self, out: &mut Json, _: &Target, _: &Exchange<'_>, message: Replay<'_>) {
-        let role = if matches!(message, Replay::Assistant(_)) { "model" } else { "user" };
+        let role = if matches!(message, Replay::Assistant(_)) {
+            "model"
+        } else {
+            "user"
+        };
         out.next("{").field("role", role).next(r#""parts":["#);
         match message {
             Replay::User { content, .. } => filled(content).for_each(|piece| user_part(out, piece)),
             Replay::Assistant(step) => model_parts(out, step),
             Replay::Results(step, results) => {
                 for (call, result) in step.answered(results) {
-                    out.next(r#"{"functionResponse":{"#).field("name", &call.name());
-                    out.field_if_some("id", call.echo.get("id")).next(r#""response":{"#);
+                    out.next(r#"{"functionResponse":{"#)
+                        .field("name", &call.name());
+                    out.field_if_some("id", call.echo.get("id"))
+                        .next(r#""response":{"#);
                     // Always a string: a `$ref` key inside a response is rejected.
-                    out.field(if result.is_error { "error" } else { "output" }, &*result.text).raw("}}}");
+                    out.field(
+                        if result.is_error { "error" } else { "output" },
+                        &*result.text,
+                    )
+                    .raw("}}}");
                 }
             }
         }
@@ -56,7 +68,10 @@ impl Encode for GenerateContent {
     }
 
     fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
-        target.write_tools(out.next(r#""tools":[{"functionDeclarations":"#), exchange.tools());
+        target.write_tools(
+            out.next(r#""tools":[{"functionDeclarations":"#),
+            exchange.tools(),
+        );
         out.raw("}]");
         if let Some(name) = exchange.forced_tool() {
             out.next(r#""toolConfig":{"functionCallingConfig":{"mode":"ANY""#);
@@ -92,8 +107,11 @@ fn model_parts(out: &mut Json, step: Step<'_>) {
                     .field_if_some("id", call.echo.get("id"));
                 out.next(r#""args":"#).raw(call.arguments()).raw("}");
                 let for_first_call = substitute.take();
-                out.field_if_some("thoughtSignature", call.echo.get("signature").or(for_first_call.as_ref()))
-                    .raw("}")
+                out.field_if_some(
+                    "thoughtSignature",
+                    call.echo.get("signature").or(for_first_call.as_ref()),
+                )
+                .raw("}")
             }
         };
     }
@@ -103,7 +121,14 @@ fn adapt(schema: &mut Schema) {
     if schema.contains_key("$ref") {
         schema.retain(|keyword, _| keyword.starts_with('$'));
     }
-    for keyword in ["title", "examples", "discriminator", "format", "exclusiveMinimum", "exclusiveMaximum"] {
+    for keyword in [
+        "title",
+        "examples",
+        "discriminator",
+        "format",
+        "exclusiveMinimum",
+        "exclusiveMaximum",
+    ] {
         schema.remove(keyword);
     }
     if let Some(only) = schema.remove("const") {

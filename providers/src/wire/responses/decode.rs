@@ -80,12 +80,16 @@ impl Decode for Responses {
         match event.kind.strip_prefix("response.").unwrap_or(&event.kind) {
             "output_text.delta" => draft.text(&delta()?),
             "refusal.delta" => draft.refusal(&delta()?),
-            "function_call_arguments.delta" | "reasoning_summary_text.delta" | "reasoning_text.delta" => {
+            "function_call_arguments.delta"
+            | "reasoning_summary_text.delta"
+            | "reasoning_text.delta" => {
                 draft.alive(&delta()?);
             }
             "output_item.done" => event.item.map_or(Ok(()), |raw| item(raw, draft, false))?,
             status @ ("completed" | "incomplete" | "failed") => {
-                let last = event.response.ok_or_else(|| undecodable("the last event has no response"))?;
+                let last = event
+                    .response
+                    .ok_or_else(|| undecodable("the last event has no response"))?;
                 response(parse(last.get())?, status, draft)?;
                 draft.close();
             }
@@ -96,7 +100,11 @@ impl Decode for Responses {
     }
 }
 
-fn response(response: Response<'_>, implied_status: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+fn response(
+    response: Response<'_>,
+    implied_status: &str,
+    draft: &mut Draft<'_>,
+) -> Result<(), Failure> {
     if let Some(counts) = &response.usage {
         draft.usage(counts.usage());
     }
@@ -106,18 +114,34 @@ fn response(response: Response<'_>, implied_status: &str, draft: &mut Draft<'_>)
     // The final copy is the authority. Where a host leaves it empty, what was streamed stands.
     if let Some(output) = response.output.filter(|output| !output.is_empty()) {
         draft.restart();
-        output.into_iter().try_for_each(|raw| item(raw, draft, true).and(draft.check_size()))?;
+        output
+            .into_iter()
+            .try_for_each(|raw| item(raw, draft, true).and(draft.check_size()))?;
     }
     // llama.cpp calls a reply that hit the output limit `completed`.
     let at_limit = draft.reported_usage().output_tokens == Some(draft.output_limit.into());
-    let why = response.incomplete_details.as_ref().map_or("", |details| &details.reason);
-    match (if response.status.is_empty() { implied_status } else { &response.status }, why) {
-        (_, "content_filter") => {
-            draft.reject(Reason::ContentFilter, "a content filter stopped the reply".to_owned())
-        }
+    let why = response
+        .incomplete_details
+        .as_ref()
+        .map_or("", |details| &details.reason);
+    match (
+        if response.status.is_empty() {
+            implied_status
+        } else {
+            &response.status
+        },
+        why,
+    ) {
+        (_, "content_filter") => draft.reject(
+            Reason::ContentFilter,
+            "a content filter stopped the reply".to_owned(),
+        ),
         ("completed", _) if !at_limit => draft.end(Finish::Stop),
         ("completed" | "incomplete", _) => draft.end(Finish::Length),
-        (status, _) => draft.reject(Reason::Unavailable, format!("the response ended as `{status}`")),
+        (status, _) => draft.reject(
+            Reason::Unavailable,
+            format!("the response ended as `{status}`"),
+        ),
     }
     Ok(())
 }
@@ -126,9 +150,9 @@ fn item(raw: &RawValue, draft: &mut Draft<'_>, with_text: bool) -> Result<(), Fa
     let item: Item<'_> = parse(raw.get())?;
     match &*item.kind {
         "message" if with_text => {
-            for block in
-                item.content.map_or(Ok(Vec::new()), |blocks| parse::<Vec<Block<'_>>>(blocks.get()))?
-            {
+            for block in item.content.map_or(Ok(Vec::new()), |blocks| {
+                parse::<Vec<Block<'_>>>(blocks.get())
+            })? {
                 draft.text(&block.text);
                 draft.refusal(&block.refusal);
             }
@@ -139,16 +163,21 @@ fn item(raw: &RawValue, draft: &mut Draft<'_>, with_text: bool) -> Result<(), Fa
                 part.echo = echo([("id", &item.id), ("phase", &item.phase)]);
             }
         }
-        "function_call" => {
-            draft.call(&item.name, &lenient::string_or_json(item.arguments)?, echo([("id", &item.id)]))
-        }
+        "function_call" => draft.call(
+            &item.name,
+            &lenient::string_or_json(item.arguments)?,
+            echo([("id", &item.id)]),
+        ),
         "reasoning" => {
             draft.alive(raw.get());
             let mut fields: Echo = parse(raw.get())?;
             fields.retain(|name, value| name != "status" && !value.is_null());
             let filled = |value: &Value| *value != json!("") && *value != json!([]);
             // Nothing is stored at the provider, so an id alone would point nowhere.
-            if ["encrypted_content", "content"].iter().any(|name| fields.get(*name).is_some_and(filled)) {
+            if ["encrypted_content", "content"]
+                .iter()
+                .any(|name| fields.get(*name).is_some_and(filled))
+            {
                 fields.entry("summary").or_insert_with(|| json!([]));
                 draft.reasoning(fields);
             }
@@ -166,7 +195,11 @@ impl Counts {
             output_tokens: self.output_tokens.0,
             cached_tokens: input.cached_tokens.0,
             cache_write_tokens: input.cache_write_tokens.0,
-            reasoning_tokens: self.output_tokens_details.unwrap_or_default().reasoning_tokens.0,
+            reasoning_tokens: self
+                .output_tokens_details
+                .unwrap_or_default()
+                .reasoning_tokens
+                .0,
         }
     }
 }

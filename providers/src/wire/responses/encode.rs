@@ -44,7 +44,8 @@ impl Encode for Responses {
             Replay::Assistant(step) => assistant(out, step),
             Replay::Results(step, results) => {
                 for (call, result) in step.answered(results) {
-                    out.next(r#"{"type":"function_call_output""#).field("call_id", &call.id());
+                    out.next(r#"{"type":"function_call_output""#)
+                        .field("call_id", &call.id());
                     out.field("output", &*result.text).raw("}");
                 }
             }
@@ -54,7 +55,9 @@ impl Encode for Responses {
     fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
         target.write_tools(out.next(r#""tools":"#), exchange.tools());
         if let Some(name) = exchange.forced_tool() {
-            out.next(r#""tool_choice":{"type":"function""#).field("name", name).raw("}");
+            out.next(r#""tool_choice":{"type":"function""#)
+                .field("name", name)
+                .raw("}");
         }
     }
 }
@@ -89,7 +92,8 @@ fn assistant(out: &mut Json, step: Step<'_>) {
         match piece {
             Piece::Reasoning(item) => waiting.push(item),
             Piece::Text(text, echo) => {
-                out.next(r#"{"type":"message","role":"assistant""#).field_if_some("phase", echo.get("phase"));
+                out.next(r#"{"type":"message","role":"assistant""#)
+                    .field_if_some("phase", echo.get("phase"));
                 match echo.get("id").filter(|_| reasoned) {
                     Some(id) => {
                         out.field("id", id).field("status", "completed");
