@@ -1,4 +1,5 @@
-//! Latency with and without hedging, over loopback HTTP, when one in twenty of the primary's replies is slow.
+//! Latency with and without hedging, over loopback HTTP, when one in twenty of the primary's
+//! replies is slow.
 
 use std::error::Error;
 use std::time::{Duration, Instant};

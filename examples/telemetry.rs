@@ -1,5 +1,6 @@
-//! Exports one turn's spans and metrics through OpenTelemetry. The primary tier is down, so the turn falls
-//! back. For a collector, swap the two stdout exporters for those of `opentelemetry-otlp`.
+//! Exports one turn's spans and metrics through OpenTelemetry. The primary tier is down, so the
+//! turn falls back. For a collector, swap the two stdout exporters for those of
+//! `opentelemetry-otlp`.
 //!
 //! `cargo run --example telemetry`
 

@@ -40,7 +40,8 @@ impl Folder {
             .unwrap()
     }
 
-    /// A file whose `[[mcp]]` table is on line 11 and ends with `keys`. `HOME` stands in for a tier's key.
+    /// A file whose `[[mcp]]` table is on line 11 and ends with `keys`. `HOME` stands in for a
+    /// tier's key.
     fn config(&self, keys: &str) -> Result<Config, Error> {
         let text = format!(
             "[[tier]]\nid = 'unused'\nprovider = 'openai-chat'\nmodel = 'none'\napi_key_env = 'HOME'\n\

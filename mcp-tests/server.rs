@@ -1,4 +1,5 @@
-//! An MCP server for the tests. It keeps notes in `notes.txt` in its working folder, and misbehaves on request.
+//! An MCP server for the tests. It keeps notes in `notes.txt` in its working folder, and misbehaves
+//! on request.
 
 use std::error::Error;
 use std::fs::{self, File};

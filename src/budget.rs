@@ -7,8 +7,9 @@ use crate::{Error, lock};
 
 /// Tokens and money that any number of turns and calls draw on. Clones share one account.
 ///
-/// It is checked before each request, so the requests in flight when it runs out may overdraw it. Failed
-/// attempts count. A reply with no reported usage is charged a token for every four bytes of text.
+/// It is checked before each request, so the requests in flight when it runs out may overdraw it.
+/// Failed attempts count. A reply with no reported usage is charged a token for every four bytes of
+/// text.
 ///
 /// ```
 /// # use tierline::testing::{Say, Script};

@@ -61,7 +61,8 @@ impl Error {
         Self::of(ErrorKind::Config, message)
     }
 
-    /// An error for input that cannot be used, for code that wraps tierline and reports in its terms.
+    /// An error for input that cannot be used, for code that wraps tierline and reports in its
+    /// terms.
     pub fn bad_input(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Config, Advice::FixInput, message)
     }

@@ -1,7 +1,8 @@
 //! Every sentence that tierline writes into a conversation.
 //!
-//! History is read again on every later turn, so an order in it would never expire. Each text here says
-//! what was true at one moment, and orders nothing. What is true *now* belongs in the system prompt.
+//! History is read again on every later turn, so an order in it would never expire. Each text here
+//! says what was true at one moment, and orders nothing. What is true *now* belongs in the system
+//! prompt.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -144,7 +145,8 @@ pub(crate) fn draft_settled(tool: &str, arguments: &str, ran: bool, result: &str
 
 /// The agent's prompt, followed by the grants of this turn.
 ///
-/// It says nothing of a deliverable: told that one is owed, small models submit a guess before they look anything up.
+/// It says nothing of a deliverable: told that one is owed, small models submit a guess before they
+/// look anything up.
 pub(crate) fn system_prompt(prompt: &str, grants: &BTreeSet<String>) -> String {
     let held = match Vec::from_iter(grants.iter().map(String::as_str)).join(", ") {
         none if none.is_empty() => "No grants are held now.".to_owned(),

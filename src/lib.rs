@@ -1,7 +1,8 @@
 //! LLM agents on fallback chains that cannot quietly lose their tools.
 //!
 //! - An [`Agent`] with [`Tool`]s does not compile on a [`Chain`] that has a text-only tier.
-//! - A tier that cannot serve a request is skipped, and every skip and failure is in the [`Record`].
+//! - A tier that cannot serve a request is skipped, and every skip and failure is in the
+//!   [`Record`].
 //! - A turn that owes a [`Deliverable`] closes only when a valid one was submitted.
 //!
 //! ```no_run

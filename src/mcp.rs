@@ -46,15 +46,17 @@ pub struct Server {
 struct Connection {
     id: String,
     client: RunningService<RoleClient, model::ClientConfig>,
-    /// Kept here and not in rmcp's transport, which kills from a task that an exiting runtime never runs.
+    /// Kept here and not in rmcp's transport, which kills from a task that an exiting runtime never
+    /// runs.
     _process: Child,
 }
 
 impl Server {
-    /// Starts `command`, speaks MCP over its standard input and output, and lists its tools, all within `limit`.
-    /// The `id` names the server in errors.
+    /// Starts `command`, speaks MCP over its standard input and output, and lists its tools, all
+    /// within `limit`. The `id` names the server in errors.
     ///
-    /// The process inherits standard error and the environment, keys included, unless `command` says otherwise.
+    /// The process inherits standard error and the environment, keys included, unless `command`
+    /// says otherwise.
     pub async fn start(
         id: impl Into<String>,
         command: Command,
@@ -100,7 +102,8 @@ impl Server {
         }
     }
 
-    /// Puts `prefix` before the names that the model sees, for servers whose tools have the same names.
+    /// Puts `prefix` before the names that the model sees, for servers whose tools have the same
+    /// names.
     #[must_use]
     pub fn prefix(self, prefix: impl Into<String>) -> Self {
         Self {
@@ -114,7 +117,8 @@ impl Server {
         self.listed.iter().map(|listed| &*listed.name)
     }
 
-    /// All the tools, each one consequential. What a server says about its own effects is not trusted.
+    /// All the tools, each one consequential. What a server says about its own effects is not
+    /// trusted.
     pub fn tools<Ctx: Send + Sync + 'static>(&self) -> Vec<Tool<Ctx>> {
         self.listed
             .iter()
@@ -172,7 +176,8 @@ impl Connection {
         let mut request =
             CallToolRequestParams::new(name).with_arguments(serde_json::from_value(arguments)?);
         request.meta = Some(serde_json::from_value(meta)?);
-        // The peer sends exactly one request. The client's own `call_tool` sends more if the server asks.
+        // The peer sends exactly one request. The client's own `call_tool` sends more if the server
+        // asks.
         match self.client.peer().call_tool(request).await {
             Ok(result) if result.is_error == Some(true) => Err(to_text(result).into()),
             Ok(result) => Ok(to_text(result)),

@@ -59,8 +59,8 @@ impl Probe {
 }
 
 impl<L: Level> Chain<L> {
-    /// Probes each tier by itself, with up to six short requests that its provider bills. The chain's health
-    /// is not touched.
+    /// Probes each tier by itself, with up to six short requests that its provider bills. The
+    /// chain's health is not touched.
     pub async fn probe(&self) -> Result<Vec<Probe>, Error> {
         self.check(&[])?;
         Ok(join_all(self.each_alone().map(probe)).await)

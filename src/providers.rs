@@ -1,4 +1,5 @@
-//! One request to one model: hosts, the catalog, capability levels, messages, and the [`Adapter`] trait.
+//! One request to one model: hosts, the catalog, capability levels, messages, and the [`Adapter`]
+//! trait.
 //!
 //! ```
 //! use tierline::Chain;

@@ -1,5 +1,5 @@
-//! `tierline batch` at scale, with its SQLite store, against providers that fail one request in twenty.
-//! It reads the peak memory from `/proc`, so it needs Linux.
+//! `tierline batch` at scale, with its SQLite store, against providers that fail one request in
+//! twenty. It reads the peak memory from `/proc`, so it needs Linux.
 
 use std::collections::HashSet;
 use std::error::Error;

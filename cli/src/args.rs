@@ -57,7 +57,8 @@ Examples:
         #[command(flatten)]
         json: Json,
     },
-    /// Run a turn for each {"id", "prompt"} line of standard input, and print each result as it finishes
+    /// Run a turn for each {"id", "prompt"} line of standard input, and print each result as it
+    /// finishes
     #[command(
         after_help = "Example:\n  tierline batch --concurrency 32 --name invoices --max-cost 5 < jobs.jsonl > results.jsonl"
     )]
@@ -192,13 +193,15 @@ pub(crate) struct Batch {
 
 #[derive(Args)]
 pub(crate) struct Bench {
-    /// How many requests each tier gets, or turns with --prompts [default: 30, or one for each prompt]
+    /// How many requests each tier gets, or turns with --prompts [default: 30, or one for each
+    /// prompt]
     #[arg(long, value_name = "N")]
     pub(crate) requests: Option<NonZeroUsize>,
     /// How many are in flight at once
     #[arg(long, value_name = "N", default_value = "1")]
     pub(crate) concurrency: NonZeroUsize,
-    /// Run this file's {"prompt"} lines through the agent. Reads run, and all other tools are stubbed
+    /// Run this file's {"prompt"} lines through the agent. Reads run, and all other tools are
+    /// stubbed
     #[arg(long, value_name = "FILE")]
     pub(crate) prompts: Option<PathBuf>,
     /// Also write a report with plots
@@ -279,7 +282,8 @@ pub(crate) struct Live {
     events: bool,
 }
 
-/// A turn's id is the name, a slash and the line's id, so a slash in the name could collide with another batch.
+/// A turn's id is the name, a slash and the line's id, so a slash in the name could collide with
+/// another batch.
 fn batch_name(name: &str) -> Result<String, &'static str> {
     if name.is_empty() || name.contains('/') {
         Err("a name must not be empty or hold a `/`")

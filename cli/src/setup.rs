@@ -66,7 +66,8 @@ impl Places {
         }
     }
 
-    /// The flags that a later command needs to reach the same file and store. A URL may hold a password.
+    /// The flags that a later command needs to reach the same file and store. A URL may hold a
+    /// password.
     pub(crate) fn flags(&self) -> String {
         let config = self
             .config

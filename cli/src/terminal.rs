@@ -75,7 +75,8 @@ pub(crate) fn exit_for(failure: &Error) -> Exit {
     }
 }
 
-/// Text from a model, a tool or a provider, with the characters that would command a terminal written out.
+/// Text from a model, a tool or a provider, with the characters that would command a terminal
+/// written out.
 pub(crate) struct Plain<T>(pub(crate) T);
 
 impl<T: Display> Display for Plain<T> {

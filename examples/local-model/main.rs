@@ -158,7 +158,8 @@ impl Policy for OnlyTheLookup {
     }
 }
 
-/// With no close gate to end the loop, a model this small repeats its lookup unless it is told not to.
+/// With no close gate to end the loop, a model this small repeats its lookup unless it is told not
+/// to.
 async fn last_lookup(turn: Context, order: Order) -> Result<String, ToolError> {
     let found = lookup_order(turn, order).await?;
     Ok(format!(

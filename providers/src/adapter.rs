@@ -15,7 +15,8 @@ pub trait Adapter: Send + Sync + 'static {
     /// The model's name, limits and price. It is read once.
     fn spec(&self) -> ModelSpec;
 
-    /// Makes one attempt. Return only a complete reply; dropping the future must abandon the request.
+    /// Makes one attempt. Return only a complete reply; dropping the future must abandon the
+    /// request.
     fn send(&self, exchange: &Exchange<'_>) -> impl Future<Output = Result<Reply, Failure>> + Send;
 
     /// Reports, before any request, a broken set-up or a tool that this model cannot be offered.
@@ -115,7 +116,8 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// Says that output other than text arrived, such as reasoning or arguments. A ping is not output.
+    /// Says that output other than text arrived, such as reasoning or arguments. A ping is not
+    /// output.
     pub fn report_output(&self) {
         self.progress().advanced = true;
     }

@@ -42,7 +42,8 @@ macro_rules! catalog {
     };
 }
 
-// Type: level = name, input window, output limit, media, price (input, cached, output), tools over Chat.
+// Type: level = name, input window, output limit, media, price (input, cached, output), tools over
+// Chat.
 catalog! {
     Gpt63Astra: ForcedTools = "gpt-6.3-astra", 922_000, 128_000, TEXT, gpt6(8.0, 0.40, 40.0), Never;
     Gpt62Astra: ForcedTools = "gpt-6.2-astra", 922_000, 128_000, ALL, gpt6(8.0, 0.40, 40.0), Never;

@@ -171,7 +171,8 @@ hosts! {
         url: Some("https://api.mistral.ai/v1"), key_variable: Some("MISTRAL_API_KEY"),
         chat: Dialect { stream_options: false, user_after_tool: false, ..COMPATIBLE }
     }
-    /// DeepSeek. It rejects forcing while it thinks, which it does by default, so no model on it can force.
+    /// DeepSeek. It rejects forcing while it thinks, which it does by default, so no model on it
+    /// can force.
     DeepSeek if "openai-chat": "deepseek", Chat, Never, {
         url: Some("https://api.deepseek.com"), key_variable: Some("DEEPSEEK_API_KEY"),
         chat: compatible(ReasoningField::Required)

@@ -1,6 +1,7 @@
 //! One request to one model: the layer under [tierline](https://docs.rs/tierline).
 //!
-//! Depend on `tierline`, which re-exports what is meant for users. This crate promises nothing by itself.
+//! Depend on `tierline`, which re-exports what is meant for users. This crate promises nothing by
+//! itself.
 
 #![cfg_attr(
     not(all(

@@ -78,7 +78,8 @@ impl Reply {
         )
     }
 
-    /// Adds reasoning, which [`Exchange::reasoning`](crate::Exchange::reasoning) hands back to this tier alone.
+    /// Adds reasoning, which [`Exchange::reasoning`](crate::Exchange::reasoning) hands back to this
+    /// tier alone.
     #[must_use]
     pub fn with_reasoning(self, reasoning: Map<String, Value>) -> Self {
         self.with(Body::Reasoning, reasoning)
@@ -173,7 +174,8 @@ impl ToolCall {
         &self.name
     }
 
-    /// The arguments as the model wrote them, which need not be valid JSON. None at all read as `{}`.
+    /// The arguments as the model wrote them, which need not be valid JSON. None at all read as
+    /// `{}`.
     pub fn arguments(&self) -> &str {
         match self.arguments.trim() {
             "" => "{}",

@@ -36,7 +36,8 @@ pub struct Load {
     pub pdfs: bool,
 }
 
-/// The last body sent to one endpoint. Its first `settled_bytes` hold `messages` messages and are reused.
+/// The last body sent to one endpoint. Its first `settled_bytes` hold `messages` messages and are
+/// reused.
 #[derive(Debug)]
 pub(crate) struct Encoded {
     pub(crate) issuer: Arc<str>,
@@ -97,7 +98,8 @@ impl Request {
         }
     }
 
-    /// A fingerprint of what came before message `index`. It is stored, so its recipe must not change.
+    /// A fingerprint of what came before message `index`. It is stored, so its recipe must not
+    /// change.
     pub(crate) fn prefix(&self, index: usize) -> String {
         let preamble = self.preamble.get_or_init(|| {
             let mut hasher = FnvHasher::default();

@@ -16,12 +16,14 @@ use crate::{Deliverable, Error, Tool, clock};
 #[must_use]
 pub struct AgentBuilder<L, Ctx = (), Out = String> {
     definition: Definition<Ctx>,
-    /// Whether the agent itself declares tools. If only its turns do, the guard skips text-only tiers.
+    /// Whether the agent itself declares tools. If only its turns do, the guard skips text-only
+    /// tiers.
     declares_tools: bool,
     types: PhantomData<fn() -> (L, Out)>,
 }
 
-// The capability bounds sit on the methods: on the `impl` block they would lose their error messages.
+// The capability bounds sit on the methods: on the `impl` block they would lose their error
+// messages.
 impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
     pub(super) fn new(definition: Definition<Ctx>) -> Self {
         Self {
@@ -65,8 +67,8 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         self.dynamic_deliverable(deliverable)
     }
 
-    /// Makes every turn owe a `T`, with every recovery round forced. If there is no other tool, as in
-    /// extraction, the first request is forced too. This compiles only if every tier can force.
+    /// Makes every turn owe a `T`, with every recovery round forced. If there is no other tool, as
+    /// in extraction, the first request is forced too. This compiles only if every tier can force.
     pub fn forced_deliverable<T: DeserializeOwned + 'static>(
         mut self,
         deliverable: Deliverable<Ctx, T>,
@@ -78,7 +80,8 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         self.dynamic_deliverable(deliverable)
     }
 
-    /// Makes every turn owe a `T` on any chain. [`build`](Self::build) then checks what the compiler could not.
+    /// Makes every turn owe a `T` on any chain. [`build`](Self::build) then checks what the
+    /// compiler could not.
     pub fn dynamic_deliverable<T: DeserializeOwned + 'static>(
         self,
         deliverable: Deliverable<Ctx, T>,
@@ -108,7 +111,8 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         self
     }
 
-    /// Limits a turn's tool calls. Further ones are refused, and the turn ends as at its step limit.
+    /// Limits a turn's tool calls. Further ones are refused, and the turn ends as at its step
+    /// limit.
     pub fn max_tool_calls(mut self, calls: usize) -> Self {
         self.definition.limits.max_tool_calls = calls;
         self
@@ -120,13 +124,15 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         self
     }
 
-    /// Limits a turn's cost in US dollars. It is checked before each request, and every tier needs a price.
+    /// Limits a turn's cost in US dollars. It is checked before each request, and every tier needs
+    /// a price.
     pub fn max_cost(mut self, dollars: f64) -> Self {
         self.definition.allowance = self.definition.allowance.max_cost(dollars);
         self
     }
 
-    /// Limits a turn's time, pauses aside. A write that has started still finishes. The default is one hour.
+    /// Limits a turn's time, pauses aside. A write that has started still finishes. The default is
+    /// one hour.
     pub fn turn_timeout(mut self, limit: Duration) -> Self {
         self.definition.limits.turn_timeout = clock::bounded(limit);
         self

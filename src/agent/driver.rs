@@ -195,7 +195,8 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         Ok(())
     }
 
-    /// A write runs in a task of its own, so that it finishes and is recorded even if the turn is dropped.
+    /// A write runs in a task of its own, so that it finishes and is recorded even if the turn is
+    /// dropped.
     async fn run_to_the_end(&self, at: usize, call: Cleared<Ctx>) -> Result<(), Error> {
         let (log, chain) = (self.log.clone(), self.setup.definition.chain.clone());
         let intent = Event::Running {
@@ -232,7 +233,8 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         Ok(())
     }
 
-    /// Only a hold that pauses is recorded now. Any other verdict may change once the calls before it have run.
+    /// Only a hold that pauses is recorded now. Any other verdict may change once the calls before
+    /// it have run.
     async fn hold_ahead(&self, writes: Vec<usize>) {
         for at in writes {
             if let Verdict::Stopped(hold @ Event::Held { draft: None, .. }) = self.screen(at).await
@@ -276,7 +278,8 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     }
 }
 
-/// The time that a paused turn has already run for. Pauses do not count, and a failure starts it afresh.
+/// The time that a paused turn has already run for. Pauses do not count, and a failure starts it
+/// afresh.
 fn time_used(record: &Record) -> Duration {
     let (mut used, mut running_since) = (Duration::ZERO, None);
     for entry in record.entries() {

@@ -1,6 +1,8 @@
-//! A turn as a state machine: events go in, and the next step comes out. It has no I/O and no clock.
+//! A turn as a state machine: events go in, and the next step comes out. It has no I/O and no
+//! clock.
 //!
-//! Its state is a fold over the turn's events, so a turn that is resumed is in the state in which it stopped.
+//! Its state is a fold over the turn's events, so a turn that is resumed is in the state in which
+//! it stopped.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -32,7 +34,8 @@ pub(super) enum Step {
     Recover(usize),
     /// Judge this submission.
     Judge(usize),
-    /// Hold any of these later writes that need a person, so that one visit decides them all. Then pause.
+    /// Hold any of these later writes that need a person, so that one visit decides them all. Then
+    /// pause.
     Pause(Vec<usize>),
     /// Record this, if there is anything, and stop.
     Stop(Option<Event>),

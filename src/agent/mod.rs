@@ -25,8 +25,8 @@ use crate::providers::{Input, Level, ToolSpec};
 use crate::record::Decision;
 use crate::tool::ToolInfo;
 
-/// A chain with a prompt, tools and perhaps a deliverable. `Ctx` is what its tools get from each turn,
-/// and `Out` is what a turn gives: the deliverable, or else the last reply's text.
+/// A chain with a prompt, tools and perhaps a deliverable. `Ctx` is what its tools get from each
+/// turn, and `Out` is what a turn gives: the deliverable, or else the last reply's text.
 ///
 /// Cloning is cheap, and any number of turns can run at once.
 ///
@@ -49,7 +49,8 @@ pub struct Agent<Ctx = (), Out = String> {
 }
 
 impl<Ctx: Send + Sync + 'static> Agent<Ctx> {
-    /// Starts an agent on `chain`. Records name the agent by its `id`, and only that agent can resume them.
+    /// Starts an agent on `chain`. Records name the agent by its `id`, and only that agent can
+    /// resume them.
     pub fn builder<L: Level>(id: impl Into<Arc<str>>, chain: Chain<L>) -> AgentBuilder<L, Ctx> {
         AgentBuilder::new(Definition::new(id.into(), chain.relabel()))
     }
@@ -61,7 +62,8 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
         Turn::new(self.definition.clone(), context, Fresh::new(input.into()))
     }
 
-    /// Carries on a turn that crashed, was dropped or failed. No write runs twice. A completed turn gives its result.
+    /// Carries on a turn that crashed, was dropped or failed. No write runs twice. A completed turn
+    /// gives its result.
     pub fn resume(&self, context: Ctx, turn: impl Into<TurnRef>) -> Turn<Ctx, Out, Resumed> {
         Turn::new(
             self.definition.clone(),
@@ -70,7 +72,8 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
         )
     }
 
-    /// Records a decision on a held call and acts on it. A paused turn goes on once nothing holds it up.
+    /// Records a decision on a held call and acts on it. A paused turn goes on once nothing holds
+    /// it up.
     ///
     /// A call is decided once: a second decision is a [conflict](crate::ErrorKind::Conflict).
     pub fn decide(
@@ -84,8 +87,8 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
         Turn::new(self.definition.clone(), context, Resumed(reopening))
     }
 
-    /// Waits until dropped turns have finished their writes and stored their records. Call it before
-    /// the process exits, once no turn is running.
+    /// Waits until dropped turns have finished their writes and stored their records. Call it
+    /// before the process exits, once no turn is running.
     pub async fn drain(&self) {
         self.definition.background.closed().await;
     }

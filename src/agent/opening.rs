@@ -1,4 +1,5 @@
-//! How a turn gets under way: as a new one, or from its record. All of this comes before any request or write.
+//! How a turn gets under way: as a new one, or from its record. All of this comes before any
+//! request or write.
 
 use std::collections::{BTreeSet, HashSet};
 use std::slice;

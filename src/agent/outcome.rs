@@ -37,7 +37,8 @@ pub struct Paused {
 }
 
 impl<Out> Outcome<Out> {
-    /// The completed turn, for an agent whose tools never pause. A pause becomes an error that holds the record.
+    /// The completed turn, for an agent whose tools never pause. A pause becomes an error that
+    /// holds the record.
     pub fn completed(self) -> Result<Completed<Out>, Error> {
         match self {
             Self::Completed(completed) => Ok(completed),

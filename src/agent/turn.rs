@@ -15,8 +15,8 @@ use crate::{BoxFuture, Budget, Deliverable, Error, Events, Tool};
 
 /// A turn that has not started. Await it, or [`stream`](Self::stream) it: both run the same code.
 ///
-/// Dropping a running turn closes its connection and blames no tier. A write that has started finishes
-/// and is recorded, and with a store the turn can be resumed.
+/// Dropping a running turn closes its connection and blames no tier. A write that has started
+/// finishes and is recorded, and with a store the turn can be resumed.
 #[must_use = "a turn does nothing until it is awaited or streamed"]
 pub struct Turn<Ctx = (), Out = String, Kind = Fresh> {
     setup: Setup<Ctx>,
@@ -88,14 +88,15 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
         }
     }
 
-    /// Adds a tool for this turn alone. Text-only tiers are then skipped, loudly. Add it again to resume the turn.
+    /// Adds a tool for this turn alone. Text-only tiers are then skipped, loudly. Add it again to
+    /// resume the turn.
     pub fn tool<Args: DeserializeOwned + 'static>(mut self, tool: Tool<Ctx, Args>) -> Self {
         self.extend().tools.push(Arc::new(tool.erase()));
         self
     }
 
-    /// Makes this turn owe a `T`, in place of the agent's deliverable. Text-only tiers are then skipped,
-    /// loudly. Add it again to resume the turn.
+    /// Makes this turn owe a `T`, in place of the agent's deliverable. Text-only tiers are then
+    /// skipped, loudly. Add it again to resume the turn.
     pub fn deliverable<T: DeserializeOwned + 'static>(
         mut self,
         deliverable: Deliverable<Ctx, T>,
@@ -114,7 +115,8 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
         self
     }
 
-    /// Holds each reply's text back until the reply is complete, for a reader that cannot take text back.
+    /// Holds each reply's text back until the reply is complete, for a reader that cannot take text
+    /// back.
     pub fn buffered(mut self) -> Self {
         self.setup.buffered = true;
         self
@@ -127,20 +129,22 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
 }
 
 impl<Ctx, Out> Turn<Ctx, Out> {
-    /// Chooses the turn's id. With a store, running the same id and input again gives the stored result,
-    /// or resumes the turn if it has none. The same id with other input is a conflict.
+    /// Chooses the turn's id. With a store, running the same id and input again gives the stored
+    /// result, or resumes the turn if it has none. The same id with other input is a conflict.
     pub fn id(mut self, id: impl Into<Arc<str>>) -> Self {
         self.kind.id = Some(id.into());
         self
     }
 
-    /// Carries on a conversation, such as an earlier turn's [`Record::history`]. It is checked before it is sent.
+    /// Carries on a conversation, such as an earlier turn's [`Record::history`]. It is checked
+    /// before it is sent.
     pub fn history(mut self, history: impl IntoIterator<Item = Message>) -> Self {
         (self.kind.history, self.kind.parent) = (history.into_iter().collect(), None);
         self
     }
 
-    /// Carries on the conversation of a stored turn, with news of the drafts that were decided since.
+    /// Carries on the conversation of a stored turn, with news of the drafts that were decided
+    /// since.
     pub fn after(mut self, turn: impl Into<Arc<str>>) -> Self {
         (self.kind.history, self.kind.parent) = (Vec::new(), Some(turn.into()));
         self
@@ -166,7 +170,8 @@ impl<Ctx, Out> Turn<Ctx, Out> {
 }
 
 impl<Ctx, Out> Turn<Ctx, Out, Resumed> {
-    /// Takes the turn over at once from an owner that is known to be dead. If it is alive, it can start no further write.
+    /// Takes the turn over at once from an owner that is known to be dead. If it is alive, it can
+    /// start no further write.
     pub fn force(mut self) -> Self {
         self.kind.0.force = true;
         self

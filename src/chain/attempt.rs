@@ -18,7 +18,8 @@ use crate::providers::{Exchange, Failure, Finish, Reason, Reply, Usage};
 use crate::record::{Attempt, Event};
 use crate::{clock, telemetry};
 
-/// An attempt in flight. However it ends, even by being dropped, it is recorded and charged exactly once.
+/// An attempt in flight. However it ends, even by being dropped, it is recorded and charged exactly
+/// once.
 pub(super) struct Flight<'a> {
     route: &'a Route<'a>,
     tier: &'a AnyTier,
@@ -129,7 +130,8 @@ impl<'a> Flight<'a> {
         }
     }
 
-    /// The age at which the attempt times out if nothing more arrives, with the limit's name and length.
+    /// The age at which the attempt times out if nothing more arrives, with the limit's name and
+    /// length.
     fn next_limit(&self) -> (Duration, &'static str, Duration) {
         let settings = self.route.chain.settings();
         let silence = match self.output {
@@ -151,7 +153,8 @@ impl<'a> Flight<'a> {
         ))
     }
 
-    /// Output only moves a limit later, so the alarm is left to ring early instead of being set for each delta.
+    /// Output only moves a limit later, so the alarm is left to ring early instead of being set for
+    /// each delta.
     fn poll_limits(&self, mut alarm: Pin<&mut Sleep>, cx: &mut Context<'_>) -> Poll<Failure> {
         let (age, name, length) = self.next_limit();
         if self.started + age < alarm.deadline()
@@ -199,7 +202,8 @@ impl<'a> Flight<'a> {
         }
     }
 
-    /// Charges the budgets. A reply without usage would otherwise be free, and a budget could never run out.
+    /// Charges the budgets. A reply without usage would otherwise be free, and a budget could never
+    /// run out.
     fn charge(&self, reported: Usage) {
         let usage = match self.ending {
             Ok(reply_bytes) if reported.total_tokens().is_none() => {

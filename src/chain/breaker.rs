@@ -1,4 +1,5 @@
-//! An endpoint's health, which all turns share: its breaker, and its provider's last rate-limit hint.
+//! An endpoint's health, which all turns share: its breaker, and its provider's last rate-limit
+//! hint.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -37,7 +38,8 @@ struct Health {
     open_until: Option<Instant>,
     probing: bool,
     limited_until: Option<Instant>,
-    /// Goes up each time the breaker opens or is reset, so that attempts from before then change nothing.
+    /// Goes up each time the breaker opens or is reset, so that attempts from before then change
+    /// nothing.
     era: u64,
 }
 
@@ -48,7 +50,8 @@ pub(super) struct Blocked {
     pub(super) wait: Duration,
 }
 
-/// Leave to make one attempt. Dropping it without a verdict changes nothing, and frees the probe's place.
+/// Leave to make one attempt. Dropping it without a verdict changes nothing, and frees the probe's
+/// place.
 pub(super) struct Pass<'a> {
     breaker: &'a Breaker,
     era: u64,

@@ -48,7 +48,8 @@ impl<L: Level> Chain<L> {
         budget.map_or(Ok(()), |budget| self.check_budget(budget))
     }
 
-    /// Checks that `budget` can be kept, as each turn also does: a limit on cost needs every tier's price.
+    /// Checks that `budget` can be kept, as each turn also does: a limit on cost needs every tier's
+    /// price.
     pub fn check_budget(&self, budget: &Budget) -> Result<(), Error> {
         let Some(limit) = budget.cost_limit() else {
             return Ok(());

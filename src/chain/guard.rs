@@ -1,12 +1,13 @@
-//! The run-time guard: whether a tier can serve what a request really carries. Nothing is ever stripped.
+//! The run-time guard: whether a tier can serve what a request really carries. Nothing is ever
+//! stripped.
 
 use tierline_providers::internal::View;
 
 use super::tier::AnyTier;
 use crate::providers::{Failure, ModelSpec, Reason};
 
-/// Real text has about four bytes to a token. Counting six keeps the estimate below the truth, so that
-/// only a request that is clearly too large is skipped.
+/// Real text has about four bytes to a token. Counting six keeps the estimate below the truth, so
+/// that only a request that is clearly too large is skipped.
 const MOST_BYTES_PER_TOKEN: usize = 6;
 
 /// Why `tier` must not be sent `request`, if it must not.

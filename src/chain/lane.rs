@@ -240,7 +240,8 @@ impl<'a> Lane<'a> {
             .map(|(at, _)| at)
     }
 
-    /// Prefers the endpoint that last answered, which has the prompt cache, then any that has not just failed.
+    /// Prefers the endpoint that last answered, which has the prompt cache, then any that has not
+    /// just failed.
     fn choose(&self) -> Option<usize> {
         if self.tier.endpoints.len() == 1 {
             return Some(0);

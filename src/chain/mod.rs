@@ -31,7 +31,8 @@ use self::tier::AnyTier;
 use crate::providers::{AtLeast, Capability, Dynamic, Level, Request};
 use crate::{Error, clock};
 
-/// Tiers in order of preference. `L` is the level of the weakest, so the type does not grow with the chain.
+/// Tiers in order of preference. `L` is the level of the weakest, so the type does not grow with
+/// the chain.
 ///
 /// Clones share the tiers' connections, breakers and concurrency limits.
 ///
@@ -86,7 +87,8 @@ impl<L: Level> Chain<L> {
         self.relabel()
     }
 
-    /// Adds a tier that does not weaken the chain, as inside an `if` or a loop. [`widen`](Self::widen) first.
+    /// Adds a tier that does not weaken the chain, as inside an `if` or a loop.
+    /// [`widen`](Self::widen) first.
     pub fn push<Next>(&mut self, tier: impl Into<Tier<Next>>)
     where
         Next: AtLeast<L>,
@@ -97,7 +99,8 @@ impl<L: Level> Chain<L> {
     }
 
     /// Forgets which tier is the weakest, for a level that can be named:
-    /// [`Tools`](crate::providers::Tools), [`ForcedTools`](crate::providers::ForcedTools) or [`Dynamic`].
+    /// [`Tools`](crate::providers::Tools), [`ForcedTools`](crate::providers::ForcedTools) or
+    /// [`Dynamic`].
     pub fn widen<Floor: Level>(self) -> Chain<Floor>
     where
         L: AtLeast<Floor>,
@@ -127,7 +130,8 @@ impl<L: Level> Chain<L> {
         self.with(|settings| settings.retries = retries)
     }
 
-    /// The wait before the first retry. It doubles up to 30 seconds, less up to a quarter of jitter. The default is 500 ms.
+    /// The wait before the first retry. It doubles up to 30 seconds, less up to a quarter of
+    /// jitter. The default is 500 ms.
     #[must_use]
     pub fn backoff(self, first_wait: Duration) -> Self {
         self.with(|settings| settings.backoff = clock::bounded(first_wait))
@@ -139,14 +143,16 @@ impl<L: Level> Chain<L> {
         self.with(|settings| settings.max_retry_wait = clock::bounded(limit))
     }
 
-    /// How many retries a tier has in hand, over all turns. Each success earns one back, so an outage
-    /// cannot multiply traffic. The default is 20, and it is never below [`retries`](Self::retries).
+    /// How many retries a tier has in hand, over all turns. Each success earns one back, so an
+    /// outage cannot multiply traffic. The default is 20, and it is never below
+    /// [`retries`](Self::retries).
     #[must_use]
     pub fn retry_budget(self, retries: u32) -> Self {
         self.with(|settings| settings.retry_budget = retries)
     }
 
-    /// Limits the wait for text, reasoning or arguments. Pings do not count. The default is 5 minutes.
+    /// Limits the wait for text, reasoning or arguments. Pings do not count. The default is 5
+    /// minutes.
     #[must_use]
     pub fn first_output_timeout(self, limit: Duration) -> Self {
         self.with(|settings| settings.first_output_timeout = clock::bounded(limit))
@@ -176,14 +182,16 @@ impl<L: Level> Chain<L> {
         self.with(|settings| settings.breaker_cooldown = clock::bounded(cooldown))
     }
 
-    /// Also starts the next tier when one has shown no output for this long. The first to show output
-    /// wins, and the other is cancelled without blame. Off by default, since both may be billed.
+    /// Also starts the next tier when one has shown no output for this long. The first to show
+    /// output wins, and the other is cancelled without blame. Off by default, since both may be
+    /// billed.
     #[must_use]
     pub fn hedge_after(self, wait: Duration) -> Self {
         self.with(|settings| settings.hedge_after = Some(clock::bounded(wait)))
     }
 
-    /// Whether a content filter or a refusal moves on to the next tier. By default it ends the turn.
+    /// Whether a content filter or a refusal moves on to the next tier. By default it ends the
+    /// turn.
     #[must_use]
     pub fn fall_back_on_content_filter(self, fall_back: bool) -> Self {
         self.with(|settings| settings.fall_back_on_content_filter = fall_back)
@@ -234,7 +242,8 @@ impl<L: Level> Chain<L> {
         }
     }
 
-    /// Each tier as a chain by itself, with health of its own, no breaker and no limit on concurrency.
+    /// Each tier as a chain by itself, with health of its own, no breaker and no limit on
+    /// concurrency.
     #[cfg(any(feature = "measure", feature = "testing"))]
     pub(crate) fn each_alone(&self) -> impl Iterator<Item = Chain> {
         self.inner.tiers.iter().map(|tier| {
@@ -252,7 +261,8 @@ impl<L: Level> Chain<L> {
         })
     }
 
-    /// This chain with breakers and rate limits of its own. Its endpoints still take turns with this one's.
+    /// This chain with breakers and rate limits of its own. Its endpoints still take turns with
+    /// this one's.
     #[cfg(feature = "measure")]
     pub(crate) fn with_own_breakers(&self) -> Self {
         let tiers = self

@@ -149,8 +149,8 @@ impl<'a> Route<'a> {
         }
     }
 
-    /// Drives the one or two runners until something changes. They are polled in turn, so the first to
-    /// show output is known before the other can show any.
+    /// Drives the one or two runners until something changes. They are polled in turn, so the first
+    /// to show output is known before the other can show any.
     async fn watch(&self, runners: &mut [Runner<'a>], has_spare: bool) -> Change {
         let contested = runners.len() > 1;
         let hedge_after = self

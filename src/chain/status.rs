@@ -7,7 +7,8 @@ use super::BreakerState;
 use super::tier::AnyTier;
 use crate::providers::{Capability, ModelSpec};
 
-/// A chain's settings. The [`Chain`](super::Chain) method of each field's name sets and explains it.
+/// A chain's settings. The [`Chain`](super::Chain) method of each field's name sets and explains
+/// it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each field is documented at its setter")]

@@ -16,7 +16,8 @@ use crate::{BoxFuture, clock};
 
 /// One place in a chain: a model at level `L`, and how long to wait for it.
 ///
-/// A bare adapter converts into a tier that is named after its model. Clones share health and limits.
+/// A bare adapter converts into a tier that is named after its model. Clones share health and
+/// limits.
 pub struct Tier<L> {
     inner: AnyTier,
     level: PhantomData<fn() -> L>,
@@ -102,8 +103,8 @@ impl<L: Level> Tier<L> {
         .endpoint(weight, adapter)
     }
 
-    /// Adds another address or key. Turns are spread by weight and stay where they start. Each endpoint
-    /// has its own breaker, and when one fails the others are tried before the next tier.
+    /// Adds another address or key. Turns are spread by weight and stay where they start. Each
+    /// endpoint has its own breaker, and when one fails the others are tried before the next tier.
     #[must_use]
     pub fn endpoint(mut self, weight: u32, adapter: impl Adapter<Level = L>) -> Self {
         let spec = adapter.spec();
@@ -137,15 +138,17 @@ impl<L: Level> Tier<L> {
         self
     }
 
-    /// How long a request queues at a full tier before it moves on as `saturated`. Zero moves on at once.
+    /// How long a request queues at a full tier before it moves on as `saturated`. Zero moves on at
+    /// once.
     #[must_use]
     pub fn max_queue_wait(mut self, limit: Duration) -> Self {
         self.inner.max_queue_wait = Some(limit);
         self
     }
 
-    /// How long a request waits out rate limits and an open breaker before it moves on, as a batch would
-    /// rather do than pay for a dearer tier. Waiting out a rate limit in this way uses no retries.
+    /// How long a request waits out rate limits and an open breaker before it moves on, as a batch
+    /// would rather do than pay for a dearer tier. Waiting out a rate limit in this way uses no
+    /// retries.
     #[must_use]
     pub fn max_wait(mut self, limit: Duration) -> Self {
         self.inner.max_wait = Some(clock::bounded(limit));

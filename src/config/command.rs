@@ -1,4 +1,5 @@
-//! A tool that is a program: arguments on its standard input, and its result on its standard output.
+//! A tool that is a program: arguments on its standard input, and its result on its standard
+//! output.
 
 use std::hash::Hasher as _;
 use std::io;

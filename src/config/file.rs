@@ -122,8 +122,8 @@ pub(super) struct AgentTable {
     pub(super) turn_timeout: Option<Duration>,
 }
 
-/// Declares tables that also take the keys which set a tool's gates. `serde(flatten)` would do, but its
-/// errors name neither the key nor the line.
+/// Declares tables that also take the keys which set a tool's gates. `serde(flatten)` would do, but
+/// its errors name neither the key nor the line.
 macro_rules! tables_with_gates {
     ($(struct $name:ident { $($own_keys:tt)* })*) => {$(
         #[derive(Clone, Deserialize)]

@@ -34,7 +34,8 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads a file. An error gives the line and the key, and never quotes the line, which might hold a key.
+    /// Reads a file. An error gives the line and the key, and never quotes the line, which might
+    /// hold a key.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let unreadable =
@@ -115,7 +116,8 @@ impl Config {
         })
     }
 
-    /// A chain of one default model for each provider whose usual key variable is set, and no tools.
+    /// A chain of one default model for each provider whose usual key variable is set, and no
+    /// tools.
     pub fn from_env() -> Result<Self, Error> {
         Self::parse(&ambient::file()?, "the environment")
     }
@@ -138,8 +140,8 @@ impl Config {
         Ok(tools)
     }
 
-    /// The file's agent, to add a store to and build. A turn's output is its deliverable, or else its text
-    /// as a JSON string.
+    /// The file's agent, to add a store to and build. A turn's output is its deliverable, or else
+    /// its text as a JSON string.
     pub async fn agent(&self) -> Result<AgentBuilder<Dynamic, (), Value>, Error> {
         let agent = &self.agent;
         Ok(Agent::builder(

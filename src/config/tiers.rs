@@ -77,7 +77,8 @@ pub(super) fn key_variables(file: &File) -> Vec<String> {
         .collect()
 }
 
-/// The tier's own endpoint, then the others. One without an address shares the tier's, and then its key too.
+/// The tier's own endpoint, then the others. One without an address shares the tier's, and then its
+/// key too.
 fn endpoints(tier: &TierTable) -> Vec<EndpointTable> {
     let own = EndpointTable {
         base_url: tier.base_url.clone(),

@@ -45,7 +45,8 @@ pub struct Deliverable<Ctx = (), Out = Value> {
 }
 
 impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Deliverable<Ctx, Out> {
-    /// A deliverable whose schema comes from `Out`, which must be a struct. `name` is the submission tool's.
+    /// A deliverable whose schema comes from `Out`, which must be a struct. `name` is the
+    /// submission tool's.
     pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self
     where
         Out: JsonSchema,
@@ -62,8 +63,9 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Deliverable<Ct
         }
     }
 
-    /// Adds your own check, which can hold the claim against the turn's [tool results](Context::actions).
-    /// An error rejects the submission, and the model is told why. It may take five minutes.
+    /// Adds your own check, which can hold the claim against the turn's [tool
+    /// results](Context::actions). An error rejects the submission, and the model is told why. It
+    /// may take five minutes.
     #[must_use]
     pub fn check<F, Fut>(self, check: F) -> Self
     where
@@ -101,7 +103,8 @@ impl<Ctx: Send + Sync + 'static> Deliverable<Ctx> {
         Self::assemble(Input::untyped(spec))
     }
 
-    /// Holds a submission against the schema, the type and the check, and gives the event that settles it.
+    /// Holds a submission against the schema, the type and the check, and gives the event that
+    /// settles it.
     pub(crate) async fn judge(&self, context: Context<Ctx>) -> Event {
         let submission = context.action();
         let value = match self.input.admit(submission.call.arguments()) {

@@ -57,7 +57,8 @@ impl Rounds {
         &self.given_up
     }
 
-    /// The next move, when `tier` gave the last reply and each of `tool_tiers` tiers gets `allowed` rounds.
+    /// The next move, when `tier` gave the last reply and each of `tool_tiers` tiers gets `allowed`
+    /// rounds.
     pub(crate) fn next(&self, tier: &Arc<str>, allowed: u32, tool_tiers: usize) -> Recovery {
         if self.open {
             Recovery::Ask

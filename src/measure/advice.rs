@@ -13,7 +13,8 @@ const ENOUGH_FOR_P99: u64 = 100;
 /// A timeout is for a tier that is stuck, and must not catch one that is having a slow day.
 const HEADROOM: f64 = 3.0;
 
-/// Three times the 99th percentiles, rounded up to whole seconds. They serialise as a file writes them.
+/// Three times the 99th percentiles, rounded up to whole seconds. They serialise as a file writes
+/// them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Timeouts {

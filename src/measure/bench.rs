@@ -14,9 +14,11 @@ use crate::{Agent, Chain, Error, Record};
 const DEFAULT_REQUESTS: usize = 30;
 const QUESTION: &str = "In about sixty words, why is the sky blue?";
 
-/// Measures each tier of a chain by itself, one tier after another, with real requests that are billed.
+/// Measures each tier of a chain by itself, one tier after another, with real requests that are
+/// billed.
 ///
-/// There is no retry, fallback, breaker or `max_concurrency`, and the chain's health is not touched.
+/// There is no retry, fallback, breaker or `max_concurrency`, and the chain's health is not
+/// touched.
 #[derive(Clone)]
 #[must_use]
 pub struct Bench {
@@ -51,8 +53,8 @@ impl Bench {
         }
     }
 
-    /// How many requests each tier gets. The default is 30. In a replay it counts turns, which go round the
-    /// prompts, and the default is one for each prompt.
+    /// How many requests each tier gets. The default is 30. In a replay it counts turns, which go
+    /// round the prompts, and the default is one for each prompt.
     pub fn requests(self, requests: usize) -> Self {
         Self {
             requests: Some(requests),
@@ -104,10 +106,12 @@ impl Bench {
         .await
     }
 
-    /// Runs `prompts` through the agent on each tier, and so also reports the tiers' [`Conduct`](super::Conduct).
+    /// Runs `prompts` through the agent on each tier, and so also reports the tiers'
+    /// [`Conduct`](super::Conduct).
     ///
-    /// Reads and checks run for real, with what `context` makes for each turn. A write or a consequential
-    /// call passes its gates and is then answered by a stub. Nothing waits for a person, and nothing is stored.
+    /// Reads and checks run for real, with what `context` makes for each turn. A write or a
+    /// consequential call passes its gates and is then answered by a stub. Nothing waits for a
+    /// person, and nothing is stored.
     pub async fn replay<Ctx: Send + Sync + 'static, Out>(
         &self,
         agent: &Agent<Ctx, Out>,
@@ -159,7 +163,8 @@ impl Bench {
                 done,
                 total,
             });
-            // With shared breakers, one sample's rate-limit hint or bad key would turn the others into skips.
+            // With shared breakers, one sample's rate-limit hint or bad key would turn the others
+            // into skips.
             let started =
                 stream::iter(0..samples).map(|number| sample(alone.with_own_breakers(), number));
             let mut ended = started.buffer_unordered(self.concurrency);

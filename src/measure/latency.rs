@@ -20,8 +20,8 @@ const SERIALIZED: [(&str, f64); 8] = [
     ("max", 100.0),
 ];
 
-/// Times, to three significant digits. It serialises as `min`, `p25`, `p50`, `p75`, `p90`, `p95`, `p99` and
-/// `max` in milliseconds, which are null if nothing was timed.
+/// Times, to three significant digits. It serialises as `min`, `p25`, `p50`, `p75`, `p90`, `p95`,
+/// `p99` and `max` in milliseconds, which are null if nothing was timed.
 #[derive(Clone, Default)]
 pub struct Latency {
     micros: Option<Histogram<u64>>,

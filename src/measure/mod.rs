@@ -1,7 +1,7 @@
 //! Measuring tiers, to choose their order and timeouts from evidence.
 //!
-//! A [`Bench`] sends requests to each tier by itself. [`Report::from_records`] gives the same figures for
-//! turns that have already run.
+//! A [`Bench`] sends requests to each tier by itself. [`Report::from_records`] gives the same
+//! figures for turns that have already run.
 //!
 //! ```
 //! use tierline::Chain;

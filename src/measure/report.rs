@@ -48,7 +48,8 @@ pub struct TierReport {
     /// The time to the end of the reply.
     #[serde(rename = "total_ms")]
     pub total: Latency,
-    /// Output tokens over total time, which is fair to a tier that reasons in silence or does not stream.
+    /// Output tokens over total time, which is fair to a tier that reasons in silence or does not
+    /// stream.
     pub tokens_per_second: Option<f64>,
     /// What all requests reported.
     pub usage: Usage,

@@ -17,7 +17,8 @@ pub(super) struct Tally {
 #[derive(Default)]
 struct TierTally {
     report: TierReport,
-    /// The output tokens of the answers that reported them, and the seconds that those answers took.
+    /// The output tokens of the answers that reported them, and the seconds that those answers
+    /// took.
     output: (f64, f64),
     unpriced: bool,
 }

@@ -33,7 +33,8 @@ impl Status {
     }
 }
 
-/// What a [`Store`](crate::store::Store) keeps beside a turn's events, so that it can filter without reading them.
+/// What a [`Store`](crate::store::Store) keeps beside a turn's events, so that it can filter
+/// without reading them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Index {

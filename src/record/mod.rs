@@ -20,7 +20,8 @@ pub(crate) use transcript::Transcript;
 pub use crate::clock::Timestamp;
 use crate::providers::{Message, Reply, Usage};
 
-/// The version of the event format that this release writes. It reads this one and every earlier one.
+/// The version of the event format that this release writes. It reads this one and every earlier
+/// one.
 pub const FORMAT: u32 = 1;
 
 /// Everything that happened in one turn or direct call.
@@ -192,7 +193,8 @@ impl Record {
         self.attempts().map(|attempt| attempt.usage).sum()
     }
 
-    /// The cost in US dollars. `None` if nothing reported usage, or if a tier that did has no price.
+    /// The cost in US dollars. `None` if nothing reported usage, or if a tier that did has no
+    /// price.
     pub fn cost(&self) -> Option<f64> {
         let metered = self
             .attempts()
@@ -215,7 +217,8 @@ impl Record {
             .collect()
     }
 
-    /// The actions that are not reads: what changed or was refused, for whom, and who proposed and approved it.
+    /// The actions that are not reads: what changed or was refused, for whom, and who proposed and
+    /// approved it.
     pub fn decision_log(&self) -> Vec<Action> {
         self.actions()
             .into_iter()
@@ -223,7 +226,8 @@ impl Record {
             .collect()
     }
 
-    /// The whole conversation, to pass to the next turn. A call that never got a result is given one that says so.
+    /// The whole conversation, to pass to the next turn. A call that never got a result is given
+    /// one that says so.
     pub fn history(&self) -> Vec<Message> {
         let mut history = Vec::new();
         self.replay(&mut history).abandon(&mut history);

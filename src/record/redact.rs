@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Entry, Record};
 
-/// The fields whose strings tierline or the application's set-up chose. Any other string is content, so
-/// a field that is added later is redacted until it is listed here.
+/// The fields whose strings tierline or the application's set-up chose. Any other string is
+/// content, so a field that is added later is redacted until it is listed here.
 const STRUCTURAL: [&str; 23] = [
     "type",
     "role",
@@ -33,16 +33,19 @@ const STRUCTURAL: [&str; 23] = [
 ];
 
 impl Record {
-    /// A copy in which `redact` has replaced all content: prompts, replies, files, arguments, results, error
-    /// messages and people's names. Ids, tools, tiers, reasons, timings and usage stay; reasoning is dropped.
+    /// A copy in which `redact` has replaced all content: prompts, replies, files, arguments,
+    /// results, error messages and people's names. Ids, tools, tiers, reasons, timings and usage
+    /// stay; reasoning is dropped.
     ///
-    /// Pass `|_| "[redacted]".into()` to remove everything, or a function that masks only what is private.
+    /// Pass `|_| "[redacted]".into()` to remove everything, or a function that masks only what is
+    /// private.
     pub fn redacted(&self, redact: impl Fn(&str) -> String) -> Self {
         let offers = self.start().into_iter().flat_map(|start| &*start.tools);
         let tools: Vec<&str> = offers.map(|offer| offer.spec.name()).collect();
         let entries = self.events.iter().filter_map(|entry| {
             let mut fields = json!(entry);
-            // An attempt's `reason` is a code. The `reason` deeper in a decision is a person's words.
+            // An attempt's `reason` is a code. The `reason` deeper in a decision is a person's
+            // words.
             let code = fields.get("reason").cloned();
             walk(&mut fields, &tools, &redact);
             code.into_iter().for_each(|code| fields["reason"] = code);

@@ -6,7 +6,8 @@ use super::Record;
 use crate::providers::Reply;
 
 impl Record {
-    /// The result as the `tierline` command prints it with `--json`. Later releases only add fields.
+    /// The result as the `tierline` command prints it with `--json`. Later releases only add
+    /// fields.
     pub fn summary(&self) -> Value {
         json!({
             "turn": self.turn(),

@@ -1,7 +1,8 @@
 //! A turn's hold on its store: the lease, and the events that are not stored yet.
 //!
-//! Every append runs in a task of its own. One that was cancelled half way, by a deadline, a hedge or a drop,
-//! would leave it unknown what is stored; one that waited for a slow reader would hold the database's lock.
+//! Every append runs in a task of its own. One that was cancelled half way, by a deadline, a hedge
+//! or a drop, would leave it unknown what is stored; one that waited for a slow reader would hold
+//! the database's lock.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -16,7 +17,8 @@ use crate::lock;
 use crate::record::{Entry, Event, Index, Record};
 use crate::store::{Lease, Store, StoreError};
 
-/// The waits between tries to store a write's result. Any other event can be made again, and this one cannot.
+/// The waits between tries to store a write's result. Any other event can be made again, and this
+/// one cannot.
 const RESULT_RETRIES: [Duration; 3] = [
     Duration::from_millis(100),
     Duration::from_secs(1),
@@ -43,14 +45,17 @@ struct Writer {
 struct Backlog {
     entries: Vec<Entry>,
     index: Index,
-    /// Whether the last stored entry is the intent to write, so that the next one is that write's result.
+    /// Whether the last stored entry is the intent to write, so that the next one is that write's
+    /// result.
     follows_intent: bool,
-    /// After one append fails, later ones would leave a gap, or store an intent whose write never ran.
+    /// After one append fails, later ones would leave a gap, or store an intent whose write never
+    /// ran.
     failure: Option<StoreError>,
 }
 
 impl Journal {
-    /// Takes up the turn whose stored events are `so_far`, under a lease that is claimed or still to be created.
+    /// Takes up the turn whose stored events are `so_far`, under a lease that is claimed or still
+    /// to be created.
     pub(crate) fn new(
         store: Arc<dyn Store>,
         lease: Lease,
@@ -81,7 +86,8 @@ impl Journal {
         }
     }
 
-    /// Takes up a stored turn. If the caller is dropped meanwhile, the claim is given back and not left to run out.
+    /// Takes up a stored turn. If the caller is dropped meanwhile, the claim is given back and not
+    /// left to run out.
     pub(crate) async fn claim(
         store: Arc<dyn Store>,
         lease: Lease,
@@ -118,7 +124,8 @@ impl Journal {
     }
 }
 
-/// A turn that is dropped stores what it has and gives up its lease, so that it can be resumed at once.
+/// A turn that is dropped stores what it has and gives up its lease, so that it can be resumed at
+/// once.
 impl Drop for Journal {
     fn drop(&mut self) {
         self.heartbeat.abort();
@@ -159,7 +166,8 @@ impl Writer {
         for wait in RESULT_RETRIES {
             if holds_result && matches!(stored, Err(StoreError::Unavailable(_))) {
                 sleep(wait).await;
-                // The first error is kept: a try that was stored without an answer makes the next a conflict.
+                // The first error is kept: a try that was stored without an answer makes the next a
+                // conflict.
                 stored = self.store.append(lease, &entries, index).await.or(stored);
             }
         }

@@ -54,8 +54,8 @@ impl Log {
         Ok(())
     }
 
-    /// Stores everything and gives the turn up. The `last` event is shown only then, so that whoever
-    /// acts on it finds the turn stored and free.
+    /// Stores everything and gives the turn up. The `last` event is shown only then, so that
+    /// whoever acts on it finds the turn stored and free.
     pub(crate) async fn close(&self, last: Option<Event>) -> Result<(), Error> {
         let last = last.map(|event| self.stage(event));
         if let Some(journal) = &self.journal {

@@ -1,6 +1,7 @@
 //! Where records are kept: in memory, in SQLite or in Postgres.
 //!
-//! A turn has one owner at a time. The owner holds a [`Lease`], and a store refuses anyone else's events.
+//! A turn has one owner at a time. The owner holds a [`Lease`], and a store refuses anyone else's
+//! events.
 
 mod memory;
 #[cfg(feature = "postgres")]
@@ -29,12 +30,14 @@ pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
 /// Keeps turns' records. An agent calls the first three methods; the rest are for you.
 pub trait Store: fmt::Debug + Send + Sync + 'static {
-    /// Makes the lease's owner the turn's owner and returns the record, or `None` if there is no such turn.
-    /// While another lease is live this is a conflict, unless it is to `force` its way in.
+    /// Makes the lease's owner the turn's owner and returns the record, or `None` if there is no
+    /// such turn. While another lease is live this is a conflict, unless it is to `force` its way
+    /// in.
     fn claim<'a>(&'a self, lease: &'a Lease, force: bool) -> StoreFuture<'a, Option<Record>>;
 
-    /// Durably adds `entries`, all or none, and renews the lease. Entry zero creates the turn. It is a
-    /// conflict unless the lease's owner owns the turn and the entries follow on from the stored ones.
+    /// Durably adds `entries`, all or none, and renews the lease. Entry zero creates the turn. It
+    /// is a conflict unless the lease's owner owns the turn and the entries follow on from the
+    /// stored ones.
     fn append<'a>(
         &'a self,
         lease: &'a Lease,
@@ -51,8 +54,8 @@ pub trait Store: fmt::Debug + Send + Sync + 'static {
     /// Records, newest first.
     fn list<'a>(&'a self, query: &'a Query) -> StoreFuture<'a, Vec<Record>>;
 
-    /// Deletes the turns that have not changed for `age`, and says how many. It keeps those that are
-    /// running or wait for a person.
+    /// Deletes the turns that have not changed for `age`, and says how many. It keeps those that
+    /// are running or wait for a person.
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64>;
 }
 

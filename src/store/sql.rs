@@ -1,4 +1,5 @@
-//! The store that SQLite and Postgres share. Lease times are the database's, so replicas' clocks do not matter.
+//! The store that SQLite and Postgres share. Lease times are the database's, so replicas' clocks do
+//! not matter.
 
 use std::time::Duration;
 

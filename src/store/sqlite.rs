@@ -26,7 +26,8 @@ pub async fn sqlite(path: impl AsRef<Path>) -> Result<Arc<dyn Store>, StoreError
     if let Some(folder) = path.parent() {
         fs::create_dir_all(folder).map_err(|error| located(error.to_string()))?;
     }
-    // SQLite has no lock for migrations, so processes that create one file at once can trip each other.
+    // SQLite has no lock for migrations, so processes that create one file at once can trip each
+    // other.
     let mut tries = 1;
     loop {
         match open(path).await {

@@ -8,11 +8,12 @@ use crate::{Chain, Error};
 
 /// Checks that `adapter` really has the level that it declares, and keeps the rest of the contract.
 ///
-/// It sends a few short requests to whatever the adapter talks to: a real model, or a server that plays
-/// [`Script::obedient`](super::Script::obedient). The error lists every check that failed.
+/// It sends a few short requests to whatever the adapter talks to: a real model, or a server that
+/// plays [`Script::obedient`](super::Script::obedient). The error lists every check that failed.
 ///
 /// - The text that it streams is the text of its reply.
-/// - If it declares tools: it calls one, uses the replayed result, and takes parallel calls that another provider made.
+/// - If it declares tools: it calls one, uses the replayed result, and takes parallel calls that
+///   another provider made.
 /// - If it declares forcing: it calls a forced tool against a prompt that wants something else.
 pub async fn conformance(adapter: impl Adapter) -> Result<(), Error> {
     let chain: Chain = Chain::new("conformance", adapter).relabel();

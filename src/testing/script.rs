@@ -41,12 +41,14 @@ impl Say {
         }
     }
 
-    /// A reply that calls a tool. `arguments` goes out as it displays, so a string can hold broken JSON.
+    /// A reply that calls a tool. `arguments` goes out as it displays, so a string can hold broken
+    /// JSON.
     pub fn call(tool: impl Into<String>, arguments: impl fmt::Display) -> Self {
         Self::text("").and_call(tool, arguments)
     }
 
-    /// A request that fails. Over HTTP it is the status and body that a provider would send for `reason`.
+    /// A request that fails. Over HTTP it is the status and body that a provider would send for
+    /// `reason`.
     pub fn fail(reason: Reason) -> Self {
         Self {
             fault: Some(Fault::Fail(reason)),
@@ -54,8 +56,8 @@ impl Say {
         }
     }
 
-    /// Exactly this HTTP response, as an event stream unless the body starts with `{`. In process it fails
-    /// as a bad response.
+    /// Exactly this HTTP response, as an event stream unless the body starts with `{`. In process
+    /// it fails as a bad response.
     pub fn raw(status: u16, body: impl Into<String>) -> Self {
         Self {
             fault: Some(Fault::Raw {
@@ -182,8 +184,9 @@ impl Script {
         Self(Arc::new(Mutex::new((Box::new(reply), Vec::new()))))
     }
 
-    /// A model that does as it is asked: it calls the forced tool or else the first, without arguments, and
-    /// then repeats the results. Put it behind an adapter to run [`conformance`](super::conformance) offline.
+    /// A model that does as it is asked: it calls the forced tool or else the first, without
+    /// arguments, and then repeats the results. Put it behind an adapter to run
+    /// [`conformance`](super::conformance) offline.
     pub fn obedient() -> Self {
         Self::from_fn(|seen| {
             match seen

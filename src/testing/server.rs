@@ -25,8 +25,8 @@ use crate::providers::Reason;
 
 type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 
-/// A simulated provider on loopback, which stops when it is dropped. It speaks whichever of the four
-/// protocols a request's path asks for, streamed or not.
+/// A simulated provider on loopback, which stops when it is dropped. It speaks whichever of the
+/// four protocols a request's path asks for, streamed or not.
 #[derive(Debug)]
 pub struct Server {
     address: SocketAddr,

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use crate::record::{Action, Start};
 
-/// The turn's context, which it dereferences to, and the facts of one call. The model can neither see nor set it.
+/// The turn's context, which it dereferences to, and the facts of one call. The model can neither
+/// see nor set it.
 pub struct Context<Ctx = ()> {
     pub(crate) app: Arc<Ctx>,
     pub(crate) start: Arc<Start>,
@@ -21,7 +22,8 @@ impl<Ctx> Context<Ctx> {
         &self.start.turn
     }
 
-    /// On whose instruction the turn runs. For an approved call this is still the caller, not the approver.
+    /// On whose instruction the turn runs. For an approved call this is still the caller, not the
+    /// approver.
     pub fn actor(&self) -> Option<&str> {
         self.start.actor.as_deref()
     }
@@ -31,7 +33,8 @@ impl<Ctx> Context<Ctx> {
         format!("{}:{}", self.turn(), self.action().call())
     }
 
-    /// The turn's calls that have been answered, with their results. Reads that run side by side do not see each other.
+    /// The turn's calls that have been answered, with their results. Reads that run side by side do
+    /// not see each other.
     pub fn actions(&self) -> impl Iterator<Item = &Action> {
         let others = self
             .actions

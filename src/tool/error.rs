@@ -13,7 +13,8 @@ pub struct ToolError {
 }
 
 impl ToolError {
-    /// For a write that may or may not have taken effect, as when a connection drops. Its outcome is `unknown`.
+    /// For a write that may or may not have taken effect, as when a connection drops. Its outcome
+    /// is `unknown`.
     pub fn unknown(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),

@@ -58,7 +58,8 @@ impl Input {
             .map_err(|fault| bad_schema(&self.spec, fault))
     }
 
-    /// The arguments if they pass, or a clause that names the field at fault. Broken JSON is never repaired.
+    /// The arguments if they pass, or a clause that names the field at fault. Broken JSON is never
+    /// repaired.
     pub(crate) fn admit(&self, written: &str) -> Result<Value, String> {
         let arguments = serde_json::from_str(written)
             .map_err(|error| format!("they were not valid JSON ({error})"))?;
@@ -85,7 +86,8 @@ pub(super) fn is_unit<Args: 'static>() -> bool {
     TypeId::of::<Args>() == TypeId::of::<()>()
 }
 
-/// Admitted arguments as their type. A model always sends an object, even to a tool that takes `()`.
+/// Admitted arguments as their type. A model always sends an object, even to a tool that takes
+/// `()`.
 pub(super) fn typed<Args: DeserializeOwned + 'static>(
     arguments: Value,
 ) -> Result<Args, serde_json::Error> {
@@ -116,7 +118,8 @@ fn located(path: &str, fault: &str) -> String {
     clause
 }
 
-/// References are inlined wherever they can be, since small models and some servers do not follow them.
+/// References are inlined wherever they can be, since small models and some servers do not follow
+/// them.
 fn schema_of<Args: JsonSchema>() -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);

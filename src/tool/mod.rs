@@ -57,7 +57,8 @@ pub struct Tool<Ctx = (), Args = Value> {
     args: PhantomData<fn(Args)>,
 }
 
-/// What a tool declares about itself. The [`Tool`] method of each field's name sets and explains it.
+/// What a tool declares about itself. The [`Tool`] method of each field's name sets and explains
+/// it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ToolInfo {
@@ -94,7 +95,8 @@ pub enum Approval {
     Auto,
     /// The turn pauses until someone decides.
     Pause,
-    /// The model is told that it is held, and the turn goes on. It runs if someone approves it later.
+    /// The model is told that it is held, and the turn goes on. It runs if someone approves it
+    /// later.
     Draft,
 }
 
@@ -150,14 +152,16 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
         }
     }
 
-    /// Refuses calls in turns without this grant. The tool stays visible, so that the model can say what is missing.
+    /// Refuses calls in turns without this grant. The tool stays visible, so that the model can say
+    /// what is missing.
     #[must_use]
     pub fn grant(mut self, grant: impl Into<String>) -> Self {
         self.info.grant = Some(grant.into());
         self
     }
 
-    /// States what the tool can reach, for the inventory. [`check`](Self::check) is what enforces it.
+    /// States what the tool can reach, for the inventory. [`check`](Self::check) is what enforces
+    /// it.
     #[must_use]
     pub fn scope(mut self, scope: impl Into<String>) -> Self {
         self.info.scope = Some(scope.into());
@@ -171,8 +175,8 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
         self
     }
 
-    /// The scope check: an error refuses the call, and the model is told why. It sees the turn's earlier
-    /// actions, so it can demand an order. A held call is checked again before it runs.
+    /// The scope check: an error refuses the call, and the model is told why. It sees the turn's
+    /// earlier actions, so it can demand an order. A held call is checked again before it runs.
     #[must_use]
     pub fn check<F, Fut>(mut self, check: F) -> Self
     where
@@ -183,15 +187,16 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
         self
     }
 
-    /// Whether calls wait for a person. The default is `Pause` for a consequential tool and `Auto` for a write.
+    /// Whether calls wait for a person. The default is `Pause` for a consequential tool and `Auto`
+    /// for a write.
     #[must_use]
     pub fn approval(mut self, approval: Approval) -> Self {
         self.info.approval = approval;
         self
     }
 
-    /// Holds only the calls that `rule` picks, and runs the others at once. They pause the turn, unless
-    /// the tool's approval is `Draft`.
+    /// Holds only the calls that `rule` picks, and runs the others at once. They pause the turn,
+    /// unless the tool's approval is `Draft`.
     #[must_use]
     pub fn needs_approval_if(
         mut self,
@@ -212,7 +217,8 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
         self
     }
 
-    /// Limits a call. A read that passes it has failed, and a write is `unknown`. The default is one minute.
+    /// Limits a call. A read that passes it has failed, and a write is `unknown`. The default is
+    /// one minute.
     #[must_use]
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.info.timeout = limit;
@@ -226,14 +232,16 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
         self
     }
 
-    /// Names the implementation. A call that was held under one revision cannot be approved under another.
+    /// Names the implementation. A call that was held under one revision cannot be approved under
+    /// another.
     #[must_use]
     pub fn revision(mut self, revision: impl Into<String>) -> Self {
         self.info.revision = Some(revision.into());
         self
     }
 
-    /// Forgets the input's type, so that different tools fit in one list. Calls are checked as before.
+    /// Forgets the input's type, so that different tools fit in one list. Calls are checked as
+    /// before.
     pub fn erase(self) -> Tool<Ctx> {
         let Self {
             info,

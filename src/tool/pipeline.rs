@@ -1,4 +1,5 @@
-//! The gates between a model's call and a tool, in order: known, granted, valid, in scope, approved, run.
+//! The gates between a model's call and a tool, in order: known, granted, valid, in scope,
+//! approved, run.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -95,7 +96,8 @@ pub(crate) async fn screen<Ctx>(
 }
 
 impl<Ctx> Cleared<Ctx> {
-    /// Runs the tool for its timeout or `time_left`, whichever is less, and gives the event that settles the call.
+    /// Runs the tool for its timeout or `time_left`, whichever is less, and gives the event that
+    /// settles the call.
     pub(crate) async fn run(self, chain: &Chain, time_left: Duration) -> Event {
         let Self {
             tool,

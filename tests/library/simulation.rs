@@ -1,4 +1,5 @@
-//! Random chains, models, faults and cancellations on a virtual clock, with the promises as invariants.
+//! Random chains, models, faults and cancellations on a virtual clock, with the promises as
+//! invariants.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -41,7 +42,8 @@ struct World {
 struct Dice {
     rng: Mutex<Rng>,
     serial: AtomicU64,
-    /// The tokens of the replies that come without a delay, which no cancellation can keep from being reported.
+    /// The tokens of the replies that come without a delay, which no cancellation can keep from
+    /// being reported.
     sure_tokens: AtomicU64,
     all_tokens: AtomicU64,
 }
@@ -212,7 +214,8 @@ impl World {
         record
     }
 
-    /// Plays `turns` turns, eight at a time, and cancels one in `cancel_one_in`. Gives how many delivered.
+    /// Plays `turns` turns, eight at a time, and cancels one in `cancel_one_in`. Gives how many
+    /// delivered.
     async fn play(&self, turns: usize, cancel_one_in: u64) -> usize {
         let tools = [
             self.runs.tool("note", Effect::Write),

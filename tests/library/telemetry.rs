@@ -40,7 +40,8 @@ impl<S: Subscriber> Layer<S> for Fields {
 }
 
 async fn trace_a_turn(with_content: bool) -> String {
-    // While there is only one subscriber, tracing lets any thread's lack of one switch a call site off.
+    // While there is only one subscriber, tracing lets any thread's lack of one switch a call site
+    // off.
     let _second = Dispatch::new(registry());
     let script = Script::new([look_up("PRIVATE-1"), Say::text("PRIVATE-2")]);
     let chain = pair(&fails(Reason::Quota), &script).trace_content(with_content);

@@ -1,4 +1,5 @@
-//! Records that the first release wrote. These files are never made again: every release must read them.
+//! Records that the first release wrote. These files are never made again: every release must read
+//! them.
 
 use std::collections::HashSet;
 use std::fs;

@@ -126,7 +126,8 @@ async fn pruning_goes_on_past_one_round(place: &Place) {
 
 async fn a_reader_that_stands_still_holds_up_no_other_turn(place: &Place) {
     let office = Office::on(place.open().await.unwrap(), [note()], []);
-    // Each is handed its first event while its first append is under way. There are more of them than connections.
+    // Each is handed its first event while its first append is under way. There are more of them
+    // than connections.
     let mut idle = Vec::new();
     for _ in 0..12 {
         let mut events = office.agent.turn(office.desk.clone(), "Help.").stream();

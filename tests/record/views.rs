@@ -49,7 +49,8 @@ async fn the_decision_log_leaves_reads_out_and_says_who() {
     assert_eq!(json!(done.decision_log()), expected);
 }
 
-/// A turn with every kind of event, in which all that a user, model, provider or tool wrote holds `SECRET`.
+/// A turn with every kind of event, in which all that a user, model, provider or tool wrote holds
+/// `SECRET`.
 async fn turn_full_of_secrets() -> Record {
     let primary = Script::new([Say::raw(200, "SECRET from a provider")]);
     let backup = Script::new([

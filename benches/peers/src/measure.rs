@@ -45,7 +45,8 @@ pub async fn cpu_per_call(
 /// Something to do over and over.
 pub type Task<'a> = Box<dyn Fn() -> LocalBoxFuture<'a, Result<()>> + 'a>;
 
-/// Each task's median CPU time. They take turns, so that a slow spell on the machine falls on all alike.
+/// Each task's median CPU time. They take turns, so that a slow spell on the machine falls on all
+/// alike.
 pub async fn interleave(tasks: &[Task<'_>], schedule: Schedule) -> Result<Vec<Duration>> {
     // The warm-up, which also opens the connection.
     for task in tasks {

@@ -1,4 +1,5 @@
-//! The JSON that the page reads. A turn's id can hold anything, so it travels in the query and never the path.
+//! The JSON that the page reads. A turn's id can hold anything, so it travels in the query and
+//! never the path.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! `bench`, against simulated providers. They run on the runtime's workers while the test waits for the command.
+//! `bench`, against simulated providers. They run on the runtime's workers while the test waits for
+//! the command.
 
 use std::fs;
 use std::process::Output;
@@ -33,7 +34,8 @@ struct Project {
 }
 
 impl Project {
-    /// A file with these tiers, and a tool that leaves a file behind. The tier `small` is text-only.
+    /// A file with these tiers, and a tool that leaves a file behind. The tier `small` is
+    /// text-only.
     async fn new(tiers: &[(&str, &Script)]) -> Self {
         let mut file = TOOLS.replace(
             r#""TIERLINE""#,

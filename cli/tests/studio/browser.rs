@@ -24,7 +24,8 @@ const FLAGS: [&str; 11] = [
 pub(crate) struct Browser(PathBuf);
 
 impl Browser {
-    /// `None` if there is none, and the test is to be skipped. `TIERLINE_TEST_BROWSER` makes that a failure.
+    /// `None` if there is none, and the test is to be skipped. `TIERLINE_TEST_BROWSER` makes that a
+    /// failure.
     pub(crate) fn find() -> Option<Self> {
         let path = env::var_os("PATH").unwrap_or_default();
         let mut candidates =
@@ -88,7 +89,8 @@ pub(crate) fn between<'a>(document: &'a str, open: &str, close: &str) -> &'a str
         .0
 }
 
-/// Checks that [`MARKUP`](crate::turns::MARKUP) is on the page as text, made no element, and did not run.
+/// Checks that [`MARKUP`](crate::turns::MARKUP) is on the page as text, made no element, and did
+/// not run.
 pub(crate) fn assert_markup_is_inert(document: &str) {
     let main = between(document, "<main>", "</main>");
     assert!(

@@ -47,7 +47,8 @@ pub(crate) fn router(service: Service) -> Router {
         .with_state(service)
 }
 
-/// The ticket is the turn's id, so sending it again gives its result, or carries it on after a crash.
+/// The ticket is the turn's id, so sending it again gives its result, or carries it on after a
+/// crash.
 async fn ask(
     State(Service { agent, shop, .. }): State<Service>,
     Path(ticket): Path<String>,
@@ -122,7 +123,8 @@ impl Service {
     }
 }
 
-/// Streams a turn. If the client goes away the turn is dropped, and a payment that has started still finishes.
+/// Streams a turn. If the client goes away the turn is dropped, and a payment that has started
+/// still finishes.
 async fn relay(mut events: Events<Outcome>) -> Result<Response, Failure> {
     // A turn that is turned away has no events, and can still get a status of its own.
     let Some(first) = events.next().await else {

@@ -9,8 +9,8 @@ use super::{Key, Provider};
 use crate::host::Host;
 
 impl<H: Host> Provider<H> {
-    /// Takes the address, query, key and headers of an async-openai 0.43 configuration. Pass the host
-    /// `Azure` with an `AzureConfig`, and `OpenAi` or `OpenAiChat` with an `OpenAIConfig`.
+    /// Takes the address, query, key and headers of an async-openai 0.43 configuration. Pass the
+    /// host `Azure` with an `AzureConfig`, and `OpenAi` or `OpenAiChat` with an `OpenAIConfig`.
     pub fn from_async_openai(host: H, config: &impl Config) -> Self {
         let base = config.url("");
         let url = Url::parse_with_params(&base, config.query()).map_or(base, String::from);

@@ -17,7 +17,8 @@ use crate::{
     SetupError, ToolSpec,
 };
 
-/// Providers reserve the output limit against rate limits and windows, so the model's own is too much.
+/// Providers reserve the output limit against rate limits and windows, so the model's own is too
+/// much.
 const DEFAULT_OUTPUT_LIMIT: u32 = 32_000;
 
 /// The built-in [`Adapter`]: the model `M` at level `L` on a [`Provider`](crate::Provider).
@@ -95,7 +96,8 @@ impl<L: Level, M: Model> HttpModel<L, M> {
 }
 
 impl<L: Level, M: 'static> HttpModel<L, M> {
-    /// Whether replies are streamed, which is the default. A plain reply shows no output until it is whole.
+    /// Whether replies are streamed, which is the default. A plain reply shows no output until it
+    /// is whole.
     #[must_use]
     pub fn stream(self, stream: bool) -> Self {
         self.with(|settings| settings.stream = stream)
@@ -134,15 +136,15 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
         self.with(|settings| settings.thinking_budget = Some(tokens))
     }
 
-    /// Whether Anthropic is asked to cache the prompt. By default it is for requests with tools, which
-    /// usually have a next step. The other providers cache unasked.
+    /// Whether Anthropic is asked to cache the prompt. By default it is for requests with tools,
+    /// which usually have a next step. The other providers cache unasked.
     #[must_use]
     pub fn prompt_caching(self, on: bool) -> Self {
         self.with(|settings| settings.prompt_caching = Some(on))
     }
 
-    /// Adds a field to every request body. An object is merged into one that tierline sends, and `null`
-    /// removes a field. The fields that carry the conversation and the tools cannot be set.
+    /// Adds a field to every request body. An object is merged into one that tierline sends, and
+    /// `null` removes a field. The fields that carry the conversation and the tools cannot be set.
     #[must_use]
     pub fn body_field(self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         self.with(|settings| drop(settings.body.insert(name.into(), value.into())))

@@ -15,8 +15,8 @@ use crate::{Model, SetupError};
 
 /// An account at a [`Host`]. The models made from one provider share its connections.
 ///
-/// Nothing here fails: a bad URL or an unset key is reported when the agent is built, or by the first
-/// direct call, before any request.
+/// Nothing here fails: a bad URL or an unset key is reported when the agent is built, or by the
+/// first direct call, before any request.
 #[derive(Clone)]
 pub struct Provider<H> {
     pub(super) account: Account,
@@ -53,8 +53,8 @@ impl<H: Host> Provider<H> {
         }
     }
 
-    /// Uses another address, which includes the version segment (`/v1`). The usual key variable is then
-    /// not read, so no key goes there unless [`key`](Self::key) gives one.
+    /// Uses another address, which includes the version segment (`/v1`). The usual key variable is
+    /// then not read, so no key goes there unless [`key`](Self::key) gives one.
     #[must_use]
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.account.base_url = Some(url.into().into());
@@ -88,8 +88,8 @@ impl<H: Host> Provider<H> {
 
     /// Sends through your own reqwest 0.13 client, with its own connect timeout.
     ///
-    /// Build it with `redirect(Policy::none())`. tierline fails an attempt that was redirected, but by
-    /// then the client has already sent the request on.
+    /// Build it with `redirect(Policy::none())`. tierline fails an attempt that was redirected, but
+    /// by then the client has already sent the request on.
     #[must_use]
     pub fn http_client(mut self, client: reqwest::Client) -> Self {
         self.account.own_client = Some(client);

@@ -4,7 +4,8 @@ use secrecy::{ExposeSecret as _, SecretString};
 
 const MASK: &str = "[redacted]";
 
-/// Local servers are given keys such as `ollama`. Masking those in replies would mangle honest text.
+/// Local servers are given keys such as `ollama`. Masking those in replies would mangle honest
+/// text.
 const SHORTEST_REAL_KEY: usize = 12;
 
 #[derive(Clone, Debug, Default)]
@@ -48,7 +49,8 @@ impl Secrets {
         text.len() < SHORTEST_REAL_KEY && self.safe_prefix(text) == text.len()
     }
 
-    /// How much of `text` can be shown: all but an ending that the next delta might complete to a key.
+    /// How much of `text` can be shown: all but an ending that the next delta might complete to a
+    /// key.
     pub(crate) fn safe_prefix(&self, text: &str) -> usize {
         let starts = self.everywhere.iter().filter_map(|key| {
             let key = key.expose_secret().as_bytes();

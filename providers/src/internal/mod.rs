@@ -47,7 +47,8 @@ pub fn view(request: &Request) -> View<'_> {
     }
 }
 
-/// Opens an attempt at the endpoint named `issuer`. Text is kept for the chain only if it `wants_text`.
+/// Opens an attempt at the endpoint named `issuer`. Text is kept for the chain only if it
+/// `wants_text`.
 pub fn exchange<'a>(
     request: &'a Request,
     forced: Option<&'a str>,
@@ -68,7 +69,8 @@ pub fn progress<'a>(exchange: &'a Exchange<'_>) -> MutexGuard<'a, Progress> {
     exchange.progress()
 }
 
-/// Makes a reply fit for history: its calls get fresh ids, and what must go back is marked with its issuer.
+/// Makes a reply fit for history: its calls get fresh ids, and what must go back is marked with its
+/// issuer.
 pub fn adopt(reply: &mut Reply, exchange: &Exchange<'_>) {
     for part in &mut reply.parts {
         // An adapter may hand out clones of one reply, as a cache would.
@@ -96,7 +98,8 @@ pub fn text_bytes(reply: &Reply) -> usize {
     reply.text_bytes()
 }
 
-/// Checks that every provider would accept the shape of a conversation, or says what is wrong with it.
+/// Checks that every provider would accept the shape of a conversation, or says what is wrong with
+/// it.
 pub fn check_history(messages: &[Message]) -> Result<(), String> {
     let mut open: Vec<&ToolCall> = Vec::new();
     for (index, message) in messages.iter().enumerate() {

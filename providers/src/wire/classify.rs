@@ -102,7 +102,8 @@ pub(crate) fn classify(status: Option<u16>, body: &str) -> Failure {
     let flagged = ["/metadata/flagged_input", "/metadata/reasons"]
         .iter()
         .any(|at| error.pointer(at).is_some());
-    // The wording of a rate limit or an outage may mention anything, so only their codes are believed.
+    // The wording of a rate limit or an outage may mention anything, so only their codes are
+    // believed.
     let trusts_wording = status.is_none() || (effective < 500 && effective != 429);
     let wording = || lookup(&SIGNS, &message.to_lowercase()).filter(|_| trusts_wording);
     let reason = match effective {

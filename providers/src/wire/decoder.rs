@@ -89,7 +89,8 @@ fn event(protocol: &dyn Protocol, data: &[u8], draft: &mut Draft<'_>) -> Result<
         return Ok(());
     }
     if data == b"[DONE]" {
-        // Gateways add this to every protocol, but only in Chat Completions does it make a reply whole.
+        // Gateways add this to every protocol, but only in Chat Completions does it make a reply
+        // whole.
         if protocol.kind() == Kind::Chat {
             draft.close();
         }
@@ -104,7 +105,8 @@ fn end_stream(
     mut framer: Framer,
     draft: &mut Draft<'_>,
 ) -> Result<(), Failure> {
-    // A last event may lack its blank line. If it is not whole JSON, that is where the stream was cut.
+    // A last event may lack its blank line. If it is not whole JSON, that is where the stream was
+    // cut.
     framer.feed(b"\n\n", |data| {
         let whole =
             data == b"[DONE]" || serde_json::from_slice::<serde::de::IgnoredAny>(data).is_ok();

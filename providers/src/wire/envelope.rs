@@ -1,4 +1,5 @@
-//! Skipping the fields that every chunk of a Chat Completions stream repeats, which are half its bytes.
+//! Skipping the fields that every chunk of a Chat Completions stream repeats, which are half its
+//! bytes.
 
 const PAYLOAD: &str = r#""choices":"#;
 
@@ -20,8 +21,8 @@ impl Envelope {
         Some(&self.opened)
     }
 
-    /// Takes note of the envelope of a chunk that was read without error. Only a flat one will do: it can
-    /// hold no usage, and `PAYLOAD` after it is sure to be a key of the chunk itself.
+    /// Takes note of the envelope of a chunk that was read without error. Only a flat one will do:
+    /// it can hold no usage, and `PAYLOAD` after it is sure to be a key of the chunk itself.
     pub(super) fn learn(&mut self, chunk: &str) {
         let fields = chunk
             .strip_prefix('{')

@@ -76,7 +76,8 @@ pub(crate) trait Protocol: Encode + Decode + Sync {
     }
 }
 
-/// A body is `fields`, `open`, each `message`, then `close`. All but the last is kept for the next step.
+/// A body is `fields`, `open`, each `message`, then `close`. All but the last is kept for the next
+/// step.
 pub(crate) trait Encode {
     /// The fields that are the same in every request. Null ones are left out.
     fn fields(&self, target: &Target) -> Value;

@@ -67,7 +67,8 @@ impl<'a> Replay<'a> {
         })
     }
 
-    /// Drops the echoes of a reply that was made under another prompt, tool list or earlier history.
+    /// Drops the echoes of a reply that was made under another prompt, tool list or earlier
+    /// history.
     pub(super) fn bound_to(self, exchange: &Exchange<'_>) -> Self {
         match self {
             Self::Assistant(step) if step.own => {
@@ -147,8 +148,8 @@ impl<'a> Echoed<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// Nine alphanumerics suit every provider. Deriving them from the call's place makes them unique and
-    /// the same in every request, whatever ids the history came with.
+    /// Nine alphanumerics suit every provider. Deriving them from the call's place makes them
+    /// unique and the same in every request, whatever ids the history came with.
     pub(super) fn id(&self) -> String {
         let number = (self.place.0 << 12) | self.place.1;
         let digits = (0..8)

@@ -1,8 +1,8 @@
 //! Server-sent event framing.
 //!
-//! This is not a crate because it must do three things at once: cap an event's size, lend out an event
-//! that lies within one chunk without copying it, and keep the lines that are not fields, where Gemini
-//! puts its mid-stream errors.
+//! This is not a crate because it must do three things at once: cap an event's size, lend out an
+//! event that lies within one chunk without copying it, and keep the lines that are not fields,
+//! where Gemini puts its mid-stream errors.
 
 use std::mem;
 

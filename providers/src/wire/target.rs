@@ -73,7 +73,8 @@ impl Target {
         self.host.protocol.check(self, tools)
     }
 
-    /// The request's body. Messages that this endpoint was sent before are neither encoded nor copied again.
+    /// The request's body. Messages that this endpoint was sent before are neither encoded nor
+    /// copied again.
     pub(crate) fn encode(&self, exchange: &Exchange<'_>) -> Bytes {
         let protocol = self.host.protocol;
         let mut cache = exchange

@@ -1,4 +1,5 @@
-//! tierline's agent with its default settings: three tiers, breakers and timeouts on, arguments validated.
+//! tierline's agent with its default settings: three tiers, breakers and timeouts on, arguments
+//! validated.
 
 use std::future::ready;
 

@@ -9,7 +9,8 @@ use crate::workload::Script;
 pub enum Route {
     /// `/turn/{tool_calls}/{words}` plays the script.
     Turn(Script),
-    /// `/hold/{words}` streams the first word, and the rest after [`Stub::release`](super::Stub::release).
+    /// `/hold/{words}` streams the first word, and the rest after
+    /// [`Stub::release`](super::Stub::release).
     Hold { words: usize },
     /// `/unavailable` answers 503.
     Unavailable,

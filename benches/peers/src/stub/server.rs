@@ -92,7 +92,8 @@ impl Server {
         })
     }
 
-    /// A control request uses up its connection and takes it off the count, so asking changes no number.
+    /// A control request uses up its connection and takes it off the count, so asking changes no
+    /// number.
     fn control(&self, number: impl FnOnce() -> usize) -> Response {
         self.connections.fetch_sub(1, Ordering::Relaxed);
         let mut response = json(StatusCode::OK, number().to_string());
@@ -122,8 +123,8 @@ impl Server {
     }
 }
 
-/// Searches the compact JSON instead of parsing it, to leave the machine to the client. Text within a
-/// string cannot match, because its quotes are escaped.
+/// Searches the compact JSON instead of parsing it, to leave the machine to the client. Text within
+/// a string cannot match, because its quotes are escaped.
 fn play(script: Script, request: &[u8]) -> Response {
     let step = memmem::find_iter(request, br#""tool_call_id""#).count();
     let streamed = memmem::find(request, br#""stream":true"#).is_some();

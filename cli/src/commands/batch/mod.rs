@@ -120,7 +120,8 @@ impl Runner {
                 return Err(job.error("a named batch needs an `id` that is a string or a number"));
             }
         };
-        // A dead owner's lease runs out in this time. A live owner's does not, and that is a real conflict.
+        // A dead owner's lease runs out in this time. A live owner's does not, and that is a real
+        // conflict.
         let give_up = Instant::now() + LEASE + LEASE_RECHECK;
         loop {
             match turn().id(&*id).await {

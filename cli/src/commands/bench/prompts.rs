@@ -1,4 +1,5 @@
-//! The file of prompts to replay. It has a batch's lines, and a bad one stops the bench before it spends anything.
+//! The file of prompts to replay. It has a batch's lines, and a bad one stops the bench before it
+//! spends anything.
 
 use std::fmt::Display;
 use std::fs;

@@ -28,7 +28,8 @@ pub(super) fn brief(action: &Action) -> Value {
     described(action, arguments.as_deref())
 }
 
-/// A call with its result. Its arguments are never cut, since a person may approve it on this evidence.
+/// A call with its result. Its arguments are never cut, since a person may approve it on this
+/// evidence.
 pub(super) fn full(action: &Action) -> Value {
     let arguments = action
         .arguments()

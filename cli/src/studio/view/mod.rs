@@ -12,7 +12,8 @@ use crate::terminal::Plain;
 /// A tool's result can be megabytes, and a turn can hold hundreds.
 const MOST_BYTES: usize = 20_000;
 
-/// Text from a model or a tool, cut to a size that a page can hold, with invisible controls written out.
+/// Text from a model or a tool, cut to a size that a page can hold, with invisible controls written
+/// out.
 fn shown(text: &str) -> String {
     match text.split_at(text.floor_char_boundary(MOST_BYTES)) {
         (all, "") => Plain(all).to_string(),

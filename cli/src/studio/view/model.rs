@@ -51,7 +51,8 @@ pub(super) fn panel(record: &Record, at: usize) -> Option<Value> {
         Event::Attempted(attempt) if attempt.attempt == *number => Some(attempt),
         _ => None,
     });
-    // A crash can come between an attempt and its reply, and a later request's reply is not this one's.
+    // A crash can come between an attempt and its reply, and a later request's reply is not this
+    // one's.
     let reply = events
         .take_while(|event| !matches!(event, Event::Requested { .. }))
         .find_map(|event| {

@@ -1,6 +1,7 @@
 //! A turn's events as steps on a time line.
 //!
-//! The line leaves out the time that a turn was at rest, or an hour's wait for a person would flatten the rest.
+//! The line leaves out the time that a turn was at rest, or an hour's wait for a person would
+//! flatten the rest.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

@@ -141,7 +141,8 @@ fn open_block(block: &Block<'_>, index: Option<u64>, draft: &mut Draft<'_>) -> R
             draft.alive(&data);
             draft.reasoning(echo([("type", "redacted_thinking"), ("data", &data)]));
         }
-        // A block of an unknown kind gets a part that is never sent, so that its deltas land nowhere else.
+        // A block of an unknown kind gets a part that is never sent, so that its deltas land
+        // nowhere else.
         _ => draft.reasoning(Echo::new()),
     }
     draft.open_slot(index, "");

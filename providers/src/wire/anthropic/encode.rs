@@ -36,8 +36,8 @@ impl Encode for Messages {
             .prompt_caching
             .unwrap_or(!exchange.tools().is_empty());
         let mark = caching.then(|| json!({"type": "ephemeral"}));
-        // The mark on the request follows the end of the conversation. The one on the system prompt lets
-        // other conversations share the tools and the prompt.
+        // The mark on the request follows the end of the conversation. The one on the system prompt
+        // lets other conversations share the tools and the prompt.
         if !target.settings.body.contains_key("cache_control") {
             out.field_if_some("cache_control", mark.as_ref());
         }

@@ -277,7 +277,8 @@ fn add_fragment(
     Ok(())
 }
 
-/// Whether a fragment that points at `open` is really a new call: ids and indexes go missing and repeat.
+/// Whether a fragment that points at `open` is really a new call: ids and indexes go missing and
+/// repeat.
 fn starts_another(
     open: &ToolCall,
     name: &str,

@@ -6,8 +6,8 @@ use crate::wire::schema::{self, Schema};
 use crate::wire::{Encode, Json, Replay, Target};
 use crate::{Content, Effort, Exchange, ToolSpec};
 
-/// Gemini rejects a step whose first call is unsigned, and takes this for calls made elsewhere. It is
-/// `skip_thought_signature_validator` in base64.
+/// Gemini rejects a step whose first call is unsigned, and takes this for calls made elsewhere. It
+/// is `skip_thought_signature_validator` in base64.
 const FOREIGN_SIGNATURE: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
 
 impl Encode for GenerateContent {

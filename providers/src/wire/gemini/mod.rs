@@ -43,8 +43,8 @@ impl Protocol for GenerateContent {
     }
 }
 
-/// A definition that reaches itself through required properties alone: Gemini unrolls recursion, and
-/// cannot stop there.
+/// A definition that reaches itself through required properties alone: Gemini unrolls recursion,
+/// and cannot stop there.
 fn required_cycle(root: &Value) -> Option<&str> {
     reachable(root, "")
         .into_iter()

@@ -78,7 +78,8 @@ fn user(out: &mut Json, content: &[Content]) {
     out.raw("]}");
 }
 
-/// A reasoning item must go back with the item that followed it, and an item's id only with its reasoning.
+/// A reasoning item must go back with the item that followed it, and an item's id only with its
+/// reasoning.
 fn assistant(out: &mut Json, step: Step<'_>) {
     let mut waiting = Vec::new();
     let mut reasoned = false;
