@@ -24,6 +24,7 @@ mod failure;
 pub mod host;
 #[cfg(feature = "http")]
 mod http;
+#[doc(hidden)]
 pub mod internal;
 mod message;
 mod model;

@@ -8,6 +8,8 @@ mod dialects;
 mod gate;
 mod health;
 mod http;
+mod imports;
+mod released;
 mod requests;
 mod simulation;
 mod streaming;
