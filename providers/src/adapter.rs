@@ -60,6 +60,9 @@ pub struct Progress {
     pub advanced: bool,
     /// Text that the chain has not yet passed on.
     pub text: Vec<String>,
+    /// The bytes of text, reasoning and arguments that have arrived, kept or not. A plain body that
+    /// cannot be read yet counts whole.
+    pub output_bytes: usize,
     /// The latest counts.
     pub usage: Usage,
     /// The HTTP status.
@@ -108,11 +111,7 @@ impl<'a> Exchange<'a> {
     /// Passes on a piece of the reply's text as it arrives. This counts as output.
     pub fn report_text(&self, text: &str) {
         if !text.is_empty() {
-            let mut progress = self.progress();
-            progress.advanced = true;
-            if self.wants_text {
-                progress.text.push(text.to_owned());
-            }
+            self.advance(text.len(), text);
         }
     }
 
@@ -131,7 +130,18 @@ impl<'a> Exchange<'a> {
     /// Reports the response's status and the provider's id for the request.
     pub fn report_response(&self, status: u16, request_id: Option<String>) {
         let mut progress = self.progress();
-        (progress.status, progress.request_id) = (Some(status), request_id);
+        progress.status = Some(status);
+        progress.request_id = request_id;
+    }
+
+    /// Counts `bytes` of new output, and passes on `text`, which may have been counted earlier.
+    pub(crate) fn advance(&self, bytes: usize, text: &str) {
+        let mut progress = self.progress();
+        progress.advanced = true;
+        progress.output_bytes += bytes;
+        if self.wants_text && !text.is_empty() {
+            progress.text.push(text.to_owned());
+        }
     }
 
     pub(crate) fn issued(&self, reply: &Reply) -> bool {

@@ -46,6 +46,8 @@ pub enum Reason {
     ContentFilter,
     /// The attempt was abandoned through no fault of the tier: it lost a hedge, or its turn ended.
     Cancelled,
+    /// A later tier, asked as a hedge, answered first. The tier is not blamed.
+    Outrun,
 }
 
 impl fmt::Display for Reason {
@@ -69,6 +71,8 @@ pub struct Failure {
     pub retry_after: Option<Duration>,
     /// Overrides whether the reason is one to retry.
     pub retryable: Option<bool>,
+    /// Whether the failure is no evidence about the endpoint.
+    pub(crate) blameless: bool,
 }
 
 impl Failure {
@@ -80,6 +84,7 @@ impl Failure {
             status: None,
             retry_after: None,
             retryable: None,
+            blameless: false,
         }
     }
 
@@ -88,6 +93,13 @@ impl Failure {
     pub fn with_retry_after(self, wait: Duration) -> Self {
         Self {
             retry_after: Some(wait),
+            ..self
+        }
+    }
+
+    pub(crate) fn blameless(self) -> Self {
+        Self {
+            blameless: true,
             ..self
         }
     }

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 use tierline::chain::Answer;
-use tierline::providers::{Finish, Message, Reason, Request, ToolResult};
+use tierline::providers::{Adapter as _, Finish, Message, Reason, Request, ToolResult};
 use tierline::testing::{Say, Script};
 use tierline::{Chain, Error};
+use tierline_providers::internal;
 
 use crate::support::*;
 
@@ -333,4 +334,38 @@ async fn an_oversized_reply_is_refused() {
         read("gemini", many).await.unwrap_err(),
         &["more than 1024 calls"],
     );
+}
+
+/// The output that an attempt has counted once it has failed or ended.
+async fn output_bytes(host: &str, streamed: bool, say: Say) -> usize {
+    let server = Script::new([say]).serve().await.unwrap();
+    let (request, issuer) = (Request::new("Hi"), "tier".into());
+    let exchange = internal::exchange(&request, None, &issuer, false);
+    let model = hosted(host, &server.url()).stream(streamed);
+    let _ = model.send(&exchange).await;
+    internal::progress(&exchange).output_bytes
+}
+
+#[tokio::test]
+async fn each_byte_of_output_is_counted_once() {
+    let say = Say::text("Let me look.").and_call("f", r#"{"id":"1"}"#);
+    for host in PROTOCOLS {
+        assert_eq!(output_bytes(host, true, say.clone()).await, 22, "{host}");
+        assert_eq!(output_bytes(host, false, say.clone()).await, 22, "{host}");
+        let cut = Say::text("Let me look.").then_cut();
+        assert_eq!(output_bytes(host, true, cut).await, 12, "{host}");
+    }
+    let twice = delta(&json!({"reasoning": "hm", "reasoning_details": [{"text": "hm"}]}));
+    assert_eq!(output_bytes("openrouter", true, stream(&[twice])).await, 2);
+    let unkept = json!({"type": "response.reasoning_text.delta", "delta": "hm"});
+    assert_eq!(output_bytes("openai", true, stream(&[unkept])).await, 2);
+}
+
+#[tokio::test]
+async fn a_plain_body_that_is_cut_counts_whole_and_an_error_not_at_all() {
+    let cut = r#"{"choices": [{"message": {"content": "Let me"#;
+    for (body, bytes) in [(cut, cut.len()), (r#"{"error": {}}"#, 0), ("<html>", 0)] {
+        let counted = output_bytes("openai-chat", false, Say::raw(200, body)).await;
+        assert_eq!(counted, bytes, "{body}");
+    }
 }

@@ -463,3 +463,45 @@ async fn a_wrong_address_or_a_missing_key_is_pointed_out() {
         );
     }
 }
+
+/// The limit on descriptors belongs to the whole process, so the test runs again in one of its own.
+#[cfg(unix)]
+#[tokio::test]
+async fn running_out_of_descriptors_is_no_fault_of_the_endpoint() {
+    use std::fs::File;
+    use std::process::Command;
+    use std::{env, iter};
+
+    use tierline::providers::Adapter as _;
+    use tierline_providers::internal;
+
+    if env::var_os("TIERLINE_TEST_FEW_DESCRIPTORS").is_none() {
+        let child = Command::new("sh")
+            .args(["-c", r#"ulimit -n 64 && exec "$0" "$1""#])
+            .arg(env::current_exe().unwrap())
+            .arg("running_out_of_descriptors")
+            .env("TIERLINE_TEST_FEW_DESCRIPTORS", "1")
+            .output()
+            .unwrap();
+        return assert_mentions(String::from_utf8_lossy(&child.stdout), &["ok. 1 passed"]);
+    }
+    let server = says("Hello.").serve().await.unwrap();
+    let by_address = hosted("openai", &server.url());
+    let by_name = hosted("openai", &server.url().replace("127.0.0.1", "localhost"));
+    let with_certificates = hosted("openai", &server.url().replace("http:", "https:"));
+    let (request, issuer) = (Request::new("Hi"), "tier".into());
+    let exchange = internal::exchange(&request, None, &issuer, false);
+
+    let hoard: Vec<File> = iter::from_fn(|| File::open("/dev/null").ok()).collect();
+    for model in [&by_address, &by_name, &with_certificates] {
+        model.check(&[]).unwrap();
+        let failure = model.send(&exchange).await.unwrap_err();
+        assert!(internal::is_blameless(&failure), "{failure}");
+        assert_eq!(failure.reason, Reason::Unavailable);
+    }
+    drop(hoard);
+    by_address.send(&exchange).await.unwrap();
+    by_name.send(&exchange).await.unwrap();
+    let no_tls = with_certificates.send(&exchange).await.unwrap_err();
+    assert!(!internal::is_blameless(&no_tls), "{no_tls}");
+}

@@ -9,13 +9,13 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Method, Response, Url};
+use reqwest::{Method, Response, Url};
 use secrecy::ExposeSecret as _;
 use tokio::time::{Instant, timeout_at};
 
 use super::key::{Fetch, Source};
 use super::provider::Account;
-use super::{Secrets, hints};
+use super::{Secrets, hints, shortage};
 use crate::wire::{self, Decoder, Stage, Target};
 use crate::{Exchange, Failure, Reason, Reply, SetupError};
 
@@ -30,7 +30,7 @@ const CLOSE_GRACE: Duration = Duration::from_millis(250);
 pub(super) struct Endpoint {
     pub(super) target: Target,
     pub(super) secrets: Secrets,
-    client: Client,
+    account: Account,
     url: Url,
     headers: HeaderMap,
     key_header: Option<&'static str>,
@@ -75,10 +75,16 @@ impl Endpoint {
             let value = sensitive(value.expose_secret(), &format!("the header `{name}`"))?;
             headers.insert(name, value);
         }
+        // A shortage is no fault in the set-up. Each request tries again, and reports it.
+        if let Err(failure) = account.client(&url)
+            && !failure.blameless
+        {
+            return Err(SetupError::new(failure.message));
+        }
         Ok(Self {
             target,
             secrets,
-            client: account.client(&url)?,
+            account: account.clone(),
             url,
             headers,
             key_header,
@@ -124,7 +130,13 @@ impl Endpoint {
         if let Some(fetch) = &self.refresh {
             let unusable =
                 |cause: String| Failure::new(Reason::Auth, format!("no fresh key: {cause}"));
-            let key = fetch().await.map_err(|error| unusable(error.to_string()))?;
+            let key = fetch().await.map_err(|error| {
+                if shortage::caused(&*error) {
+                    shortage::failure(&format!("no fresh key: {error}"))
+                } else {
+                    unusable(error.to_string())
+                }
+            })?;
             authorize(key.trim(), self.key_header, &mut headers, secrets.to_mut())
                 .map_err(|error| unusable(error.to_string()))?;
         }
@@ -132,11 +144,8 @@ impl Endpoint {
         *request.headers_mut() = headers;
         *request.body_mut() = Some(self.target.encode(exchange).into());
 
-        let response = self
-            .client
-            .execute(request)
-            .await
-            .map_err(unreachable_host)?;
+        let client = self.account.client(&self.url)?;
+        let response = client.execute(request).await.map_err(unreachable_host)?;
         let mut request_id = hints::request_id(response.headers());
         request_id.iter_mut().for_each(|id| secrets.mask(id));
         exchange.report_response(response.status().as_u16(), request_id);
@@ -284,7 +293,12 @@ fn sensitive(value: &str, what: &str) -> Result<HeaderValue, SetupError> {
 }
 
 fn unreachable_host(error: reqwest::Error) -> Failure {
-    Failure::new(Reason::Unavailable, causes(&error.without_url()))
+    let error = error.without_url();
+    if shortage::caused(&error) || (error.is_dns() && shortage::is_present()) {
+        shortage::failure(&causes(&error))
+    } else {
+        Failure::new(Reason::Unavailable, causes(&error))
+    }
 }
 
 pub(super) fn causes(error: &dyn Error) -> String {

@@ -8,6 +8,7 @@ mod key;
 mod model;
 mod provider;
 mod secrets;
+mod shortage;
 
 pub use key::Key;
 pub(crate) use model::Settings;

@@ -9,9 +9,10 @@ use std::time::Duration;
 use reqwest::{Client, Url};
 use secrecy::SecretString;
 
-use super::{HttpModel, Key};
+use super::endpoint::causes;
+use super::{HttpModel, Key, shortage};
 use crate::host::{Host, Row};
-use crate::{Model, SetupError};
+use crate::{Failure, Model, Reason};
 
 /// An account at a [`Host`]. The models made from one provider share its connections.
 ///
@@ -32,7 +33,7 @@ pub(super) struct Account {
     pub(super) headers: Vec<(String, SecretString)>,
     connect_timeout: Duration,
     own_client: Option<Client>,
-    shared_client: Arc<OnceLock<Result<Client, SetupError>>>,
+    shared_client: Arc<OnceLock<Client>>,
 }
 
 impl<H: Host> Provider<H> {
@@ -113,17 +114,21 @@ impl Account {
         self.key.clone().or_else(usual)
     }
 
-    pub(super) fn client(&self, url: &Url) -> Result<Client, SetupError> {
-        match &self.own_client {
-            Some(client) => Ok(client.clone()),
-            None => self
-                .shared_client
-                .get_or_init(|| self.new_client(url))
-                .clone(),
+    /// The client, made on first use. A failure to make it is not kept, since it may pass.
+    pub(super) fn client(&self, url: &Url) -> Result<&Client, Failure> {
+        if let Some(client) = self.own_client.as_ref().or(self.shared_client.get()) {
+            return Ok(client);
+        }
+        match self.new_client(url) {
+            Ok(client) => Ok(self.shared_client.get_or_init(|| client)),
+            Err(error) if shortage::caused(&error) || shortage::is_present() => {
+                Err(shortage::failure(&causes(&error)))
+            }
+            Err(error) => Err(Failure::new(Reason::BadRequest, causes(&error))),
         }
     }
 
-    fn new_client(&self, url: &Url) -> Result<Client, SetupError> {
+    fn new_client(&self, url: &Url) -> reqwest::Result<Client> {
         let mut builder = Client::builder()
             .user_agent(concat!("tierline/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(self.connect_timeout)
@@ -136,9 +141,7 @@ impl Account {
                 builder = builder.tls_certs_only([]);
             }
         }
-        builder
-            .build()
-            .map_err(|error| SetupError::new(super::endpoint::causes(&error)))
+        builder.build()
     }
 }
 

@@ -11,7 +11,7 @@ pub use crate::adapter::Progress;
 pub use crate::reply::MAX_CALLS;
 use crate::reply::{Body, Origin};
 pub use crate::request::{Load, is_legal_name};
-use crate::{Content, Exchange, Message, Reply, Request, ToolCall, ToolResult, ToolSpec};
+use crate::{Content, Exchange, Failure, Message, Reply, Request, ToolCall, ToolResult, ToolSpec};
 
 /// A request's fields.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +67,16 @@ pub fn exchange<'a>(
 /// What the adapter has reported.
 pub fn progress<'a>(exchange: &'a Exchange<'_>) -> MutexGuard<'a, Progress> {
     exchange.progress()
+}
+
+/// Whether a failure is no evidence about the endpoint, as when this machine is out of descriptors.
+pub fn is_blameless(failure: &Failure) -> bool {
+    failure.blameless
+}
+
+/// Marks a failure as no evidence about the endpoint.
+pub fn blameless(failure: Failure) -> Failure {
+    failure.blameless()
 }
 
 /// Makes a reply fit for history: its calls get fresh ids, and what must go back is marked with its

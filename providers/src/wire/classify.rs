@@ -115,6 +115,7 @@ pub(crate) fn classify(status: Option<u16>, body: &str) -> Failure {
     Failure {
         reason,
         status,
+        blameless: false,
         retry_after: details(error).find_map(retry_delay),
         // llama.cpp answers 500 to a missing flag, which no retry will supply.
         retryable: message.contains("requires --jinja").then_some(false),

@@ -1,5 +1,7 @@
 //! From the bytes of a successful response to a reply, however the bytes are split.
 
+use std::mem;
+
 use super::draft::{Draft, MAX_REPLY_BYTES, Stage, oversized};
 use super::lenient::undecodable;
 use super::sse::Framer;
@@ -9,6 +11,7 @@ use crate::{Exchange, Failure, Reason, Reply};
 
 pub(crate) struct Decoder<'a> {
     protocol: &'static dyn Protocol,
+    exchange: &'a Exchange<'a>,
     draft: Draft<'a>,
     body: Body,
 }
@@ -27,6 +30,7 @@ impl<'a> Decoder<'a> {
     ) -> Self {
         Self {
             protocol: target.host.protocol,
+            exchange,
             draft: Draft::new(
                 exchange,
                 secrets,
@@ -48,7 +52,16 @@ impl<'a> Decoder<'a> {
         match &mut self.body {
             Body::Plain(body) if body.len() + chunk.len() > MAX_REPLY_BYTES => Err(oversized()),
             Body::Plain(body) => {
+                // Some servers send white space to keep the connection open.
+                let chunk = if body.is_empty() {
+                    chunk.trim_ascii_start()
+                } else {
+                    chunk
+                };
                 body.extend_from_slice(chunk);
+                if body.starts_with(b"{") {
+                    self.exchange.progress().output_bytes = body.len();
+                }
                 Ok(())
             }
             Body::Streamed { framer, any_bytes } => {
@@ -67,13 +80,12 @@ impl<'a> Decoder<'a> {
     pub(crate) fn finish(self) -> Result<Reply, Failure> {
         let Self {
             protocol,
+            exchange,
             mut draft,
             body,
         } = self;
         match body {
-            Body::Plain(body) => {
-                protocol.whole(str::from_utf8(&body).map_err(undecodable)?, &mut draft)?
-            }
+            Body::Plain(body) => whole(protocol, &body, exchange, &mut draft)?,
             Body::Streamed {
                 any_bytes: false, ..
             } => return Err(undecodable("the body is empty")),
@@ -81,6 +93,22 @@ impl<'a> Decoder<'a> {
         }
         draft.into_reply()
     }
+}
+
+fn whole(
+    protocol: &dyn Protocol,
+    body: &[u8],
+    exchange: &Exchange<'_>,
+    draft: &mut Draft<'_>,
+) -> Result<(), Failure> {
+    let body = str::from_utf8(body).map_err(undecodable)?;
+    // The body's size stands for its output only if it cannot be read.
+    let body_bytes = mem::take(&mut exchange.progress().output_bytes);
+    protocol.whole(body, draft).inspect_err(|failure| {
+        if failure.reason == Reason::BadResponse {
+            exchange.progress().output_bytes = body_bytes;
+        }
+    })
 }
 
 fn event(protocol: &dyn Protocol, data: &[u8], draft: &mut Draft<'_>) -> Result<(), Failure> {

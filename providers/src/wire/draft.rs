@@ -47,6 +47,8 @@ pub(crate) struct Draft<'a> {
     finish: Finish,
     stage: Stage,
     bytes: usize,
+    /// Output that has been counted, and that the provider is about to send a second time.
+    repeated_bytes: usize,
 }
 
 pub(super) struct Slot {
@@ -76,6 +78,7 @@ impl<'a> Draft<'a> {
             finish: Finish::Stop,
             stage: Stage::Open,
             bytes: 0,
+            repeated_bytes: 0,
         }
     }
 
@@ -99,6 +102,8 @@ impl<'a> Draft<'a> {
         self.grow(delta.len());
         if self.live {
             self.show(delta);
+        } else {
+            self.count(delta.len());
         }
     }
 
@@ -111,16 +116,14 @@ impl<'a> Draft<'a> {
         }
         self.held_back.push_str(delta);
         self.secrets.mask(&mut self.held_back);
-        match self.secrets.safe_prefix(&self.held_back) {
-            0 => self.exchange.report_output(),
-            safe => self
-                .exchange
-                .report_text(self.held_back.drain(..safe).as_str()),
-        }
+        let safe = self.secrets.safe_prefix(&self.held_back);
+        self.exchange
+            .advance(delta.len(), self.held_back.drain(..safe).as_str());
     }
 
     pub(super) fn call(&mut self, name: &str, arguments: &str, echo: Echo) {
-        self.output(name.len() + arguments.len());
+        self.overhead(name.len());
+        self.output(arguments.len());
         // The chain mints the id once the reply is complete.
         let call = ToolCall {
             id: Arc::default(),
@@ -147,7 +150,11 @@ impl<'a> Draft<'a> {
 
     /// Adds to a string in a part's echo.
     pub(super) fn more_echo(&mut self, part: usize, field: &str, delta: &str) {
-        self.output(delta.len());
+        if field == "signature" {
+            self.overhead(delta.len());
+        } else {
+            self.output(delta.len());
+        }
         let Some(Part { echo, .. }) = self.parts.get_mut(part) else {
             return;
         };
@@ -184,7 +191,35 @@ impl<'a> Draft<'a> {
     pub(super) fn output(&mut self, bytes: usize) {
         if bytes > 0 {
             self.grow(bytes);
-            self.exchange.report_output();
+            self.count(bytes);
+        }
+    }
+
+    /// Like `output`, for what is no text, reasoning or arguments, such as a signature.
+    pub(super) fn overhead(&mut self, bytes: usize) {
+        if bytes > 0 {
+            self.grow(bytes);
+            self.count(0);
+        }
+    }
+
+    /// Reports progress, with those of `bytes` that are no repeat.
+    pub(super) fn count(&mut self, bytes: usize) {
+        let repeated = bytes.min(self.repeated_bytes);
+        self.repeated_bytes -= repeated;
+        self.exchange.advance(bytes - repeated, "");
+    }
+
+    /// Keeps the next `bytes` of output from being counted twice.
+    pub(super) fn expect_repeat(&mut self, bytes: usize) {
+        self.repeated_bytes = bytes;
+    }
+
+    /// Counts a piece of something that is kept only when it comes again whole.
+    pub(super) fn preview(&mut self, delta: &str) {
+        if !delta.is_empty() {
+            self.exchange.advance(delta.len(), "");
+            self.repeated_bytes += delta.len();
         }
     }
 
@@ -197,9 +232,9 @@ impl<'a> Draft<'a> {
     }
 
     /// Counts output that is not kept, towards progress alone.
-    pub(super) fn alive(&self, delta: &str) {
+    pub(super) fn alive(&mut self, delta: &str) {
         if !delta.is_empty() {
-            self.exchange.report_output();
+            self.count(delta.len());
         }
     }
 
@@ -220,7 +255,9 @@ impl<'a> Draft<'a> {
     pub(super) fn restart(&mut self) {
         self.parts.clear();
         self.refusal.clear();
-        (self.bytes, self.live) = (0, false);
+        self.bytes = 0;
+        self.live = false;
+        self.repeated_bytes = self.exchange.progress().output_bytes;
     }
 
     /// Ends the reply. Once it is known to be cut, a later chunk cannot make it whole.
@@ -284,7 +321,9 @@ impl<'a> Draft<'a> {
         if let Some(failure) = self.verdict {
             return Err(failure);
         }
-        self.exchange.report_text(&self.held_back);
+        if !self.held_back.is_empty() {
+            self.exchange.advance(0, &self.held_back);
+        }
         if self.secrets.could_be_in_a_reply() {
             self.parts
                 .iter_mut()

@@ -134,6 +134,7 @@ fn open_block(block: &Block<'_>, index: Option<u64>, draft: &mut Draft<'_>) -> R
         "thinking" => {
             let mut fields = echo([("type", "thinking"), ("signature", &block.signature)]);
             fields.insert("thinking".to_owned(), (*block.thinking).into());
+            draft.alive(&block.thinking);
             draft.reasoning(fields);
         }
         "redacted_thinking" => {

@@ -156,13 +156,19 @@ fn completion(json: &str, draft: &mut Draft<'_>, streamed: bool) -> Result<(), F
 }
 
 fn add(delta: Delta<'_>, draft: &mut Draft<'_>, streamed: bool) -> Result<(), Failure> {
-    match (&*delta.reasoning_content, delta.reasoning) {
-        ("", None) => {}
-        ("", thought) => add_thought(&lenient::string_or_json(thought)?, draft),
-        (thought, _) => add_thought(thought, draft),
-    }
-    for detail in delta.reasoning_details.into_iter().flatten() {
-        add_detail(detail, draft);
+    let thought = if delta.reasoning_content.is_empty() {
+        lenient::string_or_json(delta.reasoning)?
+    } else {
+        delta.reasoning_content.0
+    };
+    add_thought(&thought, draft);
+    if let Some(details) = delta.reasoning_details {
+        // OpenRouter sends the same reasoning in both fields.
+        draft.expect_repeat(thought.len());
+        for detail in details {
+            add_detail(detail, draft);
+        }
+        draft.expect_repeat(0);
     }
     match delta.content.map(RawValue::get) {
         None => {}
@@ -207,7 +213,9 @@ fn add_detail(detail: Echo, draft: &mut Draft<'_>) {
                 .all(|field| part.echo.get(*field) == detail.get(*field))
     };
     let Some(part) = draft.parts.iter().rposition(continues) else {
-        draft.output(1);
+        let text = detail.get("text").or(detail.get("summary"));
+        draft.alive(text.and_then(Value::as_str).unwrap_or_default());
+        draft.overhead(1);
         return draft.reasoning(detail);
     };
     for (field, value) in detail {
@@ -217,7 +225,7 @@ fn add_detail(detail: Echo, draft: &mut Draft<'_>) {
             }
             (_, Value::Null) => {}
             (_, value) => {
-                draft.output(field.len() + value.to_string().len());
+                draft.overhead(field.len() + value.to_string().len());
                 draft.parts[part].echo.insert(field, value);
             }
         }

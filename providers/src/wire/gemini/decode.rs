@@ -142,7 +142,7 @@ fn add(part: &Part<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
             && matches!(last.body, Body::Text { .. })
         {
             last.echo = echo([("signature", signature)]);
-            draft.output(signature.len());
+            draft.overhead(signature.len());
         }
     }
     Ok(())

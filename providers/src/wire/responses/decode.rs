@@ -83,7 +83,7 @@ impl Decode for Responses {
             "function_call_arguments.delta"
             | "reasoning_summary_text.delta"
             | "reasoning_text.delta" => {
-                draft.alive(&delta()?);
+                draft.preview(&delta()?);
             }
             "output_item.done" => event.item.map_or(Ok(()), |raw| item(raw, draft, false))?,
             status @ ("completed" | "incomplete" | "failed") => {
@@ -169,8 +169,8 @@ fn item(raw: &RawValue, draft: &mut Draft<'_>, with_text: bool) -> Result<(), Fa
             echo([("id", &item.id)]),
         ),
         "reasoning" => {
-            draft.alive(raw.get());
             let mut fields: Echo = parse(raw.get())?;
+            draft.count(readable_bytes(&fields));
             fields.retain(|name, value| name != "status" && !value.is_null());
             let filled = |value: &Value| *value != json!("") && *value != json!([]);
             // Nothing is stored at the provider, so an id alone would point nowhere.
@@ -185,6 +185,18 @@ fn item(raw: &RawValue, draft: &mut Draft<'_>, with_text: bool) -> Result<(), Fa
         _ => {}
     }
     Ok(())
+}
+
+/// The size of the text in a reasoning item.
+fn readable_bytes(reasoning: &Echo) -> usize {
+    let mut bytes = 0;
+    for name in ["summary", "content"] {
+        if let Some(Value::Array(blocks)) = reasoning.get(name) {
+            let texts = blocks.iter().filter_map(|block| block["text"].as_str());
+            bytes += texts.map(str::len).sum::<usize>();
+        }
+    }
+    bytes
 }
 
 impl Counts {
