@@ -161,6 +161,9 @@ Examples:
 pub(crate) struct Run {
     /// What the user says, or - to read it from standard input
     pub(crate) prompt: String,
+    /// The turn's id. Running the same id and input again gives the stored result
+    #[arg(long)]
+    pub(crate) id: Option<String>,
     /// Carry on the conversation of this turn
     #[arg(long = "continue", value_name = "TURN")]
     pub(crate) after: Option<String>,

@@ -57,6 +57,12 @@ pub trait Store: fmt::Debug + Send + Sync + 'static {
     /// Deletes the turns that have not changed for `age`, and says how many. It keeps those that
     /// are running or wait for a person.
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64>;
+
+    /// Ends the store's use, once no turn runs on it. After this a SQLite store's main file holds
+    /// all that was written, so that a copy of that file alone is whole.
+    fn close(&self) -> StoreFuture<'_, ()> {
+        Box::pin(std::future::ready(Ok(())))
+    }
 }
 
 /// A claim to own a turn.

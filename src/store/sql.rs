@@ -17,6 +17,11 @@ pub(super) trait Dialect: Database {
     const NOW: &'static str;
     /// The schema's history. A released script is never edited: its checksum is stored.
     const MIGRATIONS: &'static [&'static str];
+
+    /// What must be done before the connections close.
+    fn settle(_writer: &Pool<Self>) -> StoreFuture<'_, ()> {
+        Box::pin(std::future::ready(Ok(())))
+    }
 }
 
 #[derive(Debug)]
@@ -249,6 +254,18 @@ where
                 list = list.bind(sought(before));
             }
             records(&list.fetch_all(&self.reader).await.map_err(failed)?)
+        })
+    }
+
+    fn close(&self) -> StoreFuture<'_, ()> {
+        within_limit(async move {
+            if self.writer.is_closed() {
+                return Ok(());
+            }
+            let settled = DB::settle(&self.writer).await;
+            self.reader.close().await;
+            self.writer.close().await;
+            settled
         })
     }
 

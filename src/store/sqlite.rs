@@ -5,11 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::Sqlite;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{Pool, Sqlite};
 
 use super::sql::{Dialect, Sql, failed, migration_failed, migrator};
-use super::{Store, StoreError};
+use super::{Store, StoreError, StoreFuture};
 
 const OPEN_TRIES: u32 = 8;
 
@@ -17,6 +17,17 @@ impl Dialect for Sqlite {
     const NOW: &'static str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
     const MIGRATIONS: &'static [&'static str] =
         &[include_str!("../../migrations/sqlite/0001_record.sql")];
+
+    fn settle(writer: &Pool<Self>) -> StoreFuture<'_, ()> {
+        Box::pin(async move {
+            // SQLite does not wait for another process's checkpoint.
+            let checkpoint = || sqlx::query_scalar("PRAGMA wal_checkpoint(FULL)").fetch_one(writer);
+            while checkpoint().await.map_err(failed)? {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            Ok(())
+        })
+    }
 }
 
 /// Opens the SQLite store at `path`, creating it and its folder if need be. Processes may share it.

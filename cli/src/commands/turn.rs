@@ -42,6 +42,10 @@ pub(super) async fn run(places: &Places, run: Run, format: Format) -> Result<Exi
         .after
         .into_iter()
         .fold(run.caller.sign(agent.turn((), input)), Turn::after);
+    let turn = match run.id {
+        Some(id) => turn.id(id),
+        None => turn,
+    };
     follow(places, &agent, None, turn.stream(), format).await
 }
 
