@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::record::ErrorKind;
+use crate::record::{ErrorKind, Record};
 use crate::{Error, lock};
 
 /// Tokens and money that any number of turns and calls draw on. Clones share one account.
@@ -71,13 +71,34 @@ impl Budget {
         lock(&self.spent).cost
     }
 
-    /// An account of its own with the same limits, or `None` if there are none.
-    pub(crate) fn fresh(&self) -> Option<Self> {
-        let limited = self.max_tokens.is_some() || self.max_cost.is_some();
-        limited.then(|| Self {
+    /// An account of its own with the same limits, from which `record` has already spent. `None` if
+    /// there are no limits.
+    pub(crate) fn left_after(&self, record: &Record) -> Option<Self> {
+        if self.max_tokens.is_none() && self.max_cost.is_none() {
+            return None;
+        }
+        let left = Self {
             spent: Arc::default(),
             ..*self
-        })
+        };
+        let tokens = record.usage().total_tokens().unwrap_or_default();
+        left.charge(tokens, record.cost().unwrap_or_default());
+        Some(left)
+    }
+
+    /// Adds this to the budgets that a turn or a call draws on. An account that is there already,
+    /// perhaps under other limits, is checked under each and charged once.
+    pub(crate) fn join(&self, budgets: &mut Vec<Self>) {
+        match budgets
+            .iter_mut()
+            .find(|other| Arc::ptr_eq(&other.spent, &self.spent))
+        {
+            Some(same) => {
+                same.max_tokens = stricter(same.max_tokens, self.max_tokens);
+                same.max_cost = stricter(same.max_cost, self.max_cost);
+            }
+            None => budgets.push(self.clone()),
+        }
     }
 
     pub(crate) fn cost_limit(&self) -> Option<f64> {
@@ -104,5 +125,12 @@ impl Budget {
             _ => return Ok(()),
         };
         Err(Error::of(ErrorKind::Limit, message))
+    }
+}
+
+fn stricter<T: PartialOrd>(a: Option<T>, b: Option<T>) -> Option<T> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(if a <= b { a } else { b }),
+        (a, b) => a.or(b),
     }
 }

@@ -25,12 +25,15 @@ pub(crate) fn millis(duration: Duration) -> f64 {
 pub struct Timestamp(u64);
 
 impl Timestamp {
+    /// Earlier than any clock says, however far it is off.
+    pub(crate) const EPOCH: Self = Self(0);
+
     pub(crate) fn now() -> Self {
         // Zero unless a test has advanced tokio's clock.
         let ahead = Instant::now()
             .into_std()
             .saturating_duration_since(std::time::Instant::now());
-        Self(0).plus(
+        Self::EPOCH.plus(
             SystemTime::now()
                 .duration_since(UNIX_EPOCH)
                 .unwrap_or_default()

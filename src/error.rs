@@ -20,6 +20,7 @@ struct Inner {
     message: String,
     retry_after: Option<Duration>,
     record: Option<Record>,
+    is_earlier: bool,
 }
 
 /// What the caller of a failed turn should do.
@@ -44,6 +45,7 @@ impl Error {
             message: message.into(),
             retry_after: None,
             record: None,
+            is_earlier: false,
         }))
     }
 
@@ -55,6 +57,13 @@ impl Error {
             ErrorKind::Exhausted | ErrorKind::Undelivered | ErrorKind::Store => Advice::TryLater,
         };
         Self::new(kind, advice, message)
+    }
+
+    pub(crate) fn earlier(kind: ErrorKind, message: &str) -> Self {
+        let message = format!("the draft is settled, and its turn had already failed: {message}");
+        let mut error = Self::of(kind, message);
+        error.0.is_earlier = true;
+        error
     }
 
     pub(crate) fn setup(message: impl Into<String>) -> Self {
@@ -90,6 +99,12 @@ impl Error {
     /// How long until a tier that is rate-limited or open takes requests again.
     pub fn retry_after(&self) -> Option<Duration> {
         self.0.retry_after
+    }
+
+    /// Whether nothing went wrong just now: a draft was decided, and this is only how its turn had
+    /// failed before. The [record](Self::record) says what became of the draft.
+    pub fn is_earlier_failure(&self) -> bool {
+        self.0.is_earlier
     }
 
     /// What had already happened: attempts, actions and usage. `None` if nothing had.

@@ -58,6 +58,22 @@ pub(crate) fn repeated(tool: &str) -> String {
     )
 }
 
+pub(crate) fn over_repeat_limit(tool: &str, limit: u32) -> String {
+    format!(
+        "Refused (repeated): the same call to {} had already been made {limit} times in a row, \
+         and this copy of it did not run.",
+        json!(tool)
+    )
+}
+
+pub(crate) fn same_call_and_result(tool: &str, times: u32) -> String {
+    format!(
+        "[Notice] At this point the same call to {} had been made {times} times in a row, with \
+         the same result each time.",
+        json!(tool)
+    )
+}
+
 pub(crate) fn over_call_limit(limit: usize) -> String {
     format!("Refused (limit): this turn had used its {limit} tool calls, so this one did not run.")
 }

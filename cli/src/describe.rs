@@ -92,6 +92,11 @@ pub(crate) fn entry(entry: &Entry, actions: &[Action]) -> Option<String> {
             "failed".to_owned(),
             format!("{kind}: {}", Plain(message)),
         ),
+        Event::Repeated { times, .. } => (
+            WARN,
+            "repeated".to_owned(),
+            format!("one call and one result, {times} times in a row"),
+        ),
         Event::Resumed => (DIM, "resumed".to_owned(), String::new()),
         _ => return None,
     };

@@ -118,6 +118,13 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         self
     }
 
+    /// Limits how many times in a row a turn makes one call with the same arguments. Further ones
+    /// are refused as repeated. By default there is no limit, since a tool may be polled.
+    pub fn max_repeats(mut self, calls: u32) -> Self {
+        self.definition.limits.max_repeats = calls;
+        self
+    }
+
     /// Limits a turn's tokens over all attempts. It is checked before each request.
     pub fn max_tokens(mut self, tokens: u64) -> Self {
         self.definition.allowance = self.definition.allowance.max_tokens(tokens);
@@ -134,7 +141,7 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
     /// Limits a turn's time, pauses aside. A write that has started still finishes. The default is
     /// one hour.
     pub fn turn_timeout(mut self, limit: Duration) -> Self {
-        self.definition.limits.turn_timeout = clock::bounded(limit);
+        self.definition.turn_timeout = clock::bounded(limit);
         self
     }
 
@@ -146,7 +153,7 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
 
     /// How long after a crash a turn can be resumed without force. The default is 30 seconds.
     pub fn lease(mut self, length: Duration) -> Self {
-        self.definition.limits.lease = length;
+        self.definition.lease = length;
         self
     }
 

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+use super::machine::{Limits, Rules, ToolRule};
 use crate::providers::ToolSpec;
-use crate::record::{Effect, Offer, Record};
-use crate::run::Journal;
-use crate::store::{Lease, Store};
+use crate::record::{Effect, Offer};
+use crate::store::Store;
 use crate::tool::{Approval, Input};
 use crate::{Budget, Chain, Deliverable, Error, Tool};
 
@@ -22,6 +22,8 @@ pub(super) struct Definition<Ctx> {
     /// Whether every tier is known to force.
     pub(super) always_forces: bool,
     pub(super) limits: Limits,
+    pub(super) turn_timeout: Duration,
+    pub(super) lease: Duration,
     /// The limits on tokens and cost, of which each turn gets a fresh copy.
     pub(super) allowance: Budget,
     pub(super) store: Option<Arc<dyn Store>>,
@@ -29,14 +31,8 @@ pub(super) struct Definition<Ctx> {
     pub(super) background: watch::Sender<()>,
     /// The tools and the submission tool, as of the last `seal`.
     pub(super) offers: Arc<[Offer]>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Limits {
-    pub(super) max_steps: u32,
-    pub(super) max_tool_calls: usize,
-    pub(super) turn_timeout: Duration,
-    pub(super) lease: Duration,
+    /// What the machine must know of each of those.
+    tool_rules: Arc<[ToolRule]>,
 }
 
 impl<Ctx> Definition<Ctx> {
@@ -51,89 +47,101 @@ impl<Ctx> Definition<Ctx> {
             limits: Limits {
                 max_steps: 50,
                 max_tool_calls: usize::MAX,
-                turn_timeout: Duration::from_hours(1),
-                lease: Duration::from_secs(30),
+                max_repeats: u32::MAX,
             },
+            turn_timeout: Duration::from_hours(1),
+            lease: Duration::from_secs(30),
             allowance: Budget::new(),
             store: None,
             background: watch::Sender::new(()),
             offers: Arc::default(),
+            tool_rules: Arc::default(),
         }
     }
 
     /// Checks all that can be checked before a request, and compiles the schemas.
     pub(super) fn seal(&mut self) -> Result<(), Error> {
-        let tools = self
-            .tools
-            .iter()
-            .map(|tool| (&tool.input, tool.info.effect));
-        let inputs = tools.chain(
-            self.deliverable
-                .iter()
-                .map(|deliverable| (&deliverable.input, Effect::Read)),
-        );
-        let specs: Vec<ToolSpec> = inputs
-            .clone()
-            .map(|(input, _)| input.spec.clone())
-            .collect();
+        let specs: Vec<ToolSpec> = self.inputs().map(|input| input.spec.clone()).collect();
         self.chain.check(&specs)?;
         self.chain.check_budget(&self.allowance)?;
-        inputs
-            .clone()
-            .try_for_each(|(input, _)| input.compile().map(drop))?;
+        for input in self.inputs() {
+            input.compile()?;
+        }
+        self.check_limits()?;
 
-        let Limits {
-            max_steps,
-            turn_timeout,
-            lease,
-            ..
-        } = self.limits;
-        if max_steps == 0 || turn_timeout.is_zero() || lease.is_zero() {
-            return Err(Error::setup(format!(
-                "agent `{}`: max_steps, turn_timeout and lease must be above zero",
-                self.id
-            )));
+        let mut rules: Vec<ToolRule> = self.tools.iter().map(|tool| rule_of_tool(tool)).collect();
+        if let Some(deliverable) = &self.deliverable {
+            rules.push(rule_of_submission(deliverable));
         }
-        for info in self.tools.iter().map(|tool| &tool.info) {
-            let name = info.spec.name();
-            if info.timeout.is_zero() {
-                return Err(Error::setup(format!(
-                    "tool `{name}`: timeout must be above zero"
-                )));
-            }
-            if info.effect == Effect::Read && info.approval != Approval::Auto {
-                tracing::warn!("the tool `{name}` is a read, and reads never wait for approval");
-            }
-        }
-        let offer = |(input, effect): (&Input, Effect)| Offer {
-            spec: input.spec.clone(),
-            effect,
-            revision: self
-                .tool(input.spec.name())
-                .and_then(|tool| tool.info.revision.clone()),
-        };
-        self.offers = inputs.map(offer).collect();
+        self.offers = rules.iter().map(|rule| rule.offer.clone()).collect();
+        self.tool_rules = rules.into();
         Ok(())
     }
 
-    pub(super) fn journal(
-        &self,
-        lease: impl FnOnce() -> Lease,
-        so_far: &Record,
-    ) -> Option<Journal> {
-        Some(Journal::new(
-            self.store.clone()?,
-            lease(),
-            so_far,
-            self.background.subscribe(),
-        ))
+    pub(super) fn rules(&self) -> Rules {
+        let deliverable = self.deliverable.as_ref();
+        Rules {
+            agent: self.id.clone(),
+            limits: self.limits,
+            tools: self.tool_rules.clone(),
+            recovery_rounds: deliverable.map_or(0, |deliverable| deliverable.recovery_rounds),
+            tool_tiers: self.chain.tool_tiers(None),
+            always_forces: self.always_forces,
+        }
     }
 
-    pub(super) fn tool(&self, name: &str) -> Option<&Tool<Ctx>> {
-        self.tools
-            .iter()
-            .find(|tool| tool.info.spec.name() == name)
-            .map(|tool| &**tool)
+    fn inputs(&self) -> impl Iterator<Item = &Input> {
+        let submission = self
+            .deliverable
+            .as_ref()
+            .map(|deliverable| &deliverable.input);
+        self.tools.iter().map(|tool| &tool.input).chain(submission)
+    }
+
+    fn check_limits(&self) -> Result<(), Error> {
+        let zeros = [
+            ("max_steps", self.limits.max_steps == 0),
+            ("max_repeats", self.limits.max_repeats == 0),
+            ("turn_timeout", self.turn_timeout.is_zero()),
+            ("lease", self.lease.is_zero()),
+        ];
+        if let Some((name, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
+            return Err(Error::setup(format!(
+                "agent `{}`: {name} must be above zero",
+                self.id
+            )));
+        }
+        if let Some(tool) = self.tools.iter().find(|tool| tool.info.timeout.is_zero()) {
+            let name = tool.info.spec.name();
+            return Err(Error::setup(format!(
+                "tool `{name}`: timeout must be above zero"
+            )));
+        }
+        Ok(())
+    }
+}
+
+fn rule_of_tool<Ctx>(Tool { info, .. }: &Tool<Ctx>) -> ToolRule {
+    ToolRule {
+        offer: Offer {
+            spec: info.spec.clone(),
+            effect: info.effect,
+            revision: info.revision.clone(),
+        },
+        is_idempotent: info.idempotent,
+        may_be_held: info.approval != Approval::Auto,
+    }
+}
+
+fn rule_of_submission<Ctx>(deliverable: &Deliverable<Ctx>) -> ToolRule {
+    ToolRule {
+        offer: Offer {
+            spec: deliverable.input.spec.clone(),
+            effect: Effect::Read,
+            revision: None,
+        },
+        is_idempotent: false,
+        may_be_held: false,
     }
 }
 
@@ -149,6 +157,7 @@ impl<Ctx> Clone for Definition<Ctx> {
             store: self.store.clone(),
             background: self.background.clone(),
             offers: self.offers.clone(),
+            tool_rules: self.tool_rules.clone(),
             ..*self
         }
     }

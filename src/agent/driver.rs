@@ -1,6 +1,7 @@
-//! The one loop: it asks the machine for a step, does the I/O, and feeds the events back.
+//! The one loop: it asks the machine what is next, does the I/O, and feeds the events back.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,69 +11,16 @@ use tokio::time::{Instant, timeout_at};
 use tracing::{Instrument as _, Span};
 
 use super::Outcome;
-use super::machine::{Machine, Step};
-use super::opening::{Opened, Opening};
+use super::machine::{Machine, Next, Work};
+use super::ownership::Ownership;
 use super::turn::Setup;
 use crate::chain::Route;
-use crate::record::{CallOutcome, ErrorKind, Event, Record, Status, Timestamp};
+use crate::record::{ErrorKind, Event, Record, Status, Timestamp};
 use crate::run::{Listener, Log};
 use crate::tool::pipeline::{self, Cleared, Verdict};
-use crate::{Budget, Context, Error, clock, facts, telemetry};
+use crate::{Context, Error, clock, telemetry};
 
-pub(super) async fn run<Ctx: Send + Sync + 'static, Out: DeserializeOwned>(
-    mut setup: Setup<Ctx>,
-    opening: Opening,
-    listener: Option<Arc<Listener>>,
-) -> Result<Outcome<Out>, Error> {
-    if setup.extended {
-        Arc::make_mut(&mut setup.definition).seal()?;
-    }
-    let definition = &setup.definition;
-    let pinned = if let Opening::Fresh(fresh) = &opening {
-        fresh.pinned.as_deref()
-    } else {
-        None
-    };
-    definition.chain.check_use(pinned, setup.budget.as_ref())?;
-    let Opened {
-        start,
-        record,
-        journal,
-        events,
-        grants,
-    } = opening.open(definition).await?;
-
-    let span = telemetry::turn_span(&definition.id, &start.turn);
-    let deadline = clock::after(
-        definition
-            .limits
-            .turn_timeout
-            .saturating_sub(time_used(&record)),
-    );
-    let budgets = allowance_left(&definition.allowance, &record)
-        .into_iter()
-        .chain(setup.budget.clone())
-        .collect();
-    let log = Arc::new(Log::new(record, journal, listener, budgets));
-    events.into_iter().for_each(|event| log.note(event));
-
-    let mut driver = Driver {
-        machine: Machine::new(definition, start),
-        applied: 0,
-        setup,
-        log,
-        grants,
-        deadline,
-    };
-    let ended = driver.drive().instrument(span.clone()).await;
-    driver
-        .close(ended)
-        .await
-        .and_then(Outcome::of)
-        .inspect_err(|error| telemetry::turn_failed(&span, error.kind()))
-}
-
-struct Driver<Ctx> {
+pub(super) struct Driver<Ctx> {
     setup: Setup<Ctx>,
     machine: Machine,
     log: Arc<Log>,
@@ -83,51 +31,99 @@ struct Driver<Ctx> {
 }
 
 impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
+    pub(super) fn new(
+        ownership: Ownership,
+        Work {
+            machine,
+            first_events,
+        }: Work,
+        setup: Setup<Ctx>,
+        listener: Option<Arc<Listener>>,
+    ) -> Self {
+        let definition = &setup.definition;
+        let record = ownership.record();
+        let applied = record.entries().len();
+        let deadline = clock::after(definition.turn_timeout.saturating_sub(time_used(record)));
+        let mut budgets = setup.budgets.clone();
+        if let Some(allowance) = definition.allowance.left_after(record) {
+            budgets.push(allowance);
+        }
+
+        let log = Arc::new(ownership.into_log(listener, budgets));
+        for event in first_events {
+            log.note(event);
+        }
+        Self {
+            grants: machine.start.grants.clone(),
+            setup,
+            machine,
+            log,
+            applied,
+            deadline,
+        }
+    }
+
+    /// Takes from the turn the grants that its actor has lost since it began.
+    pub(super) fn still_granted(mut self, held: Option<BTreeSet<String>>) -> Self {
+        if let Some(held) = held {
+            self.grants.retain(|grant| held.contains(grant));
+        }
+        self
+    }
+
+    pub(super) async fn run<Out: DeserializeOwned>(mut self) -> Result<Outcome<Out>, Error> {
+        let span = telemetry::turn_span(&self.setup.definition.id, &self.machine.start.turn);
+        let ended = self.drive().instrument(span.clone()).await;
+        let outcome = self.close(ended).await.and_then(Outcome::of);
+        outcome.inspect_err(|error| telemetry::turn_failed(&span, error.kind()))
+    }
+
     /// Runs until the machine stops, and gives the turn's last event.
+    ///
+    /// The rarer branches are boxed, so that their futures do not add to the size of every turn's.
     async fn drive(&mut self) -> Result<Option<Event>, Error> {
         loop {
-            self.log.read(|record| {
-                record.entries()[self.applied..]
-                    .iter()
-                    .for_each(|entry| self.machine.apply(&entry.event));
-                self.applied = record.entries().len();
-            });
+            self.catch_up();
             match self.machine.next(Timestamp::now()) {
-                Step::Note(event) => self.log.note(event),
-                Step::Ask { force } => self.ask(force).await?,
-                Step::Read(calls) => {
-                    let time_left = self.time_left()?;
-                    self.log.flush().await?;
-                    join_all(calls.map(|at| self.read(at, time_left))).await;
-                }
-                Step::Write(at) => Box::pin(self.write(at)).await?,
-                Step::Recover(at) => Box::pin(self.recover(at)).await?,
-                Step::Judge(at) => Box::pin(self.judge(at)).await?,
-                Step::Pause(later_writes) => {
-                    Box::pin(self.hold_ahead(later_writes)).await;
+                Next::Note(event) => self.log.note(event),
+                Next::Ask { force } => self.log.while_owned(self.ask(force)).await?,
+                Next::Read(calls) => self.log.while_owned(self.read_all(calls)).await?,
+                Next::Write(at) => Box::pin(self.write(at)).await?,
+                Next::Rerun(at) => Box::pin(self.rerun(at)).await?,
+                Next::Judge(at) => Box::pin(self.log.while_owned(self.judge(at))).await?,
+                Next::Pause(later_calls) => {
+                    Box::pin(self.log.while_owned(self.hold_ahead(later_calls))).await?;
                     return Ok(Some(Event::Paused));
                 }
-                Step::Stop(last) => return Ok(last),
+                Next::Stop(last) => return Ok(last),
             }
         }
     }
 
+    fn catch_up(&mut self) {
+        self.log.read(|record| {
+            for entry in &record.entries()[self.applied..] {
+                self.machine.apply(&entry.event);
+            }
+            self.applied = record.entries().len();
+        });
+    }
+
     async fn close(self, ended: Result<Option<Event>, Error>) -> Result<Record, Error> {
-        let (last, failure) = match ended {
-            Ok(last) => (last, None),
-            Err(error) => (
-                Some(Event::Failed {
-                    kind: error.kind(),
-                    message: error.to_string(),
-                }),
-                Some(error),
-            ),
+        let last = match &ended {
+            Ok(last) => last.clone(),
+            // Trouble with a draft does not fail a turn that had already paused or ended.
+            Err(_) if self.machine.status() != Status::Running => None,
+            Err(error) => Some(Event::Failed {
+                kind: error.kind(),
+                message: error.to_string(),
+            }),
         };
         let closed = self.log.close(last).await;
         let record = self.log.take_record();
-        match closed.err().or(failure) {
-            Some(error) => Err(error.with_record(record)),
-            None => Ok(record),
+        match closed.and(ended) {
+            Ok(_) => Ok(record),
+            Err(error) => Err(error.with_record(record)),
         }
     }
 
@@ -146,10 +142,8 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             may_hedge: !rounds.have_begun(),
             buffered: self.setup.buffered,
         };
-        match timeout_at(self.deadline, route.run())
-            .await
-            .map_err(|_| self.out_of_time())?
-        {
+        let routed = timeout_at(self.deadline, route.run()).await;
+        match routed.map_err(|_| self.out_of_time())? {
             // A tier did answer, and the turn failed because its answers were not enough.
             Err(error) if error.kind() == ErrorKind::Exhausted && !rounds.given_up().is_empty() => {
                 let message = format!("{}, and then {error}", self.machine.undelivered());
@@ -160,6 +154,13 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         }
     }
 
+    async fn read_all(&self, calls: Range<usize>) -> Result<(), Error> {
+        let time_left = self.time_left_for(calls.start)?;
+        self.log.flush().await?;
+        join_all(calls.map(|at| self.read(at, time_left))).await;
+        Ok(())
+    }
+
     async fn read(&self, at: usize, time_left: Duration) {
         self.log.note(match self.screen(at).await {
             Verdict::Cleared(call) => call.run(&self.setup.definition.chain, time_left).await,
@@ -168,37 +169,27 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     }
 
     async fn write(&self, at: usize) -> Result<(), Error> {
-        // A person's approval is acted on however little time the turn has left.
-        if self.machine.actions()[at].decision().is_none() {
-            self.time_left()?;
-        }
-        match self.screen(at).await {
+        self.time_left_for(at)?;
+        match self.screen_while_owned(at).await? {
             Verdict::Cleared(call) => return self.run_to_the_end(at, call).await,
             Verdict::Stopped(event) => self.log.note(event),
         }
         Ok(())
     }
 
-    async fn recover(&self, at: usize) -> Result<(), Error> {
-        let action = &self.machine.actions()[at];
-        if self
-            .setup
-            .definition
-            .tool(action.tool())
-            .is_some_and(|tool| tool.info.idempotent)
-            && let Verdict::Cleared(call) = self.screen(at).await
-        {
-            return self.run_to_the_end(at, call).await;
+    async fn rerun(&self, at: usize) -> Result<(), Error> {
+        match self.screen_while_owned(at).await? {
+            Verdict::Cleared(call) => return self.run_to_the_end(at, call).await,
+            Verdict::Stopped(_) => self.log.note(self.machine.actions()[at].give_up()),
         }
-        self.log
-            .note(action.settle(CallOutcome::Unknown, None, facts::INTERRUPTED));
         Ok(())
     }
 
     /// A write runs in a task of its own, so that it finishes and is recorded even if the turn is
     /// dropped.
     async fn run_to_the_end(&self, at: usize, call: Cleared<Ctx>) -> Result<(), Error> {
-        let (log, chain) = (self.log.clone(), self.setup.definition.chain.clone());
+        let log = self.log.clone();
+        let chain = self.setup.definition.chain.clone();
         let intent = Event::Running {
             call: self.machine.actions()[at].id(),
         };
@@ -210,10 +201,8 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             log.flush().await
         };
         let stopped = |error| {
-            Error::of(
-                ErrorKind::Store,
-                format!("a write was cut off before it was recorded: {error}"),
-            )
+            let message = format!("a write was cut off before it was recorded: {error}");
+            Error::of(ErrorKind::Store, message)
         };
         tokio::spawn(write.instrument(Span::current()))
             .await
@@ -221,59 +210,76 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     }
 
     async fn judge(&self, at: usize) -> Result<(), Error> {
+        let definition = &self.setup.definition;
         let missing = || Error::setup("the turn owes a deliverable that this agent does not have");
-        let deliverable = self
-            .setup
-            .definition
-            .deliverable
-            .as_ref()
-            .ok_or_else(missing)?;
-        let verdict = timeout_at(self.deadline, deliverable.judge(self.context(at))).await;
+        let deliverable = definition.deliverable.as_ref().ok_or_else(missing)?;
+        let verdict = deliverable.judge(&definition.chain, self.context(at));
+        let verdict = timeout_at(self.deadline, verdict).await;
         self.log.note(verdict.map_err(|_| self.out_of_time())?);
         Ok(())
     }
 
     /// Only a hold that pauses is recorded now. Any other verdict may change once the calls before
     /// it have run.
-    async fn hold_ahead(&self, writes: Vec<usize>) {
-        for at in writes {
+    async fn hold_ahead(&self, calls: Vec<usize>) -> Result<(), Error> {
+        for at in calls {
             if let Verdict::Stopped(hold @ Event::Held { draft: None, .. }) = self.screen(at).await
             {
                 self.log.note(hold);
             }
         }
+        Ok(())
     }
 
     async fn screen(&self, at: usize) -> Verdict<Ctx> {
-        pipeline::screen(&self.setup.definition.tools, &self.grants, self.context(at)).await
+        let definition = &self.setup.definition;
+        pipeline::screen(
+            &definition.tools,
+            &self.grants,
+            &definition.chain,
+            self.context(at),
+        )
+        .await
+    }
+
+    /// A write that has started is always waited for, so only its gates give way to a lost lease.
+    async fn screen_while_owned(&self, at: usize) -> Result<Verdict<Ctx>, Error> {
+        self.log
+            .while_owned(async { Ok(self.screen(at).await) })
+            .await
     }
 
     fn context(&self, at: usize) -> Context<Ctx> {
-        let (start, actions) = (self.machine.start.clone(), self.machine.actions().clone());
         Context {
             app: self.setup.context.clone(),
-            start,
-            actions,
+            start: self.machine.start.clone(),
+            actions: self.machine.actions().clone(),
             at,
+            keyed_by: self.machine.keyed_by(at),
         }
+    }
+
+    /// A person's approval is acted on however little time the turn has left.
+    fn time_left_for(&self, call: usize) -> Result<Duration, Error> {
+        if self.machine.actions()[call].is_approved() {
+            return Ok(Duration::MAX);
+        }
+        self.time_left()
     }
 
     fn time_left(&self) -> Result<Duration, Error> {
         let left = self.deadline.saturating_duration_since(Instant::now());
         if left.is_zero() {
-            Err(self.out_of_time())
-        } else {
-            Ok(left)
+            return Err(self.out_of_time());
         }
+        Ok(left)
     }
 
     fn out_of_time(&self) -> Error {
+        let limit = self.setup.definition.turn_timeout;
         Error::of(
             ErrorKind::Limit,
-            format!(
-                "turn_timeout of {:?} passed",
-                self.setup.definition.limits.turn_timeout
-            ),
+            format!("turn_timeout of {limit:?} passed"),
         )
     }
 }
@@ -281,7 +287,8 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
 /// The time that a paused turn has already run for. Pauses do not count, and a failure starts it
 /// afresh.
 fn time_used(record: &Record) -> Duration {
-    let (mut used, mut running_since) = (Duration::ZERO, None);
+    let mut used = Duration::ZERO;
+    let mut running_since = None;
     for entry in record.entries() {
         match (Status::after(&entry.event), running_since) {
             (Some(Status::Running), _) => running_since = Some(entry.at),
@@ -291,13 +298,4 @@ fn time_used(record: &Record) -> Duration {
         }
     }
     used
-}
-
-fn allowance_left(allowance: &Budget, record: &Record) -> Option<Budget> {
-    let left = allowance.fresh()?;
-    left.charge(
-        record.usage().total_tokens().unwrap_or_default(),
-        record.cost().unwrap_or_default(),
-    );
-    Some(left)
 }

@@ -3,11 +3,14 @@
 mod builder;
 mod definition;
 mod driver;
+mod launch;
+mod lookup;
 mod machine;
-mod opening;
 mod outcome;
+mod ownership;
 #[cfg(feature = "measure")]
 mod rehearsal;
+mod start;
 mod turn;
 
 use std::fmt;
@@ -19,7 +22,7 @@ pub use outcome::{Completed, Outcome, Paused};
 pub use turn::{Fresh, Resumed, Turn, TurnRef};
 
 use self::definition::Definition;
-use self::opening::Reopening;
+use self::machine::Command;
 use crate::Chain;
 use crate::providers::{Input, Level, ToolSpec};
 use crate::record::Decision;
@@ -65,17 +68,16 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
     /// Carries on a turn that crashed, was dropped or failed. No write runs twice. A completed turn
     /// gives its result.
     pub fn resume(&self, context: Ctx, turn: impl Into<TurnRef>) -> Turn<Ctx, Out, Resumed> {
-        Turn::new(
-            self.definition.clone(),
-            context,
-            Resumed(Reopening::new(turn.into(), None)),
-        )
+        let resumed = Resumed::new(turn.into(), Command::Resume);
+        Turn::new(self.definition.clone(), context, resumed)
     }
 
     /// Records a decision on a held call and acts on it. A paused turn goes on once nothing holds
     /// it up.
     ///
     /// A call is decided once: a second decision is a [conflict](crate::ErrorKind::Conflict).
+    /// Deciding a draft of a failed turn leaves the turn failed, and gives an error that
+    /// [says so](crate::Error::is_earlier_failure).
     pub fn decide(
         &self,
         context: Ctx,
@@ -83,8 +85,12 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
         call: impl Into<Arc<str>>,
         decision: Decision,
     ) -> Turn<Ctx, Out, Resumed> {
-        let reopening = Reopening::new(turn.into(), Some((call.into(), decision)));
-        Turn::new(self.definition.clone(), context, Resumed(reopening))
+        let command = Command::Decide {
+            call: call.into(),
+            decision: Arc::new(decision),
+        };
+        let resumed = Resumed::new(turn.into(), command);
+        Turn::new(self.definition.clone(), context, resumed)
     }
 
     /// Waits until dropped turns have finished their writes and stored their records. Call it

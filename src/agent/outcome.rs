@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::Error;
 use crate::providers::Reply;
-use crate::record::{Action, ErrorKind, Record, Status};
+use crate::record::{Action, ErrorKind, Event, Record, Status};
 
 /// How a turn ended. These two cases are all there will be, so a `match` needs no wildcard.
 #[derive(Clone, Debug)]
@@ -65,7 +65,13 @@ impl<Out> Outcome<Out> {
         Out: DeserializeOwned,
     {
         if let Some((kind, message)) = record.failure() {
-            return Err(Error::of(kind, message).with_record(record));
+            // A turn that fails records nothing more, unless one of its drafts is decided later.
+            let last = record.entries().last().map(|entry| &entry.event);
+            let error = match last {
+                Some(Event::Failed { .. }) => Error::of(kind, message),
+                _ => Error::earlier(kind, message),
+            };
+            return Err(error.with_record(record));
         }
         if record.status() == Status::Paused {
             return Ok(Self::Paused(Paused {

@@ -6,22 +6,20 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Agent, Definition};
-use crate::{Chain, Effect, Tool};
+use crate::tool::Approval;
+use crate::{Chain, Effect};
 
 impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
-    /// This agent on `chain`, with no store, and a stub for each tool that is not a read.
+    /// This agent on `chain`, with no store, and a stub for each tool that writes or needs approval.
     pub(crate) fn rehearsal(&self, chain: Chain) -> Agent<Ctx, Value> {
-        let harmless = |tool: &Arc<Tool<Ctx>>| match tool.info.effect {
-            Effect::Read => tool.clone(),
-            _ => Arc::new(tool.stubbed()),
-        };
-        let tools = self.definition.tools.iter().map(harmless).collect();
-        let definition = Definition {
-            chain,
-            tools,
-            store: None,
-            ..Definition::clone(&self.definition)
-        };
+        let mut definition = Definition::clone(&self.definition);
+        definition.chain = chain;
+        definition.store = None;
+        for tool in &mut definition.tools {
+            if tool.info.effect != Effect::Read || tool.info.approval != Approval::Auto {
+                *tool = Arc::new(tool.stubbed());
+            }
+        }
         Agent {
             definition: Arc::new(definition),
             out: PhantomData,

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use super::opening::{Opening, Reopening};
-use super::{Definition, Outcome, driver};
+use super::launch::{Launch, Terms};
+use super::machine::Command;
+use super::{Definition, Outcome};
 use crate::providers::{Input, Message};
 use crate::record::Record;
 use crate::{BoxFuture, Budget, Deliverable, Error, Events, Tool};
@@ -30,7 +31,7 @@ pub(super) struct Setup<Ctx> {
     /// Whether the turn added to the definition, which must then be checked again.
     pub(super) extended: bool,
     pub(super) context: Arc<Ctx>,
-    pub(super) budget: Option<Budget>,
+    pub(super) budgets: Vec<Budget>,
     pub(super) buffered: bool,
 }
 
@@ -48,7 +49,11 @@ pub struct Fresh {
 
 /// Marks a [`Turn`] that carries on an earlier one.
 #[derive(Debug)]
-pub struct Resumed(pub(super) Reopening);
+pub struct Resumed {
+    pub(super) turn: TurnRef,
+    pub(super) command: Command,
+    pub(super) terms: Terms,
+}
 
 /// An earlier turn: its id in the agent's store or, for an agent without one, its [`Record`].
 #[derive(Clone, Debug)]
@@ -72,13 +77,23 @@ impl Fresh {
     }
 }
 
+impl Resumed {
+    pub(super) fn new(turn: TurnRef, command: Command) -> Self {
+        Self {
+            turn,
+            command,
+            terms: Terms::default(),
+        }
+    }
+}
+
 impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
     pub(super) fn new(definition: Arc<Definition<Ctx>>, context: Ctx, kind: Kind) -> Self {
         let setup = Setup {
             definition,
             extended: false,
             context: Arc::new(context),
-            budget: None,
+            budgets: Vec::new(),
             buffered: false,
         };
         Self {
@@ -109,9 +124,10 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
         }
     }
 
-    /// Draws on a budget that other turns share, beside the agent's limits for one turn.
+    /// Draws on a budget that other turns share, beside the agent's limits for one turn. With
+    /// several, each is checked and charged.
     pub fn budget(mut self, budget: &Budget) -> Self {
-        self.setup.budget = Some(budget.clone());
+        budget.join(&mut self.setup.budgets);
         self
     }
 
@@ -129,8 +145,9 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
 }
 
 impl<Ctx, Out> Turn<Ctx, Out> {
-    /// Chooses the turn's id. With a store, running the same id and input again gives the stored
-    /// result, or resumes the turn if it has none. The same id with other input is a conflict.
+    /// Chooses the turn's id. With a store, running the same turn again gives the stored result, or
+    /// resumes it if it has none. The same id with other input, another actor or another
+    /// conversation is a conflict.
     pub fn id(mut self, id: impl Into<Arc<str>>) -> Self {
         self.kind.id = Some(id.into());
         self
@@ -139,14 +156,15 @@ impl<Ctx, Out> Turn<Ctx, Out> {
     /// Carries on a conversation, such as an earlier turn's [`Record::history`]. It is checked
     /// before it is sent.
     pub fn history(mut self, history: impl IntoIterator<Item = Message>) -> Self {
-        (self.kind.history, self.kind.parent) = (history.into_iter().collect(), None);
+        self.kind.history = history.into_iter().collect();
         self
     }
 
     /// Carries on the conversation of a stored turn, with news of the drafts that were decided
     /// since.
+    /// A turn that is also given a [`history`](Self::history) is an error.
     pub fn after(mut self, turn: impl Into<Arc<str>>) -> Self {
-        (self.kind.history, self.kind.parent) = (Vec::new(), Some(turn.into()));
+        self.kind.parent = Some(turn.into());
         self
     }
 
@@ -173,23 +191,23 @@ impl<Ctx, Out> Turn<Ctx, Out, Resumed> {
     /// Takes the turn over at once from an owner that is known to be dead. If it is alive, it can
     /// start no further write.
     pub fn force(mut self) -> Self {
-        self.kind.0.force = true;
+        self.kind.terms.force = true;
         self
     }
 
     /// Says which grants the original actor still holds. The turn loses the others, and gains none.
     pub fn still_granted(mut self, grants: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.kind.0.still_granted = Some(grants.into_iter().map(Into::into).collect());
+        self.kind.terms.still_granted = Some(grants.into_iter().map(Into::into).collect());
         self
     }
 }
 
 macro_rules! runnable {
-    ($kind:ident, $opening:expr) => {
+    ($kind:ident, $launch:ident) => {
         impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Turn<Ctx, Out, $kind> {
             /// Gives the events as they happen, and then the outcome.
             pub fn stream(self) -> Events<Outcome<Out>> {
-                Events::new(|listener| driver::run(self.setup, $opening(self.kind), Some(listener)))
+                Events::new(|listener| Launch::new(self.setup, Some(listener)).$launch(self.kind))
             }
         }
 
@@ -200,13 +218,13 @@ macro_rules! runnable {
             type IntoFuture = BoxFuture<'static, Self::Output>;
 
             fn into_future(self) -> Self::IntoFuture {
-                Box::pin(driver::run(self.setup, $opening(self.kind), None))
+                Box::pin(Launch::new(self.setup, None).$launch(self.kind))
             }
         }
     };
 }
-runnable!(Fresh, Opening::Fresh);
-runnable!(Resumed, |Resumed(reopening)| Opening::Again(reopening));
+runnable!(Fresh, fresh);
+runnable!(Resumed, resumed);
 
 impl From<&str> for TurnRef {
     fn from(id: &str) -> Self {

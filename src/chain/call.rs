@@ -17,7 +17,7 @@ pub struct Call {
     chain: Chain,
     request: Request,
     pinned: Option<Arc<str>>,
-    budget: Option<Budget>,
+    budgets: Vec<Budget>,
     buffered: bool,
 }
 
@@ -37,7 +37,7 @@ impl Call {
             chain,
             request,
             pinned: None,
-            budget: None,
+            budgets: Vec::new(),
             buffered: false,
         }
     }
@@ -50,12 +50,10 @@ impl Call {
         }
     }
 
-    /// Draws on a budget.
-    pub fn budget(self, budget: &Budget) -> Self {
-        Self {
-            budget: Some(budget.clone()),
-            ..self
-        }
+    /// Draws on a budget. With several, each is checked and charged.
+    pub fn budget(mut self, budget: &Budget) -> Self {
+        budget.join(&mut self.budgets);
+        self
     }
 
     /// Holds the text back until the reply is complete, for a reader that cannot take text back.
@@ -76,12 +74,12 @@ impl Call {
             chain,
             request,
             pinned,
-            budget,
+            budgets,
             buffered,
         } = self;
         let (view, pinned) = (internal::view(&request), pinned.as_deref());
         chain.check(view.tools)?;
-        chain.check_use(pinned, budget.as_ref())?;
+        chain.check_use(pinned, &budgets)?;
         internal::check_history(view.messages).map_err(Error::bad_input)?;
         if let Some(forced) = view
             .forced
@@ -92,12 +90,7 @@ impl Call {
             )));
         }
 
-        let log = Log::new(
-            Record::new(run::new_id()),
-            None,
-            listener,
-            Vec::from_iter(budget),
-        );
+        let log = Log::new(Record::new(run::new_id()), None, listener, budgets);
         let route = Route {
             chain: &chain,
             request: &request,

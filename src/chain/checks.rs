@@ -1,5 +1,7 @@
 //! All that can be found wrong with a chain, its tools or its budget before any request.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 use tierline_providers::internal::is_legal_name;
 
@@ -31,12 +33,8 @@ impl<L: Level> Chain<L> {
         Ok(())
     }
 
-    /// Checks what one turn or call adds: the tier that it pins, and the budget that it draws on.
-    pub(crate) fn check_use(
-        &self,
-        pinned: Option<&str>,
-        budget: Option<&Budget>,
-    ) -> Result<(), Error> {
+    /// Checks what one turn or call adds: the tier that it pins, and the budgets that it draws on.
+    pub(crate) fn check_use(&self, pinned: Option<&str>, budgets: &[Budget]) -> Result<(), Error> {
         if let Some(pinned) =
             pinned.filter(|pinned| self.inner.tiers.iter().all(|tier| *tier.id != **pinned))
         {
@@ -45,7 +43,9 @@ impl<L: Level> Chain<L> {
                 self.id()
             )));
         }
-        budget.map_or(Ok(()), |budget| self.check_budget(budget))
+        budgets
+            .iter()
+            .try_for_each(|budget| self.check_budget(budget))
     }
 
     /// Checks that `budget` can be kept, as each turn also does: a limit on cost needs every tier's
@@ -76,14 +76,15 @@ impl<L: Level> Chain<L> {
 
 /// Checks what every provider demands of a list of tools.
 pub(crate) fn check_specs(tools: &[ToolSpec]) -> Result<(), Error> {
-    for (at, tool) in tools.iter().enumerate() {
+    let mut names = HashSet::new();
+    for tool in tools {
         let name = tool.name();
         if !is_legal_name(name) {
             return Err(Error::setup(format!(
                 "{name:?} is not a legal tool name: use up to 64 ASCII letters, digits, `_` and `-`, starting with a letter or `_`"
             )));
         }
-        if tools[..at].iter().any(|earlier| earlier.name() == name) {
+        if !names.insert(name) {
             return Err(Error::setup(format!("two tools have the name `{name}`")));
         }
         if tool.schema()["type"] != "object" {

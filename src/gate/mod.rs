@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::providers::ToolSpec;
 use crate::record::{CallOutcome, Cause, Event};
 use crate::tool::{Check, Input};
-use crate::{Context, ToolError, facts};
+use crate::{Chain, Context, ToolError, facts};
 
 const CHECK_TIMEOUT: Duration = Duration::from_mins(5);
 
@@ -105,16 +105,20 @@ impl<Ctx: Send + Sync + 'static> Deliverable<Ctx> {
 
     /// Holds a submission against the schema, the type and the check, and gives the event that
     /// settles it.
-    pub(crate) async fn judge(&self, context: Context<Ctx>) -> Event {
+    pub(crate) async fn judge(&self, chain: &Chain, context: Context<Ctx>) -> Event {
         let submission = context.action();
+        let refuse = |cause: Cause, mut fact: String| {
+            chain.redact(&mut fact);
+            submission.refuse(cause, fact)
+        };
         let value = match self.input.admit(submission.call.arguments()) {
             Ok(value) => value,
-            Err(why) => return submission.refuse(Cause::Invalid, facts::invalid(&why)),
+            Err(why) => return refuse(Cause::Invalid, facts::invalid(&why)),
         };
         if let Some(check) = &self.check
             && let Err(why) = check.run(context.clone(), &value, CHECK_TIMEOUT).await
         {
-            return submission.refuse(Cause::Rejected, facts::rejected(&why.to_string()));
+            return refuse(Cause::Rejected, facts::rejected(&why.to_string()));
         }
         submission.settle(CallOutcome::Ran, None, facts::ACCEPTED)
     }

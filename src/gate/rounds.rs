@@ -11,6 +11,8 @@ pub(crate) struct Rounds {
     begun: u32,
     /// Whether a round has begun and has no reply yet.
     open: bool,
+    /// Whether the turn failed as undelivered, and has had no reply since.
+    is_retry: bool,
     used: HashMap<Arc<str>, u32>,
     given_up: Vec<Arc<str>>,
 }
@@ -27,10 +29,14 @@ pub(crate) enum Recovery {
 impl Rounds {
     pub(crate) fn apply(&mut self, event: &Event) {
         match event {
-            Event::Recovery { round, .. } => (self.begun, self.open) = (*round, true),
+            Event::Recovery { round, .. } => {
+                self.begun = *round;
+                self.open = true;
+            }
             Event::Replied { tier, .. } if self.open => {
                 *self.used.entry(tier.clone()).or_default() += 1;
                 self.open = false;
+                self.is_retry = false;
             }
             Event::Fallback(Fallback {
                 tier,
@@ -42,6 +48,7 @@ impl Rounds {
                 kind: ErrorKind::Undelivered,
                 ..
             } => {
+                self.is_retry = true;
                 self.used.clear();
                 self.given_up.clear();
             }
@@ -60,18 +67,21 @@ impl Rounds {
     /// The next move, when `tier` gave the last reply and each of `tool_tiers` tiers gets `allowed`
     /// rounds.
     pub(crate) fn next(&self, tier: &Arc<str>, allowed: u32, tool_tiers: usize) -> Recovery {
+        let begin = Recovery::Begin {
+            round: self.begun.saturating_add(1),
+        };
+        let used = self.used.get(tier).copied().unwrap_or(0);
         if self.open {
             Recovery::Ask
-        } else if !self.given_up.contains(tier)
-            && self.used.get(tier).copied().unwrap_or(0) >= allowed
-        {
+        } else if self.is_retry {
+            // Even where no rounds are allowed, a resume that sent nothing would be of no use.
+            begin
+        } else if !self.given_up.contains(tier) && used >= allowed {
             Recovery::GiveUpOnTier
         } else if allowed == 0 || self.given_up.len() >= tool_tiers {
             Recovery::GiveUp
         } else {
-            Recovery::Begin {
-                round: self.begun.saturating_add(1),
-            }
+            begin
         }
     }
 }

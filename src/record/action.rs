@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 use tierline_providers::internal::call_id;
 
-use super::{Event, Timestamp};
+use super::{Event, Start, Timestamp};
 use crate::facts;
 use crate::providers::{Message, ToolCall};
 
@@ -111,18 +111,64 @@ impl Decision {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
     pub(crate) call: ToolCall,
-    pub(super) effect: Option<Effect>,
-    pub(super) tier: Arc<str>,
-    pub(super) actor: Option<Arc<str>>,
-    pub(super) outcome: CallOutcome,
-    pub(super) cause: Option<Cause>,
-    pub(super) result: Option<Arc<str>>,
-    pub(super) draft: Option<Arc<str>>,
-    pub(super) expires_at: Option<Timestamp>,
-    pub(super) decision: Option<Arc<Decision>>,
+    effect: Option<Effect>,
+    tier: Arc<str>,
+    actor: Option<Arc<str>>,
+    outcome: CallOutcome,
+    cause: Option<Cause>,
+    result: Option<Arc<str>>,
+    draft: Option<Arc<str>>,
+    expires_at: Option<Timestamp>,
+    decision: Option<Arc<Decision>>,
 }
 
 impl Action {
+    /// A call that `tier` has just made, in the turn that began with `start`.
+    pub(super) fn queued(call: &ToolCall, tier: &Arc<str>, start: Option<&Start>) -> Self {
+        let offer = start.and_then(|start| start.offer(call.name()));
+        Self {
+            call: call.clone(),
+            effect: offer.map(|offer| offer.effect),
+            tier: tier.clone(),
+            actor: start.and_then(|start| start.actor.clone()),
+            outcome: CallOutcome::Queued,
+            cause: None,
+            result: None,
+            draft: None,
+            expires_at: None,
+            decision: None,
+        }
+    }
+
+    /// Takes an event that is about this call.
+    pub(super) fn apply(&mut self, event: &Event) {
+        match event {
+            Event::Held {
+                draft, expires_at, ..
+            } => {
+                self.outcome = CallOutcome::Held;
+                self.draft.clone_from(draft);
+                self.expires_at = *expires_at;
+            }
+            Event::Decided { decision, .. } => {
+                self.outcome = CallOutcome::Queued;
+                self.decision = Some(decision.clone());
+            }
+            Event::Running { .. } => self.outcome = CallOutcome::Unknown,
+            Event::Settled {
+                outcome,
+                cause,
+                result,
+                ..
+            } => {
+                self.outcome = *outcome;
+                self.cause = *cause;
+                self.result = Some(result.clone());
+            }
+            _ => {}
+        }
+    }
+
     /// The call's id, which is what a decision names.
     pub fn call(&self) -> &str {
         self.call.id()
@@ -178,12 +224,21 @@ impl Action {
         self.expires_at
     }
 
+    /// Whether it was held as a draft, so that its turn went on without it.
+    pub fn is_draft(&self) -> bool {
+        self.draft.is_some()
+    }
+
     pub(crate) fn id(&self) -> Arc<str> {
         call_id(&self.call).clone()
     }
 
-    pub(crate) fn is_draft(&self) -> bool {
-        self.draft.is_some()
+    pub(crate) fn is_approved(&self) -> bool {
+        self.decision().is_some_and(|decision| decision.approved)
+    }
+
+    pub(crate) fn is_write(&self) -> bool {
+        self.effect.is_some_and(|effect| effect != Effect::Read)
     }
 
     /// What the model is told in answer to the call. A draft is answered when it is held.
@@ -215,18 +270,19 @@ impl Action {
         self.settle(CallOutcome::Refused, Some(cause), result)
     }
 
+    /// The event that settles a write which a crash cut off, and which does not run again.
+    pub(crate) fn give_up(&self) -> Event {
+        self.settle(CallOutcome::Unknown, None, facts::INTERRUPTED)
+    }
+
     /// What tells a conversation how its draft ended, once it has.
     pub(crate) fn draft_notice(&self) -> Option<Message> {
-        let (result, ran) = (
-            self.result().filter(|_| self.is_draft())?,
-            self.outcome == CallOutcome::Ran,
-        );
-        Some(Message::user(facts::draft_settled(
-            self.tool(),
-            self.call.arguments(),
-            ran,
-            result,
-        )))
+        if !self.is_draft() {
+            return None;
+        }
+        let ran = self.outcome == CallOutcome::Ran;
+        let notice = facts::draft_settled(self.tool(), self.call.arguments(), ran, self.result()?);
+        Some(Message::user(notice))
     }
 }
 

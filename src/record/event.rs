@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallOutcome, Cause, Decision, Effect, Timestamp};
-use crate::providers::{Message, Reason, Reply, ToolSpec, Usage};
+use super::{Attempt, CallOutcome, Cause, Decision, Effect, Fallback, Timestamp};
+use crate::providers::{Message, Reply, ToolSpec};
 
 /// An event, with its place and time in the record.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +78,14 @@ pub enum Event {
         /// What the model is told, unless a rejected submission's result already says it.
         notice: Option<Arc<str>>,
     },
+    /// The model was told that it keeps making one call and getting one result.
+    #[non_exhaustive]
+    Repeated {
+        /// How many times in a row it has done so.
+        times: u32,
+        /// What the model is told.
+        notice: Arc<str>,
+    },
     /// A call waits for a person.
     #[non_exhaustive]
     Held {
@@ -136,6 +144,27 @@ pub enum Event {
     },
 }
 
+impl Event {
+    /// The id of the call that the event is about, if it is about one.
+    pub(crate) fn call(&self) -> Option<&str> {
+        match self {
+            Self::Held { call, .. }
+            | Self::Decided { call, .. }
+            | Self::Running { call }
+            | Self::Settled { call, .. } => Some(call),
+            _ => None,
+        }
+    }
+
+    /// The oldest format that can hold the event.
+    pub(crate) fn format(&self) -> u32 {
+        match self {
+            Self::Repeated { .. } => 2,
+            _ => 1,
+        }
+    }
+}
+
 /// How a turn began. The system prompt and the tools hold for its whole length.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -168,6 +197,13 @@ pub struct Start {
     pub input: Message,
 }
 
+impl Start {
+    /// The tool that was on offer under this name.
+    pub(crate) fn offer(&self, name: &str) -> Option<&Offer> {
+        self.tools.iter().find(|offer| offer.spec.name() == name)
+    }
+}
+
 /// A tool on offer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -189,44 +225,6 @@ pub struct OpenDraft {
     pub turn: Arc<str>,
     /// The call's id.
     pub call: Arc<str>,
-}
-
-/// One request to one tier.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Attempt {
-    /// Its number in the turn, from one.
-    pub attempt: u32,
-    /// Where it went.
-    pub tier: Arc<str>,
-    /// Why it failed. `None` if it succeeded.
-    pub reason: Option<Reason>,
-    /// The provider's own words about the failure.
-    pub message: Option<String>,
-    /// The HTTP status.
-    pub status: Option<u16>,
-    /// The provider's id for the request.
-    pub request_id: Option<String>,
-    /// The time to the first text, reasoning or arguments.
-    pub first_output_ms: Option<f64>,
-    /// The time to its end.
-    pub total_ms: f64,
-    /// What the provider reported.
-    pub usage: Usage,
-    /// US dollars. `None` without usage or without a price.
-    pub cost: Option<f64>,
-}
-
-/// The chain moved past a tier.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Fallback {
-    /// The tier that was left.
-    pub tier: Arc<str>,
-    /// Why.
-    pub reason: Reason,
-    /// The details.
-    pub message: String,
 }
 
 /// The kinds of failure of a turn or a call.

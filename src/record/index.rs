@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, ErrorKind, Event};
+use super::{Event, Record, Timestamp};
 
 /// Where a turn stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -46,31 +46,18 @@ pub struct Index {
     pub undelivered: bool,
     /// How many calls wait for a person.
     pub pending: u32,
+    /// How many calls were approved and have no result yet.
+    pub approved: u32,
+    /// How many writes have the outcome `unknown`, counting one that is running.
+    pub unknown: u32,
+    /// When the turn next has work, such as an approval that expires. It is the Unix epoch if there
+    /// is work now, and `None` if there will be none unless a person acts.
+    pub work_at: Option<Timestamp>,
 }
 
 impl Index {
-    pub(crate) fn apply(&mut self, event: &Event) {
-        if let Some(status) = Status::after(event) {
-            self.status = status;
-            self.undelivered = matches!(
-                event,
-                Event::Failed {
-                    kind: ErrorKind::Undelivered,
-                    ..
-                }
-            );
-        }
-        match event {
-            Event::Fallback(_) => self.fell_back = true,
-            Event::Held { .. } => self.pending += 1,
-            Event::Decided { .. }
-            | Event::Settled {
-                cause: Some(Cause::Expired),
-                ..
-            } => {
-                self.pending = self.pending.saturating_sub(1);
-            }
-            _ => {}
-        }
+    /// The index of a whole record.
+    pub fn of(record: &Record) -> Self {
+        record.state().index()
     }
 }

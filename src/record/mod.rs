@@ -1,9 +1,11 @@
 //! What happened in a turn: its events, and every view that is folded from them.
 
 mod action;
+mod attempt;
 mod event;
 mod index;
 mod redact;
+mod state;
 mod summary;
 mod transcript;
 
@@ -11,18 +13,19 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use action::{Action, CallOutcome, Cause, Decision, Effect};
-pub use event::{Attempt, Entry, ErrorKind, Event, Fallback, Offer, OpenDraft, Start};
+pub use attempt::{Attempt, Fallback};
+pub use event::{Entry, ErrorKind, Event, Offer, OpenDraft, Start};
 pub use index::{Index, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub(crate) use state::{NoHistory, State};
 pub(crate) use transcript::Transcript;
 
 pub use crate::clock::Timestamp;
 use crate::providers::{Message, Reply, Usage};
 
-/// The version of the event format that this release writes. It reads this one and every earlier
-/// one.
-pub const FORMAT: u32 = 1;
+/// The newest format of events that this release reads and writes. It reads every earlier one too.
+pub const FORMAT: u32 = 2;
 
 /// Everything that happened in one turn or direct call.
 ///
@@ -80,15 +83,23 @@ impl Record {
 
     /// Puts a record together from the entries that a [`Store`](crate::store::Store) was given.
     pub fn from_entries(turn: impl Into<Arc<str>>, entries: Vec<Entry>) -> Self {
+        let formats = entries.iter().map(|entry| entry.event.format());
         Self {
-            format: FORMAT,
+            format: formats.max().unwrap_or(1),
             turn: turn.into(),
             events: entries,
         }
     }
 
     pub(crate) fn push(&mut self, entry: Entry) {
+        self.format = self.format.max(entry.event.format());
         self.events.push(entry);
+    }
+
+    /// The oldest format that can hold these events, so that as many releases as possible can read
+    /// them.
+    pub fn format(&self) -> u32 {
+        self.format
     }
 
     /// The turn's id.
@@ -206,7 +217,7 @@ impl Record {
 
     /// Every tool call, with what became of it.
     pub fn actions(&self) -> Vec<Action> {
-        self.replay(&mut Vec::new()).into_actions()
+        self.replay(&mut NoHistory).into_actions()
     }
 
     /// The calls that wait for a person.
@@ -234,11 +245,20 @@ impl Record {
         history
     }
 
-    fn replay(&self, history: &mut Vec<Message>) -> Transcript {
+    fn replay(&self, history: &mut impl Extend<Message>) -> Transcript {
         let mut transcript = Transcript::default();
-        self.events()
-            .for_each(|event| transcript.apply(event, history));
+        for event in self.events() {
+            transcript.apply(event, history);
+        }
         transcript
+    }
+
+    pub(crate) fn state(&self) -> State {
+        let mut state = State::default();
+        for event in self.events() {
+            state.apply(event, &mut NoHistory);
+        }
+        state
     }
 }
 

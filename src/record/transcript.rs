@@ -7,6 +7,7 @@ use super::{Action, CallOutcome, Event, Start};
 use crate::facts;
 use crate::providers::{Message, Reply, ToolResult};
 
+/// A number here is an action's place in the turn.
 #[derive(Default)]
 pub(crate) struct Transcript {
     start: Option<Arc<Start>>,
@@ -14,9 +15,10 @@ pub(crate) struct Transcript {
     actions: Arc<Vec<Action>>,
     /// Where the last reply's actions begin.
     step_start: usize,
-    /// How many of those have no answer yet.
-    unanswered: usize,
-    drafts: Vec<usize>,
+    /// Those of the last reply's actions that the model has no answer to yet, in order.
+    unanswered: Vec<usize>,
+    /// The actions that were held and have no result yet, decided or not.
+    held: Vec<usize>,
     /// Notices that cannot enter the conversation between a reply and its results.
     waiting: Vec<Message>,
 }
@@ -36,42 +38,15 @@ impl Transcript {
             Event::Recovery {
                 notice: Some(notice),
                 ..
-            } => history.extend([Message::user(&**notice)]),
-            Event::Held {
-                call,
-                draft,
-                expires_at,
-            } => self.update(call, history, |action| {
-                action.outcome = CallOutcome::Held;
-                action.draft.clone_from(draft);
-                action.expires_at = *expires_at;
-            }),
-            Event::Decided { call, decision } => self.update(call, history, |action| {
-                action.outcome = CallOutcome::Queued;
-                action.decision = Some(decision.clone());
-            }),
-            Event::Running { call } => {
-                self.update(call, history, |action| {
-                    action.outcome = CallOutcome::Unknown
-                });
             }
-            Event::Settled {
-                call,
-                outcome,
-                cause,
-                result,
-                ..
-            } => self.update(call, history, |action| {
-                (action.outcome, action.cause, action.result) =
-                    (*outcome, *cause, Some(result.clone()));
-            }),
-            _ => {}
+            | Event::Repeated { notice, .. } => history.extend([Message::user(&**notice)]),
+            _ => self.update_action(event, history),
         }
     }
 
     /// Answers the calls that never will be, so that the conversation can go on.
     pub(super) fn abandon(mut self, history: &mut impl Extend<Message>) {
-        if self.unanswered > 0 {
+        if !self.unanswered.is_empty() {
             self.close_step(history);
         }
         history.extend(self.waiting);
@@ -85,46 +60,44 @@ impl Transcript {
         Arc::unwrap_or_clone(self.actions)
     }
 
-    /// The places of the last reply's actions.
+    /// The last reply's actions.
     pub(crate) fn step(&self) -> Range<usize> {
         self.step_start..self.actions.len()
     }
 
-    /// The places of the drafts.
-    pub(crate) fn drafts(&self) -> &[usize] {
-        &self.drafts
+    pub(crate) fn unanswered(&self) -> &[usize] {
+        &self.unanswered
+    }
+
+    pub(crate) fn held(&self) -> &[usize] {
+        &self.held
+    }
+
+    /// The next call in line. Submissions are not in line: they are judged last.
+    pub(crate) fn next_call(&self) -> Option<usize> {
+        let mut unanswered = self.unanswered.iter().copied();
+        unanswered.find(|&at| !self.is_submission(at))
+    }
+
+    pub(crate) fn is_submission(&self, at: usize) -> bool {
+        let submission = self
+            .start
+            .as_ref()
+            .and_then(|start| start.deliverable.as_deref());
+        submission == Some(self.actions[at].tool())
     }
 
     fn open_step(&mut self, tier: &Arc<str>, reply: &Reply) {
         let start = self.start.as_deref();
-        let offers = start.map_or(&[][..], |start| &start.tools);
         self.step_start = self.actions.len();
-        Arc::make_mut(&mut self.actions).extend(reply.calls().map(|call| {
-            Action {
-                call: call.clone(),
-                effect: offers
-                    .iter()
-                    .find(|offer| offer.spec.name() == call.name())
-                    .map(|offer| offer.effect),
-                tier: tier.clone(),
-                actor: start.and_then(|start| start.actor.clone()),
-                outcome: CallOutcome::Queued,
-                cause: None,
-                result: None,
-                draft: None,
-                expires_at: None,
-                decision: None,
-            }
-        }));
-        self.unanswered = self.step().len();
+        let actions = reply.calls().map(|call| Action::queued(call, tier, start));
+        Arc::make_mut(&mut self.actions).extend(actions);
+        self.unanswered.clear();
+        self.unanswered.extend(self.step());
     }
 
-    fn update(
-        &mut self,
-        call: &str,
-        history: &mut impl Extend<Message>,
-        change: impl FnOnce(&mut Action),
-    ) {
+    fn update_action(&mut self, event: &Event, history: &mut impl Extend<Message>) {
+        let Some(call) = event.call() else { return };
         let Some(at) = self
             .actions
             .iter()
@@ -133,32 +106,41 @@ impl Transcript {
             return;
         };
         let action = &mut Arc::make_mut(&mut self.actions)[at];
-        let was_answered = action.answer().is_some();
-        change(action);
-        self.waiting.extend(action.draft_notice());
-        if !was_answered && action.answer().is_some() {
-            self.drafts.extend(action.is_draft().then_some(at));
-            self.unanswered = self.unanswered.saturating_sub(1);
-            if self.unanswered == 0 {
+        action.apply(event);
+        match event {
+            Event::Held { .. } => self.held.push(at),
+            Event::Settled { .. } => self.held.retain(|held| *held != at),
+            _ => {}
+        }
+        if let Some(notice) = action.draft_notice() {
+            self.waiting.push(notice);
+        }
+        if action.answer().is_some()
+            && let Ok(place) = self.unanswered.binary_search(&at)
+        {
+            self.unanswered.remove(place);
+            if self.unanswered.is_empty() {
                 self.close_step(history);
             }
         }
-        if self.unanswered == 0 {
+        if self.unanswered.is_empty() {
             history.extend(self.waiting.drain(..));
         }
     }
 
     fn close_step(&mut self, history: &mut impl Extend<Message>) {
-        let results = self.actions[self.step()].iter().map(|action| {
-            match (action.answer(), action.outcome) {
-                (Some(answer), outcome) if outcome == CallOutcome::Ran || action.is_draft() => {
-                    ToolResult::output(&action.call, answer.clone())
-                }
-                (Some(answer), _) => ToolResult::error(&action.call, answer.clone()),
-                (None, CallOutcome::Unknown) => ToolResult::error(&action.call, facts::INTERRUPTED),
-                (None, _) => ToolResult::error(&action.call, facts::NEVER_REACHED),
-            }
-        });
+        let results = self.actions[self.step()].iter().map(tool_result);
         history.extend([Message::Tool(results.collect())]);
+    }
+}
+
+fn tool_result(action: &Action) -> ToolResult {
+    let call = &action.call;
+    match (action.answer(), action.outcome()) {
+        (Some(answer), CallOutcome::Ran) => ToolResult::output(call, answer.clone()),
+        (Some(answer), _) if action.is_draft() => ToolResult::output(call, answer.clone()),
+        (Some(answer), _) => ToolResult::error(call, answer.clone()),
+        (None, CallOutcome::Unknown) => ToolResult::error(call, facts::INTERRUPTED),
+        (None, _) => ToolResult::error(call, facts::NEVER_REACHED),
     }
 }

@@ -1,7 +1,7 @@
 //! A turn's hold on its store: the lease, and the events that are not stored yet.
 //!
 //! Every append runs in a task of its own. One that was cancelled half way, by a deadline, a hedge
-//! or a drop, would leave it unknown what is stored; one that waited for a slow reader would hold
+//! or a drop, would leave it unknown what is stored. One that waited for a slow reader would hold
 //! the database's lock.
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,11 +10,12 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-use tokio::task::{AbortHandle, JoinError};
+use tokio::task::JoinError;
 use tokio::time::sleep;
 
+use super::heartbeat::Heartbeat;
 use crate::lock;
-use crate::record::{Entry, Event, Index, Record};
+use crate::record::{Entry, Event, NoHistory, Record, State};
 use crate::store::{Lease, Store, StoreError};
 
 /// The waits between tries to store a write's result. Any other event can be made again, and this
@@ -25,15 +26,18 @@ const RESULT_RETRIES: [Duration; 3] = [
     Duration::from_secs(4),
 ];
 
+/// The only way to add to a stored turn. It renews the lease for as long as it lives.
 pub(crate) struct Journal {
     writer: Arc<Writer>,
-    heartbeat: AbortHandle,
+    heartbeat: Heartbeat,
     is_closed: AtomicBool,
 }
 
 struct Writer {
     store: Arc<dyn Store>,
     lease: Lease,
+    /// Whether the store has the turn. A new one is created by its first append.
+    exists: Arc<AtomicBool>,
     backlog: Mutex<Backlog>,
     /// Held across an append, so that two hedged attempts cannot store the same entries.
     appending: tokio::sync::Mutex<()>,
@@ -44,7 +48,8 @@ struct Writer {
 #[derive(Default)]
 struct Backlog {
     entries: Vec<Entry>,
-    index: Index,
+    /// The turn as of the last of those entries.
+    state: State,
     /// Whether the last stored entry is the intent to write, so that the next one is that write's
     /// result.
     follows_intent: bool,
@@ -54,36 +59,9 @@ struct Backlog {
 }
 
 impl Journal {
-    /// Takes up the turn whose stored events are `so_far`, under a lease that is claimed or still
-    /// to be created.
-    pub(crate) fn new(
-        store: Arc<dyn Store>,
-        lease: Lease,
-        so_far: &Record,
-        busy: watch::Receiver<()>,
-    ) -> Self {
-        let mut index = Index::default();
-        so_far
-            .entries()
-            .iter()
-            .for_each(|entry| index.apply(&entry.event));
-        let heartbeat = tokio::spawn(keep_alive(store.clone(), lease.clone())).abort_handle();
-        let backlog = Mutex::new(Backlog {
-            index,
-            ..Backlog::default()
-        });
-        let writer = Writer {
-            store,
-            lease,
-            backlog,
-            appending: tokio::sync::Mutex::default(),
-            _busy: busy,
-        };
-        Self {
-            writer: Arc::new(writer),
-            heartbeat,
-            is_closed: AtomicBool::new(false),
-        }
+    /// Takes up a new turn. Its first append creates it under `lease`, or is a conflict.
+    pub(crate) fn create(store: Arc<dyn Store>, lease: Lease, busy: watch::Receiver<()>) -> Self {
+        Self::new(store, lease, None, busy)
     }
 
     /// Takes up a stored turn. If the caller is dropped meanwhile, the claim is given back and not
@@ -96,31 +74,61 @@ impl Journal {
     ) -> Result<Option<(Self, Record)>, StoreError> {
         let claim = async move {
             let record = store.claim(&lease, force).await?;
-            Ok(record.map(|record| (Self::new(store, lease, &record, busy), record)))
+            Ok(record.map(|record| (Self::new(store, lease, Some(&record), busy), record)))
         };
         tokio::spawn(claim).await.map_err(cut_off)?
     }
 
+    fn new(
+        store: Arc<dyn Store>,
+        lease: Lease,
+        stored: Option<&Record>,
+        busy: watch::Receiver<()>,
+    ) -> Self {
+        let exists = Arc::new(AtomicBool::new(stored.is_some()));
+        let heartbeat = Heartbeat::start(store.clone(), lease.clone(), exists.clone());
+        let writer = Writer {
+            store,
+            lease,
+            exists,
+            backlog: Mutex::new(Backlog {
+                state: stored.map(Record::state).unwrap_or_default(),
+                ..Backlog::default()
+            }),
+            appending: tokio::sync::Mutex::default(),
+            _busy: busy,
+        };
+        Self {
+            writer: Arc::new(writer),
+            heartbeat,
+            is_closed: AtomicBool::new(false),
+        }
+    }
+
     pub(super) fn push(&self, entry: Entry) {
         let mut backlog = lock(&self.writer.backlog);
-        backlog.index.apply(&entry.event);
+        backlog.state.apply(&entry.event, &mut NoHistory);
         backlog.entries.push(entry);
     }
 
     pub(super) async fn flush(&self) -> Result<(), StoreError> {
         let writer = self.writer.clone();
-        tokio::spawn(async move { writer.append(&writer.lease).await.map(drop) })
-            .await
-            .map_err(cut_off)?
+        let append = async move { writer.append(&writer.lease).await.map(drop) };
+        tokio::spawn(append).await.map_err(cut_off)?
+    }
+
+    /// Waits until a renewal finds that the turn has another owner.
+    pub(super) async fn lost(&self) -> StoreError {
+        self.heartbeat.lost().await;
+        self.writer.lease.conflict()
     }
 
     /// Stores what is left and gives the turn up.
     pub(crate) async fn close(&self) -> Result<(), StoreError> {
-        self.heartbeat.abort();
+        self.heartbeat.stop();
         self.is_closed.store(true, Ordering::Relaxed);
-        tokio::spawn(self.writer.clone().release())
-            .await
-            .map_err(cut_off)?
+        let release = self.writer.clone().release();
+        tokio::spawn(release).await.map_err(cut_off)?
     }
 }
 
@@ -128,8 +136,10 @@ impl Journal {
 /// once.
 impl Drop for Journal {
     fn drop(&mut self) {
-        self.heartbeat.abort();
-        if let (false, Ok(runtime)) = (*self.is_closed.get_mut(), Handle::try_current()) {
+        self.heartbeat.stop();
+        if !*self.is_closed.get_mut()
+            && let Ok(runtime) = Handle::try_current()
+        {
             runtime.spawn(self.writer.clone().release());
         }
     }
@@ -149,18 +159,16 @@ impl Writer {
     /// Stores the backlog, and says how many entries that was.
     async fn append(&self, lease: &Lease) -> Result<usize, StoreError> {
         let _one_at_a_time = self.appending.lock().await;
-        let (entries, index, holds_result) = match &*lock(&self.backlog) {
-            Backlog {
-                failure: Some(failure),
-                ..
-            } => return Err(failure.clone()),
-            Backlog { entries, .. } if entries.is_empty() => return Ok(0),
-            Backlog {
-                entries,
-                index,
-                follows_intent,
-                ..
-            } => (entries.clone(), *index, *follows_intent),
+        let (entries, index, holds_result) = {
+            let backlog = lock(&self.backlog);
+            if let Some(failure) = &backlog.failure {
+                return Err(failure.clone());
+            }
+            if backlog.entries.is_empty() {
+                return Ok(0);
+            }
+            let index = backlog.state.index();
+            (backlog.entries.clone(), index, backlog.follows_intent)
         };
         let mut stored = self.store.append(lease, &entries, index).await;
         for wait in RESULT_RETRIES {
@@ -171,15 +179,12 @@ impl Writer {
                 stored = self.store.append(lease, &entries, index).await.or(stored);
             }
         }
+        self.exists.fetch_or(stored.is_ok(), Ordering::Relaxed);
+
+        let last = entries.last().map(|entry| &entry.event);
         let mut backlog = lock(&self.backlog);
         backlog.entries.drain(..entries.len());
-        backlog.follows_intent = matches!(
-            entries.last(),
-            Some(Entry {
-                event: Event::Running { .. },
-                ..
-            })
-        );
+        backlog.follows_intent = matches!(last, Some(Event::Running { .. }));
         backlog.failure = stored.clone().err();
         stored.map(|()| entries.len())
     }
@@ -188,16 +193,4 @@ impl Writer {
 #[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
 fn cut_off(error: JoinError) -> StoreError {
     StoreError::Unavailable(error.to_string())
-}
-
-async fn keep_alive(store: Arc<dyn Store>, lease: Lease) {
-    loop {
-        sleep(lease.length / 3).await;
-        if let Err(error) = store.renew(&lease).await {
-            tracing::warn!(
-                "the lease on turn `{}` was not renewed: {error}",
-                lease.turn
-            );
-        }
-    }
 }

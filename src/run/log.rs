@@ -1,9 +1,13 @@
 //! The one place where events are written.
 
+use std::future::pending;
 use std::mem;
+use std::pin::pin;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+
+use futures_util::future::{Either, select};
 
 use super::{Journal, Listener};
 use crate::record::{Entry, Event, Record, Timestamp};
@@ -61,12 +65,32 @@ impl Log {
         if let Some(journal) = &self.journal {
             journal.close().await?;
         }
-        last.into_iter().for_each(|entry| self.publish(entry));
+        if let Some(entry) = last {
+            self.publish(entry);
+        }
         Ok(())
+    }
+
+    /// Does `work`, unless the turn's lease is found to be lost first.
+    pub(crate) async fn while_owned<T>(
+        &self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let lost = async {
+            match &self.journal {
+                Some(journal) => journal.lost().await,
+                None => pending().await,
+            }
+        };
+        match select(pin!(lost), pin!(work)).await {
+            Either::Left((conflict, _)) => Err(conflict.into()),
+            Either::Right((done, _)) => done,
+        }
     }
 
     pub(crate) async fn flush(&self) -> Result<(), Error> {
         match &self.journal {
+            // Boxed so that a turn without a store does not carry this future in its own.
             Some(journal) => Ok(Box::pin(journal.flush()).await?),
             None => Ok(()),
         }
@@ -118,9 +142,9 @@ impl Log {
     }
 
     pub(crate) fn charge(&self, tokens: u64, cost: f64) {
-        self.budgets
-            .iter()
-            .for_each(|budget| budget.charge(tokens, cost));
+        for budget in &self.budgets {
+            budget.charge(tokens, cost);
+        }
     }
 
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Record) -> T) -> T {

@@ -1,6 +1,7 @@
 //! Where the events of a running turn or call go: to its record, its store and its reader.
 
 mod events;
+mod heartbeat;
 mod journal;
 mod log;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Lease, Query, Store, StoreError, StoreFuture};
+use super::{Lease, Query, Renewal, Store, StoreError, StoreFuture};
 use crate::record::{Entry, Index, Record};
 use crate::{clock, lock};
 
@@ -95,6 +95,16 @@ impl Turns {
         Ok(())
     }
 
+    fn renew(&mut self, lease: &Lease) -> Renewal {
+        match self.by_id.get_mut(&lease.turn) {
+            Some(turn) if turn.is_owned_by(lease) => {
+                turn.hold(lease);
+                Renewal::Kept
+            }
+            _ => Renewal::Lost,
+        }
+    }
+
     fn list(&self, query: &Query) -> Vec<Record> {
         let mut ids = self.oldest_first.iter().rev();
         if let Some(before) = &query.before {
@@ -134,14 +144,12 @@ impl Store for Memory {
     }
 
     fn renew<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, ()> {
-        if let Some(turn) = lock(&self.0)
-            .by_id
-            .get_mut(&lease.turn)
-            .filter(|turn| turn.is_owned_by(lease))
-        {
-            turn.hold(lease);
-        }
+        lock(&self.0).renew(lease);
         Box::pin(ready(Ok(())))
+    }
+
+    fn heartbeat<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, Renewal> {
+        Box::pin(ready(Ok(lock(&self.0).renew(lease))))
     }
 
     fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>> {

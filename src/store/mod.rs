@@ -48,6 +48,12 @@ pub trait Store: fmt::Debug + Send + Sync + 'static {
     /// Restarts the lease's time, if its owner still owns the turn.
     fn renew<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, ()>;
 
+    /// Renews the lease, and says whether its owner still owns the turn. The default only renews,
+    /// so an owner that was forced out learns of it from its next append.
+    fn heartbeat<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, Renewal> {
+        Box::pin(async move { self.renew(lease).await.map(|()| Renewal::Unconfirmed) })
+    }
+
     /// A turn's record.
     fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>>;
 
@@ -96,12 +102,24 @@ impl Lease {
         }
     }
 
-    fn conflict(&self) -> StoreError {
+    pub(crate) fn conflict(&self) -> StoreError {
         StoreError::Conflict(format!(
             "turn `{}` is owned by another process, or was taken over by one. If that process is dead, wait for its lease to run out or resume with force",
             self.turn
         ))
     }
+}
+
+/// What an owner learns when it renews its lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Renewal {
+    /// It still owns the turn.
+    Kept,
+    /// Another owner has taken the turn, or the turn is gone.
+    Lost,
+    /// The store does not say.
+    Unconfirmed,
 }
 
 /// Which turns to list.

@@ -9,7 +9,7 @@ use sqlx::{
     SqlStr, Type, query, query_as,
 };
 
-use super::{Filter, Lease, Query, Store, StoreError, StoreFuture};
+use super::{Filter, Lease, Query, Renewal, Store, StoreError, StoreFuture};
 use crate::record::{self, Entry, FORMAT, Index, Record};
 
 pub(super) trait Dialect: Database {
@@ -208,15 +208,25 @@ where
     }
 
     fn renew<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, ()> {
+        Box::pin(async move { self.heartbeat(lease).await.map(drop) })
+    }
+
+    fn heartbeat<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, Renewal> {
         within_limit(async move {
-            let renew = query(statement::<DB>(
-                "UPDATE tierline_turns SET {hold} WHERE id = $1 AND owner = $2",
-            ));
-            let renew = renew
+            let sql =
+                "UPDATE tierline_turns SET {hold} WHERE id = $1 AND owner = $2 RETURNING position";
+            let renewed = query(statement::<DB>(sql))
                 .bind(&*lease.turn)
                 .bind(&*lease.owner)
-                .bind(millis(lease.length));
-            renew.execute(&self.writer).await.map(drop).map_err(failed)
+                .bind(millis(lease.length))
+                .fetch_all(&self.writer)
+                .await
+                .map_err(failed)?;
+            Ok(if renewed.is_empty() {
+                Renewal::Lost
+            } else {
+                Renewal::Kept
+            })
         })
     }
 

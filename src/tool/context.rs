@@ -14,6 +14,8 @@ pub struct Context<Ctx = ()> {
     pub(crate) actions: Arc<Vec<Action>>,
     /// The place of this call among the actions.
     pub(crate) at: usize,
+    /// The place of the call that its key is made from.
+    pub(crate) keyed_by: usize,
 }
 
 impl<Ctx> Context<Ctx> {
@@ -29,8 +31,11 @@ impl<Ctx> Context<Ctx> {
     }
 
     /// A key that is different for each call, and the same if this call runs again after a crash.
+    ///
+    /// When the outcome of an [idempotent](crate::Tool::idempotent) write is unknown, and the model
+    /// makes the same call again in that turn, the new call has the first one's key.
     pub fn idempotency_key(&self) -> String {
-        format!("{}:{}", self.turn(), self.action().call())
+        format!("{}:{}", self.turn(), self.actions[self.keyed_by].call())
     }
 
     /// The turn's calls that have been answered, with their results. Reads that run side by side do
@@ -65,7 +70,7 @@ impl<Ctx> Clone for Context<Ctx> {
             app: self.app.clone(),
             start: self.start.clone(),
             actions: self.actions.clone(),
-            at: self.at,
+            ..*self
         }
     }
 }

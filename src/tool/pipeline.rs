@@ -31,10 +31,14 @@ pub(crate) struct Cleared<Ctx> {
 pub(crate) async fn screen<Ctx>(
     tools: &[Arc<Tool<Ctx>>],
     grants: &BTreeSet<String>,
+    chain: &Chain,
     context: Context<Ctx>,
 ) -> Verdict<Ctx> {
     let action = context.action();
-    let refuse = |cause: Cause, fact: String| Verdict::Stopped(action.refuse(cause, fact));
+    let refuse = |cause: Cause, mut fact: String| {
+        chain.redact(&mut fact);
+        Verdict::Stopped(action.refuse(cause, fact))
+    };
 
     // A tool that the agent gained after this turn began was never on offer.
     let offered = |tool: &&Arc<Tool<Ctx>>| {
@@ -64,6 +68,7 @@ pub(crate) async fn screen<Ctx>(
         Ok(arguments) => arguments,
         Err(why) => return refuse(Cause::Invalid, facts::invalid(&why)),
     };
+    // Boxed so that a tool without a check does not carry one in its future.
     if let Some(check) = &tool.check
         && let Err(why) = Box::pin(check.run(context.clone(), &arguments, tool.info.timeout)).await
     {
@@ -71,7 +76,7 @@ pub(crate) async fn screen<Ctx>(
     }
     // A call that was approved, or that had started before a crash, is past this gate.
     let is_new = action.decision().is_none() && action.outcome() == CallOutcome::Queued;
-    let is_gated = tool.info.effect != Effect::Read && tool.info.approval != Approval::Auto;
+    let is_gated = tool.info.approval != Approval::Auto;
     if is_new
         && is_gated
         && tool

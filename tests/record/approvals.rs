@@ -30,10 +30,7 @@ async fn waiting(office: &Office) -> usize {
 #[tokio::test]
 async fn calls_before_a_held_one_run_and_later_ones_wait() {
     let replies = [calls(["lookup A", "note A", "refund A", "note B"])];
-    let office = Office::new(
-        [lookup().approval(Approval::Pause), note(), refund()],
-        replies,
-    );
+    let office = Office::new([lookup(), note(), refund()], replies);
     let Outcome::Paused(paused) = office.turn().await.unwrap() else {
         panic!("it did not pause")
     };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tierline::Error;
 use tierline::providers::Reply;
-use tierline::record::{Action, FORMAT, Record};
+use tierline::record::{Action, Record};
 use tierline::store::{Filter, Query};
 
 use crate::args::{Places, Turns};
@@ -31,7 +31,8 @@ pub(super) async fn show(
     };
     let with_events = || {
         let mut summary = record.summary();
-        (summary["format"], summary["events"]) = (json!(FORMAT), json!(record.entries()));
+        summary["format"] = json!(record.format());
+        summary["events"] = json!(record.entries());
         summary
     };
     format.result(with_events, || print_record(&record));

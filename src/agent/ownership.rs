@@ -1,0 +1,70 @@
+//! The right to drive a turn.
+
+use std::sync::Arc;
+
+use super::Definition;
+use super::lookup::unknown_turn;
+use crate::record::Record;
+use crate::run::{Journal, Listener, Log};
+use crate::store::Lease;
+use crate::{Budget, Error};
+
+/// A turn that this process alone may add to, with its record as of the moment it got that right.
+///
+/// A driver can be made only from one of these, and both ways to make one take a lease if the agent
+/// has a store. So a stored turn cannot be run unleased, or from a record that has gone stale.
+pub(super) struct Ownership {
+    record: Record,
+    /// `None` only for an agent without a store.
+    journal: Option<Journal>,
+}
+
+impl Ownership {
+    pub(super) fn of_new_turn<Ctx>(definition: &Definition<Ctx>, turn: &Arc<str>) -> Self {
+        let journal = definition.store.clone().map(|store| {
+            let lease = Lease::new(turn.clone(), definition.lease);
+            Journal::create(store, lease, definition.background.subscribe())
+        });
+        Self {
+            record: Record::new(turn.clone()),
+            journal,
+        }
+    }
+
+    /// Takes over the turn that was last `seen` like this.
+    pub(super) async fn claim<Ctx>(
+        definition: &Definition<Ctx>,
+        seen: Record,
+        force: bool,
+    ) -> Result<Self, Error> {
+        let Some(store) = definition.store.clone() else {
+            return Ok(Self {
+                record: seen,
+                journal: None,
+            });
+        };
+        let lease = Lease::new(seen.turn(), definition.lease);
+        let claimed = Journal::claim(store, lease, force, definition.background.subscribe());
+        let (journal, record) = claimed.await?.ok_or_else(|| unknown_turn(seen.turn()))?;
+        Ok(Self {
+            record,
+            journal: Some(journal),
+        })
+    }
+
+    pub(super) fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// Gives the turn up unchanged.
+    pub(super) async fn release(self) -> Result<Record, Error> {
+        if let Some(journal) = self.journal {
+            journal.close().await?;
+        }
+        Ok(self.record)
+    }
+
+    pub(super) fn into_log(self, listener: Option<Arc<Listener>>, budgets: Vec<Budget>) -> Log {
+        Log::new(self.record, self.journal, listener, budgets)
+    }
+}
