@@ -3,6 +3,8 @@
 //! Metrics are events on the target `tierline::metrics`, with the field prefixes that
 //! tracing-opentelemetry's `MetricsLayer` reads, so the library needs no OpenTelemetry crate.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use tracing::field::Empty;
 use tracing::{Level, Span, event, info_span, warn};
@@ -117,6 +119,10 @@ pub(crate) fn fell_back(fallback: &Fallback) {
         "tierline.tier" = &**tier,
         "tierline.reason" = %reason,
     );
+}
+
+pub(crate) fn reader_stalled(timeout: Duration) {
+    warn!("stopping a stream that was not read within the reader_timeout of {timeout:?}");
 }
 
 pub(crate) fn tool_span(action: &Action) -> Span {

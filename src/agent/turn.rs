@@ -207,7 +207,10 @@ macro_rules! runnable {
         impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Turn<Ctx, Out, $kind> {
             /// Gives the events as they happen, and then the outcome.
             pub fn stream(self) -> Events<Outcome<Out>> {
-                Events::new(|listener| Launch::new(self.setup, Some(listener)).$launch(self.kind))
+                let reader_timeout = self.setup.definition.chain.settings().reader_timeout;
+                Events::new(reader_timeout, |listener| {
+                    Launch::new(self.setup, Some(listener)).$launch(self.kind)
+                })
             }
         }
 

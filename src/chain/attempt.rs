@@ -157,10 +157,9 @@ impl<'a> Flight<'a> {
     /// each delta.
     fn poll_limits(&self, mut alarm: Pin<&mut Sleep>, cx: &mut Context<'_>) -> Poll<Failure> {
         let (age, name, length) = self.next_limit();
-        if self.started + age < alarm.deadline()
-            && self.output.is_some_and(|(first, last)| first == last)
-        {
-            alarm.as_mut().reset(self.started + age);
+        if self.output.is_some_and(|(first, last)| first == last) {
+            let limit = clock::after(age.saturating_sub(self.elapsed()));
+            alarm.as_mut().reset(limit);
         }
         while alarm.as_mut().poll(cx).is_ready() {
             match age.saturating_sub(self.elapsed()) {

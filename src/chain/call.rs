@@ -66,7 +66,8 @@ impl Call {
 
     /// Gives the events as they happen, and then the answer.
     pub fn stream(self) -> Events<Answer> {
-        Events::new(|listener| self.run(Some(listener)))
+        let reader_timeout = self.chain.settings().reader_timeout;
+        Events::new(reader_timeout, |listener| self.run(Some(listener)))
     }
 
     async fn run(self, listener: Option<Arc<Listener>>) -> Result<Answer, Error> {

@@ -170,6 +170,14 @@ impl<L: Level> Chain<L> {
         self.with(|settings| settings.attempt_timeout = clock::bounded(limit))
     }
 
+    /// Limits how long a stream may go unread, since its work holds a tier's slot, a breaker's
+    /// probe and a turn's lease. The work then stops as if the stream were dropped, up to a tenth
+    /// of the limit late. The default is 5 minutes.
+    #[must_use]
+    pub fn reader_timeout(self, limit: Duration) -> Self {
+        self.with(|settings| settings.reader_timeout = clock::bounded(limit))
+    }
+
     /// How many failed attempts in a row open a breaker. The default is 5.
     #[must_use]
     pub fn breaker_failures(self, failures: u32) -> Self {

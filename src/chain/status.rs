@@ -20,6 +20,7 @@ pub struct Settings {
     pub first_output_timeout: Duration,
     pub idle_timeout: Duration,
     pub attempt_timeout: Duration,
+    pub reader_timeout: Duration,
     pub breaker_failures: u32,
     pub breaker_cooldown: Duration,
     pub hedge_after: Option<Duration>,
@@ -37,6 +38,7 @@ impl Default for Settings {
             first_output_timeout: Duration::from_mins(5),
             idle_timeout: Duration::from_mins(3),
             attempt_timeout: Duration::from_mins(20),
+            reader_timeout: Duration::from_mins(5),
             breaker_failures: 5,
             breaker_cooldown: Duration::from_secs(30),
             hedge_after: None,
@@ -52,14 +54,15 @@ impl Settings {
             ("first_output_timeout", self.first_output_timeout.is_zero()),
             ("idle_timeout", self.idle_timeout.is_zero()),
             ("attempt_timeout", self.attempt_timeout.is_zero()),
+            ("reader_timeout", self.reader_timeout.is_zero()),
             ("breaker_failures", self.breaker_failures == 0),
         ];
-        zeros
-            .iter()
-            .find(|(_, is_zero)| *is_zero)
-            .map_or(Ok(()), |(name, _)| {
-                Err(format!("{name} must be above zero"))
-            })
+        for (name, is_zero) in zeros {
+            if is_zero {
+                return Err(format!("{name} must be above zero"));
+            }
+        }
+        Ok(())
     }
 }
 

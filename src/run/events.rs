@@ -1,32 +1,37 @@
 //! The live stream of a turn or a call.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Waker};
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
 use std::time::Duration;
-use std::{fmt, mem};
 
 use futures_util::Stream;
-use futures_util::future::{MaybeDone, maybe_done};
 use tokio::time::Instant;
 
-use crate::record::Event;
-use crate::{BoxFuture, Error, lock};
+use super::listener::{Inbox, Listener};
+use super::reader::{Watch, Work};
+use crate::record::{ErrorKind, Event};
+use crate::{Error, lock};
 
 /// The events of a turn or a call as they happen, and then its result. It is also a `Stream`.
 ///
 /// The work goes on only while this is read, so a slow reader slows the provider instead of filling
-/// memory, and that time counts against no tier. Dropping it cancels the work.
+/// memory, and that time counts against no tier. Dropping it cancels the work. So does leaving it
+/// unread for the chain's [`reader_timeout`](crate::Chain::reader_timeout), and
+/// [`finish`](Self::finish) then gives a [`Limit`](ErrorKind::Limit) error.
 ///
 /// ```
 /// # use tierline::testing::{Say, Script};
 /// use tierline::Event;
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tierline::Error> {
-/// # let chain = tierline::Chain::new("chain", Script::new([Say::text("Hello there.")]).text_only("model"));
-/// let (mut events, mut shown) = (chain.call("Hi").stream(), String::new());
+/// # let model = Script::new([Say::text("Hello there.")]).text_only("model");
+/// # let chain = tierline::Chain::new("chain", model);
+/// let mut events = chain.call("Hi").stream();
+/// let mut shown = String::new();
 /// while let Some(event) = events.next().await {
 ///     if let Event::Text { text, .. } = event {
 ///         shown.push_str(&text);
@@ -37,52 +42,44 @@ use crate::{BoxFuture, Error, lock};
 /// ```
 #[must_use = "nothing happens until the events are read"]
 pub struct Events<T> {
-    work: Pin<Box<Work<T>>>,
-    listener: Arc<Listener>,
+    work: Arc<Work<Result<T, Error>>>,
+    result: Option<Result<T, Error>>,
+    inbox: Arc<Inbox>,
     ready: VecDeque<Event>,
     /// When the reader was handed events and stopped driving the work.
     left_at: Option<Instant>,
+    reader_timeout: Duration,
 }
 
-type Work<T> = MaybeDone<BoxFuture<'static, Result<T, Error>>>;
-
-/// The work's end of an [`Events`].
-#[derive(Default)]
-pub(crate) struct Listener(Mutex<Inbox>);
-
-#[derive(Default)]
-struct Inbox {
-    events: VecDeque<Event>,
-    /// Set only while the reader waits, for the events of a write's own task.
-    reader: Option<Waker>,
-    time_away: Duration,
-}
-
-impl Listener {
-    pub(crate) fn send(&self, events: impl IntoIterator<Item = Event>) {
-        let mut inbox = lock(&self.0);
-        inbox.events.extend(events);
-        inbox.reader.take().into_iter().for_each(Waker::wake);
-    }
-
-    /// How long the work has stood still for its reader.
-    pub(crate) fn time_away(&self) -> Duration {
-        lock(&self.0).time_away
-    }
-}
+/// The result is never pinned, and the work is in a box.
+impl<T> Unpin for Events<T> {}
 
 impl<T> Events<T> {
-    pub(crate) fn new<F>(work: impl FnOnce(Arc<Listener>) -> F) -> Self
+    pub(crate) fn new<F>(
+        reader_timeout: Duration,
+        work: impl FnOnce(Arc<Listener>) -> F + Send + 'static,
+    ) -> Self
     where
-        F: Future<Output = Result<T, Error>> + Send + 'static,
+        F: Future<Output = Result<T, Error>> + Send,
+        T: 'static,
     {
-        let listener = Arc::new(Listener::default());
-        let work: BoxFuture<'static, _> = Box::pin(work(listener.clone()));
+        let inbox = Arc::new(Inbox::default());
+        let work = Arc::new_cyclic(|this: &Weak<_>| {
+            let this = this.clone();
+            let inbox = inbox.clone();
+            // Boxed to keep the future's type out of `Events<T>`.
+            Work::new(Box::pin(async move {
+                let _watch = Watch::start(this, inbox.clone(), reader_timeout);
+                work(Arc::new(Listener(inbox))).await
+            }))
+        });
         Self {
-            work: Box::pin(maybe_done(work)),
-            listener,
+            work,
+            result: None,
+            inbox,
             ready: VecDeque::new(),
             left_at: None,
+            reader_timeout,
         }
     }
 
@@ -97,11 +94,36 @@ impl<T> Events<T> {
 
     /// Skips the events that are left, and gives the result.
     pub async fn finish(mut self) -> Result<T, Error> {
-        loop {
-            while self.next().await.is_some() {}
-            if let Some(result) = self.work.as_mut().take_output() {
-                return result;
-            }
+        while self.next().await.is_some() {}
+        self.result.take().unwrap_or_else(|| Err(self.stalled()))
+    }
+
+    /// Takes the work as far as it can go now.
+    fn drive(&mut self, cx: &mut Context<'_>) {
+        self.inbox.stop_waiting();
+        if let Some(left_at) = self.left_at.take() {
+            self.inbox.add_time_away(left_at.elapsed());
+        }
+        let mut future = lock(&self.work.future);
+        if let Some(running) = &mut *future
+            && let Poll::Ready(result) = running.as_mut().poll(cx)
+        {
+            self.result = Some(result);
+            *future = None;
+        }
+        self.work.mark_read();
+    }
+
+    /// The error for work that the watch stopped.
+    fn stalled(&self) -> Error {
+        let message = format!(
+            "reader_timeout of {:?} passed with no event read, so the work was stopped",
+            self.reader_timeout
+        );
+        let error = Error::of(ErrorKind::Limit, message);
+        match self.inbox.take_record() {
+            Some(record) => error.with_record(record),
+            None => error,
         }
     }
 }
@@ -112,25 +134,21 @@ impl<T> Stream for Events<T> {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
         let this = self.get_mut();
         if let Some(event) = this.ready.pop_front() {
+            this.work.mark_read();
             return Poll::Ready(Some(event));
         }
-        {
-            let mut inbox = lock(&this.listener.0);
-            inbox.reader = None;
-            inbox.time_away += this
-                .left_at
-                .take()
-                .map_or(Duration::ZERO, |left| left.elapsed());
+        this.drive(cx);
+        let is_closed = this.inbox.collect(&mut this.ready, cx.waker());
+        if let Some(event) = this.ready.pop_front() {
+            this.left_at = Some(Instant::now());
+            return Poll::Ready(Some(event));
         }
-        let progress = this.work.as_mut().poll(cx);
-        let mut inbox = lock(&this.listener.0);
-        mem::swap(&mut inbox.events, &mut this.ready);
-        if this.ready.is_empty() {
-            inbox.reader = Some(cx.waker().clone());
-            return progress.map(|()| None);
+        // Work that was stopped has no result, and is over once a write that had started is.
+        if this.result.is_some() || (is_closed && lock(&this.work.future).is_none()) {
+            Poll::Ready(None)
+        } else {
+            Poll::Pending
         }
-        this.left_at = Some(Instant::now());
-        Poll::Ready(this.ready.pop_front())
     }
 }
 

@@ -155,3 +155,11 @@ impl Log {
         mem::replace(&mut *lock(&self.record), Record::new(Arc::default()))
     }
 }
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        if let Some(listener) = &self.listener {
+            listener.leave(self.take_record());
+        }
+    }
+}

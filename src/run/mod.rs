@@ -3,11 +3,13 @@
 mod events;
 mod heartbeat;
 mod journal;
+mod listener;
 mod log;
+mod reader;
 
 pub use events::Events;
-pub(crate) use events::Listener;
 pub(crate) use journal::Journal;
+pub(crate) use listener::Listener;
 pub(crate) use log::Log;
 
 use std::sync::Arc;

@@ -9,6 +9,7 @@ mod gate;
 mod health;
 mod http;
 mod imports;
+mod readers;
 mod released;
 mod requests;
 mod simulation;

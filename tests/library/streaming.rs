@@ -94,6 +94,7 @@ async fn limits_of_any_length_are_safe() {
         .idle_timeout(long);
     let chain = chain
         .attempt_timeout(long)
+        .reader_timeout(long)
         .breaker_cooldown(long)
         .hedge_after(long)
         .retries(u32::MAX);
