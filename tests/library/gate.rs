@@ -1,7 +1,7 @@
 //! The close gate.
 
 use serde_json::json;
-use tierline::providers::Reason;
+use tierline::providers::{Capability, Reason};
 use tierline::record::Cause;
 use tierline::testing::{Say, Script};
 use tierline::{Agent, Chain, Context, Effect, ErrorKind, Record};
@@ -187,4 +187,45 @@ async fn extraction_is_forced_from_the_first_request() {
         .await
         .unwrap();
     assert_eq!(forcing(&script), [true, false]);
+}
+
+#[tokio::test]
+async fn resuming_asks_once_more_even_without_recovery_rounds() {
+    let model = Script::new([Say::text("Done."), Say::text("Done, really."), submit(7)]);
+    let builder = Agent::builder("x", Chain::new("c", model.forced("m")));
+    let agent = builder
+        .deliverable(total().recovery_rounds(0))
+        .build()
+        .unwrap();
+    let mut ended = agent.turn((), "Hi").await;
+    for requests in 1..=2 {
+        let error = ended.unwrap_err();
+        assert_eq!(
+            (error.kind(), model.requests().len()),
+            (ErrorKind::Undelivered, requests)
+        );
+        ended = agent.resume((), error.record().unwrap().clone()).await;
+    }
+    assert_eq!(ended.unwrap().completed().unwrap().output.cents, 7);
+}
+
+#[tokio::test]
+async fn a_key_in_the_error_of_a_check_is_redacted() {
+    const KEY: &str = "sk-a-key-that-must-not-show";
+    let model = Script::new([look_up("1"), submit(7)]);
+    let server = model.serve().await.unwrap();
+    let tier = provider("openai-chat", &server.url())
+        .key(KEY)
+        .model(spec("m", Capability::ForcedTools));
+    let agent = Agent::builder("x", Chain::new("c", tier))
+        .dynamic_tools([lookup()
+            .check(async |_, _| Err(format!("401 for {KEY}").into()))
+            .erase()])
+        .dynamic_deliverable(total().check(async |_, _| Err(format!("401 for {KEY}").into())));
+    let error = agent.build().unwrap().turn((), "Hi").await.unwrap_err();
+
+    let told = model.requests().pop().unwrap().results;
+    assert_mentions(&told[0], &["(scope)", "401 for [redacted]"]);
+    assert_mentions(&told[1], &["(close gate)", "401 for [redacted]"]);
+    assert!(!json!(error.record()).to_string().contains(KEY));
 }

@@ -1,8 +1,10 @@
 //! Random chains, models, faults and cancellations on a virtual clock, with the promises as
 //! invariants.
 
+mod stored;
+
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -42,6 +44,8 @@ struct World {
 struct Dice {
     rng: Mutex<Rng>,
     serial: AtomicU64,
+    /// Whether the models also call the tools that wait for a person.
+    calls_gated_tools: AtomicBool,
     /// The tokens of the replies that come without a delay, which no cancellation can keep from
     /// being reported.
     sure_tokens: AtomicU64,
@@ -79,6 +83,12 @@ impl Dice {
             7 => Say::call("invented", "{").and_call("submit", json!({"cents": 666})),
             8 => submit(-1),
             9..=12 => Say::call("note", note("w")).and_call("lookup", note("r")),
+            13..=16 if self.calls_gated_tools.load(Ordering::Relaxed) => {
+                let gated = || ["refund", "ship", "email"][self.roll(3) as usize];
+                Say::call(gated(), note("g"))
+                    .and_call("note", note("w"))
+                    .and_call(gated(), note("h"))
+            }
             _ => submit(7),
         };
         let delay = Duration::from_millis(self.roll(2) * self.roll(7000));
@@ -96,6 +106,7 @@ impl World {
         let dice = Arc::new(Dice {
             rng: Mutex::new(Rng::with_seed(seed)),
             serial: zero(),
+            calls_gated_tools: AtomicBool::new(false),
             sure_tokens: zero(),
             all_tokens: zero(),
         });

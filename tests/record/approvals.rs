@@ -7,7 +7,6 @@ use tierline::record::CallOutcome::{Denied, Held, Queued, Ran};
 use tierline::record::{Cause, Status};
 use tierline::store::{Filter, Query};
 use tierline::testing::Say;
-use tierline::tool::Approval;
 use tierline::{Agent, Chain, Decision, ErrorKind, Outcome, Record, store};
 use tokio::time::advance;
 

@@ -34,6 +34,8 @@ mod ids;
 mod interruptions;
 #[path = "../support/place.rs"]
 mod place;
+mod reopening;
+mod repeats;
 mod sql;
 mod stores;
 mod views;
