@@ -34,13 +34,14 @@ pub enum CallOutcome {
     Held,
     /// It ran. For a submission: it was accepted.
     Ran,
-    /// It ran and reported an error, or panicked.
+    /// It ran and reported an error, or it is a read that timed out or panicked.
     Failed,
     /// A gate stopped it. The [`Cause`] says which.
     Refused,
     /// A person declined it, or nobody approved it in time.
     Denied,
-    /// A write started and has no result: it timed out, was cut by a crash, or is still running.
+    /// A write started and has no result: it timed out, panicked, was cut by a crash, or is still
+    /// running.
     Unknown,
 }
 
@@ -59,7 +60,8 @@ pub enum Cause {
     OutOfScope,
     /// The output limit cut its reply off.
     Truncated,
-    /// The turn had already made the same consequential call.
+    /// The turn had already made the same consequential call, or the same call `max_repeats` times
+    /// in a row.
     Repeated,
     /// The turn had used all its tool calls.
     Limit,
