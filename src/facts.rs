@@ -159,22 +159,24 @@ pub(crate) fn draft_settled(tool: &str, arguments: &str, ran: bool, result: &str
     )
 }
 
-/// The agent's prompt, followed by the grants of this turn.
+/// What the system prompt says of the turn's grants.
 ///
 /// It says nothing of a deliverable: told that one is owed, small models submit a guess before they
 /// look anything up.
-pub(crate) fn system_prompt(prompt: &str, grants: &BTreeSet<String>) -> String {
-    let held = match Vec::from_iter(grants.iter().map(String::as_str)).join(", ") {
-        none if none.is_empty() => "No grants are held now.".to_owned(),
-        held => {
-            format!(
-                "Grants held now: {held}. An earlier refusal for lack of one of these is out of date."
-            )
-        }
-    };
-    if prompt.is_empty() {
-        held
-    } else {
-        format!("{prompt}\n\n{held}")
+pub(crate) fn grants_held(grants: &BTreeSet<String>) -> String {
+    if grants.is_empty() {
+        return "No grants are held now.".to_owned();
     }
+    let held = Vec::from_iter(grants.iter().map(String::as_str)).join(", ");
+    format!("Grants held now: {held}. An earlier refusal for lack of one of these is out of date.")
+}
+
+/// Those of `parts` that are not empty, with a blank line between them.
+pub(crate) fn paragraphs(parts: &[&str]) -> String {
+    let filled: Vec<&str> = parts
+        .iter()
+        .copied()
+        .filter(|part| !part.is_empty())
+        .collect();
+    filled.join("\n\n")
 }

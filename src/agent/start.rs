@@ -1,87 +1,92 @@
 //! Putting a new turn's first event together: its prompt, its tools and the conversation before it.
 
-use std::slice;
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::{mem, slice};
 
 use tierline_providers::internal::check_history;
 
 use super::{Definition, Fresh, lookup};
 use crate::providers::Message;
-use crate::record::{Action, ErrorKind, OpenDraft, Start, Status};
+use crate::record::{Action, ErrorKind, OpenDraft, Record, Start, Status};
 use crate::{Error, facts, run};
 
 /// What a turn inherits from the ones before it.
 #[derive(Default)]
 struct Past {
+    conversation: Option<Arc<str>>,
     history: Vec<Message>,
     open_drafts: Vec<OpenDraft>,
 }
 
 pub(super) async fn compose<Ctx>(
     definition: &Definition<Ctx>,
-    fresh: Fresh,
+    mut fresh: Fresh,
 ) -> Result<Start, Error> {
-    let Fresh {
-        input,
-        id,
-        history,
-        parent,
-        actor,
-        grants,
-        pinned,
-    } = fresh;
-    let Past {
-        mut history,
-        open_drafts,
-    } = match &parent {
+    let mut past = match &fresh.parent {
         // Boxed so that a turn with no parent does not carry the store's futures in its own.
-        Some(parent) => Box::pin(past_after(definition, parent)).await?,
+        Some(parent) => Box::pin(past_after(definition, parent, &fresh)).await?,
         None => Past {
-            history,
+            history: mem::take(&mut fresh.history),
             ..Past::default()
         },
     };
-    check_history(slice::from_ref(&input)).map_err(|_| Error::bad_input("the input is empty"))?;
-    history.push(input.clone());
-    check_history(&history).map_err(Error::bad_input)?;
-    history.pop();
+    check_history(slice::from_ref(&fresh.input))
+        .map_err(|_| Error::bad_input("the input is empty"))?;
+    past.history.push(fresh.input.clone());
+    check_history(&past.history).map_err(Error::bad_input)?;
+    past.history.pop();
 
+    let deliverable = definition.deliverable.as_ref();
+    Ok(Start {
+        system: system_prompt(definition, &fresh),
+        turn: fresh.id.unwrap_or_else(run::new_id),
+        agent: definition.id.clone(),
+        chain: definition.chain.id().into(),
+        actor: fresh.actor,
+        grants: fresh.grants,
+        instructions: fresh.instructions,
+        tools: definition.offers.clone(),
+        deliverable: deliverable.map(|deliverable| deliverable.input.spec.name().into()),
+        pinned: fresh.pinned,
+        parent: fresh.parent,
+        conversation: past.conversation,
+        open_drafts: past.open_drafts,
+        history: past.history,
+        input: fresh.input,
+    })
+}
+
+fn system_prompt<Ctx>(definition: &Definition<Ctx>, fresh: &Fresh) -> Arc<str> {
     let grants_matter = definition
         .tools
         .iter()
         .any(|tool| tool.info.grant.is_some());
-    let system = if grants_matter {
-        facts::system_prompt(&definition.prompt, &grants).into()
-    } else {
-        definition.prompt.clone()
-    };
-    let deliverable = definition.deliverable.as_ref();
-    Ok(Start {
-        turn: id.unwrap_or_else(run::new_id),
-        agent: definition.id.clone(),
-        chain: definition.chain.id().into(),
-        actor,
-        grants,
-        system,
-        tools: definition.offers.clone(),
-        deliverable: deliverable.map(|deliverable| deliverable.input.spec.name().into()),
-        pinned,
-        parent,
-        open_drafts,
-        history,
-        input,
-    })
+    let grants = grants_matter.then(|| facts::grants_held(&fresh.grants));
+    match [fresh.instructions.as_deref(), grants.as_deref()].map(Option::unwrap_or_default) {
+        ["", ""] => definition.prompt.clone(),
+        [instructions, grants] => {
+            facts::paragraphs(&[&definition.prompt, instructions, grants]).into()
+        }
+    }
 }
 
 /// A stored turn's conversation with news of earlier turns' drafts, and the drafts that still wait.
-async fn past_after<Ctx>(definition: &Definition<Ctx>, turn: &Arc<str>) -> Result<Past, Error> {
-    let record = lookup::find(definition, (**turn).into()).await?;
+async fn past_after<Ctx>(
+    definition: &Definition<Ctx>,
+    turn: &Arc<str>,
+    next: &Fresh,
+) -> Result<Past, Error> {
+    let record = find_parent(definition, turn, next).await?;
     if let status @ (Status::Running | Status::Paused) = record.status() {
-        let message =
-            format!("turn `{turn}` is {status}: decide on it or resume it before going on from it");
+        let message = format!(
+            "turn `{turn}` is {status}: decide on it, resume it or cancel it before going on from it"
+        );
         return Err(Error::of(ErrorKind::Conflict, message));
     }
     let mut past = Past {
+        conversation: Some(first_turn(definition, &record).await?),
         history: record.history(),
         open_drafts: Vec::new(),
     };
@@ -105,6 +110,47 @@ async fn past_after<Ctx>(definition: &Definition<Ctx>, turn: &Arc<str>) -> Resul
         }
     }
     Ok(past)
+}
+
+async fn find_parent<Ctx>(
+    definition: &Definition<Ctx>,
+    turn: &str,
+    next: &Fresh,
+) -> Result<Record, Error> {
+    if !next.owns_parent || definition.store.is_none() {
+        return lookup::find(definition, turn.into()).await;
+    }
+    let is_own = |record: &Record| {
+        record
+            .start()
+            .is_some_and(|start| start.agent == definition.id && start.actor == next.actor)
+    };
+    // One message for both cases, so that it does not tell which ids are in use.
+    let message = format!("the store has no turn `{turn}` of this agent and this actor");
+    let found = lookup::find_if_stored(definition, turn).await?;
+    found
+        .filter(is_own)
+        .ok_or_else(|| Error::bad_input(message))
+}
+
+/// The first turn of `record`'s conversation. Format 1 recorded only each turn's parent, so there it
+/// is the oldest one that the parents lead to.
+async fn first_turn<Ctx>(definition: &Definition<Ctx>, record: &Record) -> Result<Arc<str>, Error> {
+    let mut oldest = Cow::Borrowed(record);
+    let mut visited = HashSet::new();
+    loop {
+        if let Some(first) = oldest.conversation() {
+            return Ok(first.into());
+        }
+        let Some(parent) = oldest.start().and_then(|start| start.parent.clone()) else {
+            return Ok(oldest.turn().into());
+        };
+        // A pruned id can be used again, so the parents may lead in a circle.
+        match lookup::find_if_stored(definition, &parent).await? {
+            Some(older) if visited.insert(parent.clone()) => oldest = Cow::Owned(older),
+            _ => return Ok(parent),
+        }
+    }
 }
 
 async fn find_draft<Ctx>(

@@ -12,7 +12,7 @@ use super::machine::Command;
 use super::{Definition, Outcome};
 use crate::providers::{Input, Message};
 use crate::record::Record;
-use crate::{BoxFuture, Budget, Deliverable, Error, Events, Tool};
+use crate::{BoxFuture, Budget, Deliverable, Error, Events, Tool, facts};
 
 /// A turn that has not started. Await it, or [`stream`](Self::stream) it: both run the same code.
 ///
@@ -42,6 +42,9 @@ pub struct Fresh {
     pub(super) id: Option<Arc<str>>,
     pub(super) history: Vec<Message>,
     pub(super) parent: Option<Arc<str>>,
+    /// Whether the parent must have this turn's agent and actor.
+    pub(super) owns_parent: bool,
+    pub(super) instructions: Option<Arc<str>>,
     pub(super) actor: Option<Arc<str>>,
     pub(super) grants: BTreeSet<String>,
     pub(super) pinned: Option<Arc<str>>,
@@ -70,6 +73,8 @@ impl Fresh {
             id: None,
             history: Vec::new(),
             parent: None,
+            owns_parent: false,
+            instructions: None,
             actor: None,
             grants: BTreeSet::new(),
             pinned: None,
@@ -147,7 +152,7 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
 impl<Ctx, Out> Turn<Ctx, Out> {
     /// Chooses the turn's id. With a store, running the same turn again gives the stored result, or
     /// resumes it if it has none. The same id with other input, another actor or another
-    /// conversation is a conflict.
+    /// conversation is a conflict, as it is with other instructions.
     pub fn id(mut self, id: impl Into<Arc<str>>) -> Self {
         self.kind.id = Some(id.into());
         self
@@ -163,8 +168,26 @@ impl<Ctx, Out> Turn<Ctx, Out> {
     /// Carries on the conversation of a stored turn, with news of the drafts that were decided
     /// since.
     /// A turn that is also given a [`history`](Self::history) is an error.
+    ///
+    /// It takes any turn in the store. If the id comes from a user, use
+    /// [`after_own`](Self::after_own), or one user can read another's conversation.
     pub fn after(mut self, turn: impl Into<Arc<str>>) -> Self {
         self.kind.parent = Some(turn.into());
+        self
+    }
+
+    /// As [`after`](Self::after), but only a turn of the same agent and [actor](Self::actor) is
+    /// found. Any other is reported as if the store did not have it.
+    pub fn after_own(mut self, turn: impl Into<Arc<str>>) -> Self {
+        self.kind.owns_parent = true;
+        self.after(turn)
+    }
+
+    /// Adds to the system prompt for this turn alone, also when it is resumed or decided on.
+    pub fn instructions(mut self, instructions: impl AsRef<str>) -> Self {
+        let earlier = self.kind.instructions.as_deref().unwrap_or_default();
+        let all = facts::paragraphs(&[earlier, instructions.as_ref()]);
+        self.kind.instructions = (!all.is_empty()).then(|| all.into());
         self
     }
 

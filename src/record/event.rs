@@ -181,6 +181,9 @@ pub struct Start {
     pub grants: BTreeSet<String>,
     /// The system prompt as it was sent.
     pub system: Arc<str>,
+    /// What this turn added to the agent's prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<Arc<str>>,
     /// The tools on offer, the submission tool among them.
     pub tools: Arc<[Offer]>,
     /// The name of the submission tool.
@@ -189,6 +192,9 @@ pub struct Start {
     pub pinned: Option<Arc<str>>,
     /// The stored turn that this one carries on.
     pub parent: Option<Arc<str>>,
+    /// The first turn of the conversation, if that is not this one. Format 1 did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<Arc<str>>,
     /// The drafts of earlier turns that still waited for a person.
     pub open_drafts: Vec<OpenDraft>,
     /// The conversation before this turn.

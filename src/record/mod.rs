@@ -155,6 +155,30 @@ impl Record {
         self.last_reply().map(|(tier, _)| tier)
     }
 
+    /// The model that gave the last reply.
+    pub fn model(&self) -> Option<&str> {
+        let is_reply = |event: &&Event| matches!(event, Event::Replied { .. });
+        let mut before_reply = self.events().rev().skip_while(|event| !is_reply(event));
+        let answered = before_reply.find_map(|event| match event {
+            Event::Attempted(attempt) if attempt.reason.is_none() => Some(attempt.attempt),
+            _ => None,
+        })?;
+        before_reply.find_map(|event| match event {
+            Event::Requested { attempt, model, .. } if *attempt == answered => Some(&**model),
+            _ => None,
+        })
+    }
+
+    /// The first turn of the conversation, which may be this one. `None` for a direct call, and for
+    /// a later turn that was recorded in format 1.
+    pub fn conversation(&self) -> Option<&str> {
+        let start = self.start()?;
+        match start.parent {
+            Some(_) => start.conversation.as_deref(),
+            None => Some(&start.turn),
+        }
+    }
+
     fn last_reply(&self) -> Option<(&str, &Reply)> {
         self.events().rev().find_map(|event| match event {
             Event::Replied { tier, reply, .. } => Some((&**tier, &**reply)),

@@ -6,11 +6,12 @@ use super::{Entry, Record};
 
 /// The fields whose strings tierline or the application's set-up chose. Any other string is
 /// content, so a field that is added later is redacted until it is listed here.
-const STRUCTURAL: [&str; 23] = [
+const STRUCTURAL: &[&str] = &[
     "type",
     "role",
     "turn",
     "parent",
+    "conversation",
     "agent",
     "chain",
     "grants",
@@ -48,7 +49,9 @@ impl Record {
             // words.
             let code = fields.get("reason").cloned();
             walk(&mut fields, &tools, &redact);
-            code.into_iter().for_each(|code| fields["reason"] = code);
+            if let Some(code) = code {
+                fields["reason"] = code;
+            }
             serde_json::from_value::<Entry>(fields).ok()
         });
         Self::from_entries(self.turn.clone(), entries.collect())

@@ -9,6 +9,8 @@ impl Record {
     /// The result as the `tierline` command prints it with `--json`. Later releases only add
     /// fields.
     pub fn summary(&self) -> Value {
+        let start = self.start();
+        let error = |(kind, message)| json!({"kind": kind, "message": message});
         json!({
             "turn": self.turn(),
             "status": self.status(),
@@ -16,12 +18,16 @@ impl Record {
             "finish": self.reply().map(Reply::finish).unwrap_or_default(),
             "deliverable": self.deliverable(),
             "tier": self.tier(),
+            "model": self.model(),
+            "actor": start.map(|start| &start.actor),
+            "parent": start.map(|start| &start.parent),
+            "conversation": self.conversation(),
             "fallbacks_taken": self.fallbacks_taken().collect::<Vec<_>>(),
             "attempts": self.attempts().collect::<Vec<_>>(),
             "actions": self.actions(),
             "usage": self.usage(),
             "cost": self.cost(),
-            "error": self.failure().map(|(kind, message)| json!({"kind": kind, "message": message})),
+            "error": self.failure().map(error),
         })
     }
 }

@@ -187,7 +187,7 @@ fn start_of(record: &Record, command: &Command) -> Result<Arc<Start>, Error> {
         && !is_same_turn(fresh, start)
     {
         let message = format!(
-            "turn `{}` exists, with other input, another actor, another history or another pin",
+            "turn `{}` exists, with other input or instructions, or another actor, history or pin",
             start.turn
         );
         return Err(Error::of(ErrorKind::Conflict, message));
@@ -202,7 +202,8 @@ fn is_same_turn(fresh: &Fresh, start: &Start) -> bool {
         None => start.parent.is_none() && fresh.history == start.history,
     };
     let keeps_pin = fresh.pinned.is_none() || fresh.pinned == start.pinned;
-    fresh.input == start.input && fresh.actor == start.actor && has_same_past && keeps_pin
+    let asks_the_same = fresh.input == start.input && fresh.instructions == start.instructions;
+    asks_the_same && fresh.actor == start.actor && has_same_past && keeps_pin
 }
 
 /// Ends the attempts that were in flight at a crash, so that each request that was sent is listed.
