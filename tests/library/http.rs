@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tierline::providers::host::{Azure, OpenAiChat};
-use tierline::providers::{Capability, Finish, Key, Provider, Reason, Request};
+use tierline::providers::{Adapter as _, Capability, Finish, Key, Provider, Reason, Request};
 use tierline::testing::{Say, Script, conformance};
 use tierline::{Agent, Budget, Chain, Context, Effect, Event, Tier, Tool};
 
@@ -396,6 +396,54 @@ async fn a_key_can_be_refreshed() {
     );
 }
 
+/// A key whose values are `KEY` with 0, 1, 2 and so on after it.
+fn counting_key() -> Key {
+    let issued = AtomicU32::new(0);
+    Key::refreshed(move || {
+        let serial = issued.fetch_add(1, Ordering::Relaxed);
+        async move { Ok(format!("{KEY}{serial}")) }
+    })
+}
+
+#[tokio::test]
+async fn a_refreshed_key_is_masked_in_results_later_replies_and_other_tiers_errors() {
+    let first = Script::new([
+        look_up("1"),
+        Say::fail(Reason::Unavailable),
+        Say::text(format!("It was {KEY}0.")),
+    ]);
+    let second = Script::new([Say::raw(500, format!("saw {KEY}1"))]);
+    let servers = [first.serve().await.unwrap(), second.serve().await.unwrap()];
+    let refreshed = provider("openai", &servers[0].url()).key(counting_key());
+    let chain = Chain::new("c", refreshed.model(model()))
+        .fallback(hosted("gemini", &servers[1].url()))
+        .retries(0);
+    let leaky = Tool::new("lookup", "", Effect::Read, |_: Context, _: Order| async {
+        Ok(format!("{KEY}0"))
+    });
+    let agent = Agent::builder("x", chain).dynamic_tools([leaky.erase()]);
+    let agent = agent.build().unwrap();
+
+    let failed = format!("{:?}", agent.turn((), "Hi").await.unwrap_err().record());
+    assert!(!failed.contains("canary") && failed.contains("saw [redacted]"));
+    assert_eq!(second.requests()[0].results, ["[redacted]"]);
+    let mut events = agent.turn((), "Hi").stream();
+    assert_eq!(shown(&mut events).await, "It was [redacted].");
+}
+
+#[tokio::test]
+async fn only_the_recent_values_of_a_refreshed_key_are_kept() {
+    let server = says("Hello.").serve().await.unwrap();
+    let account = provider("openai", &server.url()).key(counting_key());
+    let chain = Chain::new("c", account.model(model()));
+    for _ in 0..65 {
+        chain.call("Hi").await.unwrap();
+    }
+    let mut text = format!("{KEY}0 {KEY}1 {KEY}64");
+    account.model(model()).redact(&mut text);
+    assert_eq!(text, format!("{KEY}0 [redacted] [redacted]"));
+}
+
 #[tokio::test]
 async fn an_async_openai_configuration_makes_a_tier() {
     use async_openai::config::{AzureConfig, OpenAIConfig};
@@ -472,7 +520,6 @@ async fn running_out_of_descriptors_is_no_fault_of_the_endpoint() {
     use std::process::Command;
     use std::{env, iter};
 
-    use tierline::providers::Adapter as _;
     use tierline_providers::internal;
 
     if env::var_os("TIERLINE_TEST_FEW_DESCRIPTORS").is_none() {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::error::Error;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{iter, mem};
 
@@ -13,7 +14,7 @@ use reqwest::{Method, Response, Url};
 use secrecy::ExposeSecret as _;
 use tokio::time::{Instant, timeout_at};
 
-use super::key::{Fetch, Source};
+use super::key::{Refresher, Source};
 use super::provider::Account;
 use super::{Secrets, hints, shortage};
 use crate::wire::{self, Decoder, Stage, Target};
@@ -29,12 +30,12 @@ const CLOSE_GRACE: Duration = Duration::from_millis(250);
 
 pub(super) struct Endpoint {
     pub(super) target: Target,
-    pub(super) secrets: Secrets,
+    fixed_secrets: Secrets,
     account: Account,
     url: Url,
     headers: HeaderMap,
     key_header: Option<&'static str>,
-    refresh: Option<Fetch>,
+    refresh: Option<Arc<Refresher>>,
 }
 
 impl Endpoint {
@@ -61,9 +62,10 @@ impl Endpoint {
         let mut refresh = None;
         match key.map(|key| key.source).transpose()? {
             Some(Source::Fixed(key)) => {
-                authorize(key.expose_secret(), key_header, &mut headers, &mut secrets)?
+                secrets.add_key(key.expose_secret());
+                authorize(key.expose_secret(), key_header, &mut headers)?;
             }
-            Some(Source::Refreshed(fetch)) => refresh = Some(fetch),
+            Some(Source::Refreshed(refresher)) => refresh = Some(refresher),
             None => {}
         }
 
@@ -83,7 +85,7 @@ impl Endpoint {
         }
         Ok(Self {
             target,
-            secrets,
+            fixed_secrets: secrets,
             account: account.clone(),
             url,
             headers,
@@ -92,17 +94,40 @@ impl Endpoint {
         })
     }
 
+    /// All that must be masked now.
+    pub(super) fn secrets(&self) -> Cow<'_, Secrets> {
+        let mut secrets = Cow::Borrowed(&self.fixed_secrets);
+        if let Some(refresher) = &self.refresh {
+            refresher.add_recent_keys(secrets.to_mut());
+        }
+        secrets
+    }
+
     pub(super) async fn send(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
-        let mut secrets = Cow::Borrowed(&self.secrets);
-        self.exchange(exchange, &mut secrets)
-            .await
-            .map_err(|mut failure| {
-                secrets.mask_error(&mut failure.message);
-                failure
-                    .message
-                    .truncate(failure.message.floor_char_boundary(MAX_MESSAGE_BYTES));
-                failure
-            })
+        let headers = self.headers().await;
+        // Taken after the refresh, so that this request's own key is among them.
+        let secrets = self.secrets();
+        let result = match headers {
+            Ok(headers) => self.post(headers, exchange, &secrets).await,
+            Err(failure) => Err(failure),
+        };
+        result.map_err(|mut failure| {
+            let message = &mut failure.message;
+            secrets.mask_error(message);
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+            failure
+        })
+    }
+
+    /// The headers of one request, with a fresh key if it needs one.
+    async fn headers(&self) -> Result<HeaderMap, Failure> {
+        let mut headers = self.headers.clone();
+        if let Some(refresher) = &self.refresh {
+            let key = refresher.fetch().await.map_err(|error| no_key(&*error))?;
+            authorize(key.expose_secret(), self.key_header, &mut headers)
+                .map_err(|error| no_key(&error))?;
+        }
+        Ok(headers)
     }
 
     /// Adds what the provider cannot know about a set-up mistake.
@@ -121,25 +146,12 @@ impl Endpoint {
         failure
     }
 
-    async fn exchange(
+    async fn post(
         &self,
+        headers: HeaderMap,
         exchange: &Exchange<'_>,
-        secrets: &mut Cow<'_, Secrets>,
+        secrets: &Secrets,
     ) -> Result<Reply, Failure> {
-        let mut headers = self.headers.clone();
-        if let Some(fetch) = &self.refresh {
-            let unusable =
-                |cause: String| Failure::new(Reason::Auth, format!("no fresh key: {cause}"));
-            let key = fetch().await.map_err(|error| {
-                if shortage::caused(&*error) {
-                    shortage::failure(&format!("no fresh key: {error}"))
-                } else {
-                    unusable(error.to_string())
-                }
-            })?;
-            authorize(key.trim(), self.key_header, &mut headers, secrets.to_mut())
-                .map_err(|error| unusable(error.to_string()))?;
-        }
         let mut request = reqwest::Request::new(Method::POST, self.url.clone());
         *request.headers_mut() = headers;
         *request.body_mut() = Some(self.target.encode(exchange).into());
@@ -272,9 +284,7 @@ fn authorize(
     key: &str,
     header: Option<&'static str>,
     headers: &mut HeaderMap,
-    secrets: &mut Secrets,
 ) -> Result<(), SetupError> {
-    secrets.add_key(key);
     match header {
         Some(name) => headers.insert(name, sensitive(key, "the key")?),
         None => headers.insert(
@@ -290,6 +300,15 @@ fn sensitive(value: &str, what: &str) -> Result<HeaderValue, SetupError> {
     let mut value = HeaderValue::from_str(value).map_err(illegal)?;
     value.set_sensitive(true);
     Ok(value)
+}
+
+fn no_key(error: &(dyn Error + 'static)) -> Failure {
+    let message = format!("no fresh key: {error}");
+    if shortage::caused(error) {
+        shortage::failure(&message)
+    } else {
+        Failure::new(Reason::Auth, message)
+    }
 }
 
 fn unreachable_host(error: reqwest::Error) -> Failure {

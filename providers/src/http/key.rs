@@ -1,17 +1,21 @@
 //! Where a tier's key comes from.
 
+use std::collections::VecDeque;
 use std::error::Error;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{env, fmt};
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret as _, SecretString};
 
+use super::Secrets;
 use crate::SetupError;
 
-type Fetched = Result<String, Box<dyn Error + Send + Sync>>;
-pub(super) type Fetch =
-    Arc<dyn Fn() -> Pin<Box<dyn Future<Output = Fetched> + Send>> + Send + Sync>;
+/// How many of a refreshed key's values are still masked.
+const RECENT_KEYS: usize = 64;
+
+type FetchError = Box<dyn Error + Send + Sync>;
+type Fetching = Pin<Box<dyn Future<Output = Result<String, FetchError>> + Send>>;
 
 /// An API key. It is sent only to its own provider, and appears in no output.
 #[derive(Clone)]
@@ -23,7 +27,38 @@ pub struct Key {
 #[derive(Clone)]
 pub(super) enum Source {
     Fixed(SecretString),
-    Refreshed(Fetch),
+    Refreshed(Arc<Refresher>),
+}
+
+/// Fetches a key that changes. An earlier value may still be valid, so the last few are kept, to
+/// be masked.
+pub(super) struct Refresher {
+    fetch: Box<dyn Fn() -> Fetching + Send + Sync>,
+    /// The one that was used last is last.
+    recent: Mutex<VecDeque<Arc<SecretString>>>,
+}
+
+impl Refresher {
+    pub(super) async fn fetch(&self) -> Result<Arc<SecretString>, FetchError> {
+        let key: Arc<SecretString> = Arc::new((self.fetch)().await?.trim().into());
+        let mut recent = self.recent();
+        recent.retain(|known| known.expose_secret() != key.expose_secret());
+        if recent.len() == RECENT_KEYS {
+            recent.pop_front();
+        }
+        recent.push_back(key.clone());
+        Ok(key)
+    }
+
+    pub(super) fn add_recent_keys(&self, secrets: &mut Secrets) {
+        for key in self.recent().iter() {
+            secrets.add_shared_key(key.clone());
+        }
+    }
+
+    fn recent(&self) -> MutexGuard<'_, VecDeque<Arc<SecretString>>> {
+        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Key {
@@ -50,14 +85,20 @@ impl Key {
     }
 
     /// A key that `fetch` supplies before each request, for tokens that expire. Cache it there.
-    /// An error fails the attempt as [`Auth`](crate::Reason::Auth).
+    /// An error fails the attempt as [`Auth`](crate::Reason::Auth). The last 64 different values
+    /// are masked wherever a fixed key is.
     pub fn refreshed<F, Fut>(fetch: F) -> Self
     where
         F: Fn() -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<String, Box<dyn Error + Send + Sync>>> + Send + 'static,
     {
+        let refresher = Refresher {
+            // Boxed so that the future's type stays out of `Key`'s.
+            fetch: Box::new(move || Box::pin(fetch())),
+            recent: Mutex::default(),
+        };
         Self {
-            source: Ok(Source::Refreshed(Arc::new(move || Box::pin(fetch())))),
+            source: Ok(Source::Refreshed(Arc::new(refresher))),
             always_bearer: false,
         }
     }

@@ -210,7 +210,7 @@ impl<L: Level, M: 'static> Adapter for HttpModel<L, M> {
 
     fn redact(&self, text: &mut String) {
         if let Ok(endpoint) = self.endpoint() {
-            endpoint.secrets.mask(text);
+            endpoint.secrets().mask(text);
         }
     }
 }

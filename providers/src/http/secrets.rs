@@ -1,5 +1,7 @@
 //! Keeping credentials out of text, even when a provider echoes them.
 
+use std::sync::Arc;
+
 use secrecy::{ExposeSecret as _, SecretString};
 
 const MASK: &str = "[redacted]";
@@ -8,18 +10,23 @@ const MASK: &str = "[redacted]";
 /// text.
 const SHORTEST_REAL_KEY: usize = 12;
 
+/// Each list has its longest secret first, so that masking one cannot leave the tail of another.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Secrets {
-    everywhere: Vec<SecretString>,
-    in_errors: Vec<SecretString>,
+    everywhere: Vec<Arc<SecretString>>,
+    in_errors: Vec<Arc<SecretString>>,
 }
 
 impl Secrets {
     pub(crate) fn add_key(&mut self, key: &str) {
-        if key.len() >= SHORTEST_REAL_KEY {
-            self.everywhere.push(key.into());
-        } else if !key.is_empty() {
-            self.in_errors.push(key.into());
+        self.add_shared_key(Arc::new(key.into()));
+    }
+
+    pub(crate) fn add_shared_key(&mut self, key: Arc<SecretString>) {
+        match key.expose_secret().len() {
+            0 => {}
+            SHORTEST_REAL_KEY.. => insert(&mut self.everywhere, key),
+            _ => insert(&mut self.in_errors, key),
         }
     }
 
@@ -27,7 +34,7 @@ impl Secrets {
     pub(crate) fn add_possible_key(&mut self, value: &str) {
         let token = value.strip_prefix("Bearer ").unwrap_or(value);
         if token.len() >= SHORTEST_REAL_KEY {
-            self.in_errors.push(token.into());
+            insert(&mut self.in_errors, Arc::new(token.into()));
         }
     }
 
@@ -54,8 +61,8 @@ impl Secrets {
     pub(crate) fn safe_prefix(&self, text: &str) -> usize {
         let starts = self.everywhere.iter().filter_map(|key| {
             let key = key.expose_secret().as_bytes();
-            let tail = text.len().saturating_sub(key.len())..text.len();
-            tail.into_iter().find(|&at| {
+            let mut tail = text.len().saturating_sub(key.len())..text.len();
+            tail.find(|&at| {
                 key.first() == text.as_bytes().get(at) && key.starts_with(&text.as_bytes()[at..])
             })
         });
@@ -63,8 +70,14 @@ impl Secrets {
     }
 }
 
-fn mask(secrets: &[SecretString], text: &mut String) {
-    for secret in secrets.iter().map(SecretString::expose_secret) {
+fn insert(secrets: &mut Vec<Arc<SecretString>>, secret: Arc<SecretString>) {
+    let length = secret.expose_secret().len();
+    let place = secrets.partition_point(|other| other.expose_secret().len() >= length);
+    secrets.insert(place, secret);
+}
+
+fn mask(secrets: &[Arc<SecretString>], text: &mut String) {
+    for secret in secrets.iter().map(|secret| secret.expose_secret()) {
         if text.contains(secret) {
             *text = text.replace(secret, MASK);
         }
