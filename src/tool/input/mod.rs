@@ -1,5 +1,11 @@
 //! A tool's input: its schema, its type, and holding a model's arguments against both.
 
+mod branch;
+mod document;
+mod explain;
+mod fault;
+mod numbers;
+
 use std::any::TypeId;
 use std::sync::{Arc, OnceLock};
 
@@ -13,7 +19,7 @@ use crate::Error;
 use crate::chain::bad_schema;
 use crate::providers::ToolSpec;
 
-const MAX_FAULTS_TOLD: usize = 5;
+const MAX_PATH_BYTES: usize = 300;
 const MAX_FAULT_BYTES: usize = 300;
 
 #[derive(Clone)]
@@ -61,21 +67,11 @@ impl Input {
     /// The arguments if they pass, or a clause that names the field at fault. Broken JSON is never
     /// repaired.
     pub(crate) fn admit(&self, written: &str) -> Result<Value, String> {
-        let arguments = serde_json::from_str(written)
-            .map_err(|error| format!("they were not valid JSON ({error})"))?;
+        let arguments = numbers::parse_exactly(written)?;
         let validator = self.compile().map_err(|error| error.to_string())?;
         if !validator.is_valid(&arguments) {
-            let faults = validator
-                .iter_errors(&arguments)
-                .take(MAX_FAULTS_TOLD)
-                .map(|error| {
-                    // The value is left out: it is already in the call, and it may be huge.
-                    located(
-                        error.instance_path().as_str(),
-                        &error.masked_with("the value").to_string(),
-                    )
-                });
-            return Err(faults.collect::<Vec<_>>().join(", and "));
+            let why = explain::explain(self.spec.schema(), validator.draft(), &arguments);
+            return Err(why.unwrap_or_else(|| "they do not fit the schema".to_owned()));
         }
         (self.fits_type)(&arguments)?;
         Ok(arguments)
@@ -108,14 +104,21 @@ fn fits_type<Args: DeserializeOwned>(arguments: &Value) -> Result<(), String> {
     })
 }
 
+/// A clause of bounded length. A long path loses its start, since its end names the field.
 fn located(path: &str, fault: &str) -> String {
-    let mut clause = if path.is_empty() {
-        fault.to_owned()
-    } else {
-        format!("at `{path}` {fault}")
-    };
-    clause.truncate(clause.floor_char_boundary(MAX_FAULT_BYTES));
-    clause
+    let fault = &fault[..fault.floor_char_boundary(MAX_FAULT_BYTES)];
+    if path.is_empty() {
+        return fault.to_owned();
+    }
+    match path.ceil_char_boundary(path.len().saturating_sub(MAX_PATH_BYTES)) {
+        0 => format!("at `{path}` {fault}"),
+        cut => format!("at `...{}` {fault}", &path[cut..]),
+    }
+}
+
+/// A field's name as a segment of a JSON pointer.
+fn escape(name: &str) -> String {
+    name.replace('~', "~0").replace('/', "~1")
 }
 
 /// References are inlined wherever they can be, since small models and some servers do not follow
