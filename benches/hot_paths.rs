@@ -31,7 +31,11 @@ fn codec(host: &str) -> Codec {
 }
 
 fn tool(name: &str) -> ToolSpec {
-    let properties = json!({"path": {"type": "string"}, "pattern": {"type": "string"}, "limit": {"type": "integer"}});
+    let properties = json!({
+        "path": {"type": "string"},
+        "pattern": {"type": "string"},
+        "limit": {"type": "integer"},
+    });
     ToolSpec::new(
         name,
         "Search.",
@@ -79,7 +83,13 @@ fn encoding(c: &mut Criterion) {
 
 fn chat_chunk(delta: &Value, finish: Option<&str>) -> Value {
     let choice = json!({"index": 0, "delta": delta, "finish_reason": finish});
-    json!({"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1_790_000_000, "model": "m", "choices": [choice]})
+    json!({
+        "id": "chatcmpl-1",
+        "object": "chat.completion.chunk",
+        "created": 1_790_000_000,
+        "model": "m",
+        "choices": [choice],
+    })
 }
 
 /// A delta and the last event, with the fields that each provider really sends.
@@ -87,12 +97,17 @@ fn text_events(host: &str) -> [Value; 2] {
     let gemini = |finish: Option<&str>| {
         let mut candidate =
             json!({"content": {"parts": [{"text": " word"}], "role": "model"}, "index": 0});
-        finish
-            .into_iter()
-            .for_each(|finish| candidate["finishReason"] = json!(finish));
+        if let Some(finish) = finish {
+            candidate["finishReason"] = json!(finish);
+        }
         let usage =
             json!({"promptTokenCount": 900, "candidatesTokenCount": 20, "totalTokenCount": 920});
-        json!({"candidates": [candidate], "usageMetadata": usage, "modelVersion": "m", "responseId": "r-1"})
+        json!({
+            "candidates": [candidate],
+            "usageMetadata": usage,
+            "modelVersion": "m",
+            "responseId": "r-1",
+        })
     };
     match host {
         "openai-chat" => [
@@ -100,13 +115,26 @@ fn text_events(host: &str) -> [Value; 2] {
             chat_chunk(&json!({}), Some("stop")),
         ],
         "openai" => [
-            json!({"type": "response.output_text.delta", "sequence_number": 9, "item_id": "msg_1", "output_index": 0,
-                "content_index": 0, "delta": " word", "logprobs": []}),
-            json!({"type": "response.completed", "response": {"status": "completed", "output": [
-                {"type": "message", "content": [{"type": "output_text", "text": " word".repeat(1000)}]}]}}),
+            json!({
+                "type": "response.output_text.delta",
+                "sequence_number": 9,
+                "item_id": "msg_1",
+                "output_index": 0,
+                "content_index": 0,
+                "delta": " word",
+                "logprobs": [],
+            }),
+            json!({"type": "response.completed", "response": {"status": "completed", "output": [{
+                "type": "message",
+                "content": [{"type": "output_text", "text": " word".repeat(1000)}],
+            }]}}),
         ],
         "anthropic" => [
-            json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": " word"}}),
+            json!({
+                "type": "content_block_delta",
+                "index": 0,
+                "delta": {"type": "text_delta", "text": " word"},
+            }),
             json!({"type": "message_stop"}),
         ],
         _ => [gemini(None), gemini(Some("STOP"))],
@@ -235,5 +263,40 @@ fn turns(c: &mut Criterion) {
     });
 }
 
-criterion_group!(benches, encoding, decoding, turns);
+/// A turn that ends on a refusal at the last leaf of a recursive union. Its time should grow with
+/// the number of leaves, and hardly with their depth.
+fn refusals(c: &mut Criterion) {
+    let runtime: Runtime = Builder::new_current_thread().enable_time().build().unwrap();
+    let condition = json!({"$ref": "#/$defs/condition"});
+    let branch = |op: &str| {
+        let properties = json!({"op": {"const": op}, "args": {"items": condition}});
+        json!({"type": "object", "properties": properties})
+    };
+    let schema = json!({
+        "type": "object",
+        "properties": {"where": condition},
+        "$defs": {"condition": {"anyOf": [branch("and"), branch("or"), {"type": "string"}]}},
+    });
+    for (depth, leaves) in [(6, 1000), (60, 1000), (60, 10_000)] {
+        let mut args = vec![json!("leaf"); leaves];
+        args.push(json!(7));
+        for _ in 0..depth {
+            args = vec![json!({"op": "or", "args": args})];
+        }
+        let reply = Reply::new().with_call("submit", json!({"where": args[0]}).to_string());
+        let model = Instant(spec("able", Capability::ForcedTools), Ok(reply));
+        let deliverable = Deliverable::from_spec(ToolSpec::new("submit", "", schema.clone()));
+        let agent = Agent::builder("x", Chain::new("c", model)).dynamic_deliverable(deliverable);
+        let agent = agent.build().unwrap();
+        let turn = || runtime.block_on(agent.turn((), "Why?").into_future());
+        c.bench_function(
+            &format!("turn/{leaves} leaves refused at depth {depth}"),
+            |b| {
+                b.iter(|| turn().unwrap_err());
+            },
+        );
+    }
+}
+
+criterion_group!(benches, encoding, decoding, turns, refusals);
 criterion_main!(benches);

@@ -39,7 +39,8 @@ impl fmt::Display for Capability {
 mod sealed {
     #[diagnostic::on_unimplemented(
         message = "`{Self}` cannot be a capability level: the levels are fixed",
-        note = "a model states its level: `TextOnly<Self>`, `UnforcedTools<Self>` or `ForcedTools`"
+        note = "a model states its level: `TextOnly<Self>`, `UnforcedTools<Self>` or \
+                `ForcedTools`"
     )]
     pub trait Sealed {}
 }
@@ -111,7 +112,8 @@ impl Level for Dynamic {
 #[diagnostic::on_unimplemented(
     message = "this agent declares tools, but its chain has the tier `{Self}`",
     label = "needs a chain whose every tier supports tools",
-    note = "remove that tier; or, if the chain is `Dynamic`, check it with `chain.require::<Tools>()?`"
+    note = "remove that tier; or, if the chain is `Dynamic`, check it with \
+            `chain.require::<Tools>()?`"
 )]
 pub trait SupportsTools: Level {}
 

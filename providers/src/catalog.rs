@@ -13,65 +13,79 @@ use crate::{ForcedTools, Level, Model, ModelSpec, Price, UnforcedTools};
 pub const AS_OF: &str = "2026-12-25";
 
 macro_rules! catalog {
-    ($($model:ident: $level:ty = $name:literal, $window:literal, $output:literal, $takes:ident, $price:expr
-        $(, $chat_tools:ident)?;)*) => {
-        $(
+    ($($level:ident, $chat_tools:ident {
+        $($model:ident $name:literal $window:literal $output:literal $takes:ident $price:expr;)*
+    })*) => {
+        $($(
             #[doc = concat!("`", $name, "`")]
             #[derive(Clone, Copy, Debug, Default)]
             pub struct $model;
 
             impl Model for $model {
-                type Level = $level;
+                type Level = catalog!(@level $level $model);
 
                 fn spec(&self) -> ModelSpec {
                     ModelSpec {
-                        capability: <$level>::CAPABILITY,
+                        capability: Self::Level::CAPABILITY,
                         images: $takes.images,
                         pdfs: $takes.pdfs,
-                        $(chat_tools: ChatTools::$chat_tools,)?
+                        chat_tools: ChatTools::$chat_tools,
                         ..ModelSpec::new($name, $window, $output).with_price($price)
                     }
                 }
             }
-        )*
+        )*)*
 
         /// Every model in the catalog.
         pub fn all() -> impl Iterator<Item = ModelSpec> {
-            [$($model.spec()),*].into_iter()
+            [$($($model.spec(),)*)*].into_iter()
         }
     };
+    (@level ForcedTools $model:ident) => { ForcedTools };
+    (@level $level:ident $model:ident) => { $level<$model> };
 }
 
-// Type: level = name, input window, output limit, media, price (input, cached, output), tools over
-// Chat.
+// A heading has the level, and when its models take tools over Chat Completions.
+// A row has the type, name, input window, output limit, media, and price (input, cached, output).
 catalog! {
-    Gpt63Astra: ForcedTools = "gpt-6.3-astra", 922_000, 128_000, TEXT, gpt6(8.0, 0.40, 40.0), Never;
-    Gpt62Astra: ForcedTools = "gpt-6.2-astra", 922_000, 128_000, ALL, gpt6(8.0, 0.40, 40.0), Never;
-    Gpt62Sol: ForcedTools = "gpt-6.2-sol", 922_000, 128_000, ALL, gpt6(2.0, 0.10, 10.0), Never;
-    Gpt61Sol: ForcedTools = "gpt-6.1-sol", 922_000, 128_000, ALL, gpt6(2.0, 0.10, 10.0), Never;
-    Gpt61Terra: ForcedTools = "gpt-6.1-terra", 922_000, 128_000, ALL, gpt6(1.0, 0.05, 5.0), WithoutReasoning;
-    Gpt6Luna: ForcedTools = "gpt-6-luna", 922_000, 128_000, ALL, gpt6(0.10, 0.01, 0.50), WithoutReasoning;
-    Gpt54Mini: ForcedTools = "gpt-5.4-mini", 272_000, 128_000, ALL, flat(0.75, 0.075, 4.50), WithoutReasoning;
-
-    ClaudeFable52: UnforcedTools<ClaudeFable52> = "claude-fable-5-2", 1_000_000, 128_000, ALL, claude(8.0, 0.20, 40.0);
-    ClaudeOpus56: UnforcedTools<ClaudeOpus56> = "claude-opus-5-6", 1_000_000, 128_000, TEXT, claude(4.0, 0.20, 20.0);
-    ClaudeOpus55: UnforcedTools<ClaudeOpus55> = "claude-opus-5-5", 1_000_000, 128_000, ALL, claude(4.0, 0.20, 20.0);
-    ClaudeSonnet56: UnforcedTools<ClaudeSonnet56> = "claude-sonnet-5-6", 1_000_000, 128_000, TEXT, claude(2.0, 0.10, 10.0);
-    ClaudeSonnet55: UnforcedTools<ClaudeSonnet55> = "claude-sonnet-5-5", 1_000_000, 128_000, ALL, claude(2.0, 0.10, 10.0);
-    ClaudeSonnet5: ForcedTools = "claude-sonnet-5", 1_000_000, 128_000, ALL, claude(2.0, 0.20, 10.0);
-    ClaudeHaiku55: ForcedTools = "claude-haiku-5-5", 1_000_000, 128_000, ALL, haiku_5_5();
-    ClaudeHaiku45: ForcedTools = "claude-haiku-4-5", 200_000, 64_000, ALL, claude(1.0, 0.10, 5.0);
-
-    Gemini4Carbon: ForcedTools = "gemini-4-carbon", 1_048_576, 1_048_576, ALL, flat(4.0, 0.20, 20.0);
-    Gemini4Neon: ForcedTools = "gemini-4-neon", 1_048_576, 1_048_576, ALL, flat(3.0, 0.15, 15.0);
-    Gemini4Hydrogen: ForcedTools = "gemini-4-hydrogen", 1_048_576, 1_048_576, ALL, flat(1.50, 0.075, 7.50);
-    Gemini38Flash: ForcedTools = "gemini-3.8-flash", 1_048_576, 65_536, ALL, gemini_3_8_flash(SystemTime::now());
-    Gemini35FlashLite: ForcedTools = "gemini-3.5-flash-lite", 1_048_576, 65_536, ALL, flat(0.30, 0.03, 2.50);
-
-    DeepSeekV4Pro: UnforcedTools<DeepSeekV4Pro> = "deepseek-v4-pro", 1_000_000, 393_216, TEXT, flat(1.32, 0.044, 3.96);
-    DeepSeekFlash: UnforcedTools<DeepSeekFlash> = "deepseek-flash", 1_000_000, 393_216, IMAGES, flat(0.30, 0.006, 1.20);
-    MistralSmall: ForcedTools = "mistral-small-latest", 262_144, 262_144, IMAGES, flat(0.15, 0.015, 0.60);
-    GroqGptOss120b: ForcedTools = "openai/gpt-oss-120b", 131_072, 65_536, TEXT, flat(0.33, 0.165, 0.71);
+    ForcedTools, Never {
+        Gpt63Astra "gpt-6.3-astra" 922_000 128_000 TEXT gpt6(8.0, 0.40, 40.0);
+        Gpt62Astra "gpt-6.2-astra" 922_000 128_000 ALL  gpt6(8.0, 0.40, 40.0);
+        Gpt62Sol   "gpt-6.2-sol"   922_000 128_000 ALL  gpt6(2.0, 0.10, 10.0);
+        Gpt61Sol   "gpt-6.1-sol"   922_000 128_000 ALL  gpt6(2.0, 0.10, 10.0);
+    }
+    ForcedTools, WithoutReasoning {
+        Gpt61Terra "gpt-6.1-terra" 922_000 128_000 ALL gpt6(1.0, 0.05, 5.0);
+        Gpt6Luna   "gpt-6-luna"    922_000 128_000 ALL gpt6(0.10, 0.01, 0.50);
+        Gpt54Mini  "gpt-5.4-mini"  272_000 128_000 ALL flat(0.75, 0.075, 4.50);
+    }
+    UnforcedTools, Always {
+        ClaudeFable52  "claude-fable-5-2"  1_000_000 128_000 ALL  claude(8.0, 0.20, 40.0);
+        ClaudeOpus56   "claude-opus-5-6"   1_000_000 128_000 TEXT claude(4.0, 0.20, 20.0);
+        ClaudeOpus55   "claude-opus-5-5"   1_000_000 128_000 ALL  claude(4.0, 0.20, 20.0);
+        ClaudeSonnet56 "claude-sonnet-5-6" 1_000_000 128_000 TEXT claude(2.0, 0.10, 10.0);
+        ClaudeSonnet55 "claude-sonnet-5-5" 1_000_000 128_000 ALL  claude(2.0, 0.10, 10.0);
+    }
+    ForcedTools, Always {
+        ClaudeSonnet5 "claude-sonnet-5"  1_000_000 128_000 ALL claude(2.0, 0.20, 10.0);
+        ClaudeHaiku55 "claude-haiku-5-5" 1_000_000 128_000 ALL haiku_5_5();
+        ClaudeHaiku45 "claude-haiku-4-5"   200_000  64_000 ALL claude(1.0, 0.10, 5.0);
+    }
+    ForcedTools, Always {
+        Gemini4Carbon     "gemini-4-carbon"       1_048_576 1_048_576 ALL flat(4.0, 0.20, 20.0);
+        Gemini4Neon       "gemini-4-neon"         1_048_576 1_048_576 ALL flat(3.0, 0.15, 15.0);
+        Gemini4Hydrogen   "gemini-4-hydrogen"     1_048_576 1_048_576 ALL flat(1.50, 0.075, 7.50);
+        Gemini38Flash     "gemini-3.8-flash"      1_048_576    65_536 ALL flash_3_8_today();
+        Gemini35FlashLite "gemini-3.5-flash-lite" 1_048_576    65_536 ALL flat(0.30, 0.03, 2.50);
+    }
+    UnforcedTools, Always {
+        DeepSeekV4Pro "deepseek-v4-pro" 1_000_000 393_216 TEXT   flat(1.32, 0.044, 3.96);
+        DeepSeekFlash "deepseek-flash"  1_000_000 393_216 IMAGES flat(0.30, 0.006, 1.20);
+    }
+    ForcedTools, Always {
+        MistralSmall   "mistral-small-latest" 262_144 262_144 IMAGES flat(0.15, 0.015, 0.60);
+        GroqGptOss120b "openai/gpt-oss-120b"  131_072  65_536 TEXT   flat(0.33, 0.165, 0.71);
+    }
 }
 
 /// The model with exactly this name. Nothing is guessed from a prefix.
@@ -129,7 +143,11 @@ fn haiku_5_5() -> Price {
     }
 }
 
-fn gemini_3_8_flash(now: SystemTime) -> Price {
+fn flash_3_8_today() -> Price {
+    flash_3_8(SystemTime::now())
+}
+
+fn flash_3_8(now: SystemTime) -> Price {
     let new_year_2027 = UNIX_EPOCH + Duration::from_secs(1_798_761_600);
     if now < new_year_2027 {
         flat(0.75, 0.075, 3.75)
@@ -156,8 +174,7 @@ mod tests {
 
     #[test]
     fn an_announced_price_applies_from_its_date() {
-        let on_day =
-            |day: u64| gemini_3_8_flash(UNIX_EPOCH + Duration::from_secs(day * 86_400)).input;
+        let on_day = |day: u64| flash_3_8(UNIX_EPOCH + Duration::from_secs(day * 86_400)).input;
         assert_eq!((on_day(20_818), on_day(20_819)), (0.75, 1.5));
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::wire::row::{Dialect, Forcing, ReasoningField, Row};
 use crate::wire::{self, Protocol};
 use crate::{Dynamic, Level, Model, SetupError};
 
@@ -21,47 +22,6 @@ mod sealed {
 /// A host chosen at run time, parsed from its name in a configuration file.
 #[derive(Clone, Copy)]
 pub struct AnyHost(pub(crate) &'static Row);
-
-pub(crate) struct Row {
-    pub(crate) name: &'static str,
-    pub(crate) protocol: &'static dyn Protocol,
-    pub(crate) url: Option<&'static str>,
-    pub(crate) key_variable: Option<&'static str>,
-    /// The header that carries the bare key. Without one the key is a bearer token.
-    pub(crate) key_header: Option<&'static str>,
-    pub(crate) forcing: Forcing,
-    /// Whether it rejects a schema whose root is a union or an enum.
-    pub(crate) plain_root: bool,
-    pub(crate) chat: Dialect,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Forcing {
-    ByName,
-    /// `"required"` with only that tool on offer: llama.cpp accepts the named form and ignores it.
-    OnlyTool,
-    Never,
-}
-
-/// How a host's Chat Completions differs from OpenAI's.
-#[derive(Clone, Copy)]
-pub(crate) struct Dialect {
-    pub(crate) output_limit: &'static str,
-    pub(crate) reasoning: ReasoningField,
-    pub(crate) stream_options: bool,
-    /// Whether a user message may come straight after tool results.
-    pub(crate) user_after_tool: bool,
-}
-
-/// Where a host takes its own reasoning back.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum ReasoningField {
-    None,
-    Optional(&'static str),
-    /// `reasoning_content`, on every assistant message even if it is empty.
-    Required,
-    Details,
-}
 
 const OPENAI: Dialect = Dialect {
     output_limit: "max_completion_tokens",
@@ -82,8 +42,12 @@ const fn compatible(reasoning: ReasoningField) -> Dialect {
 }
 
 macro_rules! hosts {
-    ($($(#[$doc:meta])* $host:ident if $feature:literal: $name:literal, $protocol:ident, $forcing:ident,
-        { $($field:ident: $value:expr),* })*) => {
+    ($(
+        $(#[$doc:meta])*
+        $host:ident if $feature:literal: $name:literal, $protocol:ident, $forcing:ident {
+            $($field:ident: $value:expr,)*
+        }
+    )*) => {
         $(
             $(#[$doc])*
             #[cfg(feature = $feature)]
@@ -98,7 +62,10 @@ macro_rules! hosts {
             #[cfg(feature = $feature)]
             impl sealed::HasRow for $host {
                 fn any(&self) -> AnyHost {
-                    const ROW: Row = Row { $($field: $value,)* ..row($name, &wire::$protocol, Forcing::$forcing) };
+                    const ROW: Row = Row {
+                        $($field: $value,)*
+                        ..row($name, &wire::$protocol, Forcing::$forcing)
+                    };
                     AnyHost(&ROW)
                 }
             }
@@ -126,61 +93,79 @@ const fn row(name: &'static str, protocol: &'static dyn Protocol, forcing: Forci
     }
 }
 
+// Type if feature: name, protocol, forcing, and the fields that differ from `row`'s.
 hosts! {
     /// OpenAI's Responses API. The newest GPT models take tools only here.
-    OpenAi if "openai": "openai", Responses, ByName, {
-        url: Some("https://api.openai.com/v1"), key_variable: Some("OPENAI_API_KEY"), plain_root: true
+    OpenAi if "openai": "openai", Responses, ByName {
+        url: Some("https://api.openai.com/v1"),
+        key_variable: Some("OPENAI_API_KEY"),
+        plain_root: true,
     }
     /// OpenAI's Chat Completions, and any server that copies it closely.
-    OpenAiChat if "openai-chat": "openai-chat", Chat, ByName, {
-        url: Some("https://api.openai.com/v1"), key_variable: Some("OPENAI_API_KEY"), plain_root: true,
-        chat: OPENAI
+    OpenAiChat if "openai-chat": "openai-chat", Chat, ByName {
+        url: Some("https://api.openai.com/v1"),
+        key_variable: Some("OPENAI_API_KEY"),
+        plain_root: true,
+        chat: OPENAI,
     }
     /// Anthropic's Messages API.
-    Anthropic if "anthropic": "anthropic", Messages, ByName, {
-        url: Some("https://api.anthropic.com/v1"), key_variable: Some("ANTHROPIC_API_KEY"),
-        key_header: Some("x-api-key"), plain_root: true
+    Anthropic if "anthropic": "anthropic", Messages, ByName {
+        url: Some("https://api.anthropic.com/v1"),
+        key_variable: Some("ANTHROPIC_API_KEY"),
+        key_header: Some("x-api-key"),
+        plain_root: true,
     }
     /// Google's Gemini API.
-    Gemini if "gemini": "gemini", GenerateContent, ByName, {
-        url: Some("https://generativelanguage.googleapis.com/v1beta"), key_variable: Some("GEMINI_API_KEY"),
-        key_header: Some("x-goog-api-key")
+    Gemini if "gemini": "gemini", GenerateContent, ByName {
+        url: Some("https://generativelanguage.googleapis.com/v1beta"),
+        key_variable: Some("GEMINI_API_KEY"),
+        key_header: Some("x-goog-api-key"),
     }
     /// Azure OpenAI. It needs a base URL and a key, and the model's name is the deployment's.
-    Azure if "openai-chat": "azure", Chat, ByName, {
-        key_header: Some("api-key"), plain_root: true, chat: OPENAI
+    Azure if "openai-chat": "azure", Chat, ByName {
+        key_header: Some("api-key"),
+        plain_root: true,
+        chat: OPENAI,
     }
     /// llama.cpp's server.
-    LlamaCpp if "openai-chat": "llama.cpp", Chat, OnlyTool, {
-        url: Some("http://127.0.0.1:8080/v1"), chat: compatible(ReasoningField::Optional("reasoning_content"))
+    LlamaCpp if "openai-chat": "llama.cpp", Chat, OnlyTool {
+        url: Some("http://127.0.0.1:8080/v1"),
+        chat: compatible(ReasoningField::Optional("reasoning_content")),
     }
     /// Ollama. It ignores `tool_choice`, so no model on it can force.
-    Ollama if "openai-chat": "ollama", Chat, Never, {
-        url: Some("http://localhost:11434/v1"), chat: compatible(ReasoningField::Optional("reasoning"))
+    Ollama if "openai-chat": "ollama", Chat, Never {
+        url: Some("http://localhost:11434/v1"),
+        chat: compatible(ReasoningField::Optional("reasoning")),
     }
     /// vLLM's server.
-    Vllm if "openai-chat": "vllm", Chat, ByName, {
-        url: Some("http://localhost:8000/v1"), chat: compatible(ReasoningField::Optional("reasoning"))
+    Vllm if "openai-chat": "vllm", Chat, ByName {
+        url: Some("http://localhost:8000/v1"),
+        chat: compatible(ReasoningField::Optional("reasoning")),
     }
     /// Groq.
-    Groq if "openai-chat": "groq", Chat, ByName, {
-        url: Some("https://api.groq.com/openai/v1"), key_variable: Some("GROQ_API_KEY"), chat: OPENAI
+    Groq if "openai-chat": "groq", Chat, ByName {
+        url: Some("https://api.groq.com/openai/v1"),
+        key_variable: Some("GROQ_API_KEY"),
+        chat: OPENAI,
     }
     /// Mistral.
-    Mistral if "openai-chat": "mistral", Chat, ByName, {
-        url: Some("https://api.mistral.ai/v1"), key_variable: Some("MISTRAL_API_KEY"),
-        chat: Dialect { stream_options: false, user_after_tool: false, ..COMPATIBLE }
+    Mistral if "openai-chat": "mistral", Chat, ByName {
+        url: Some("https://api.mistral.ai/v1"),
+        key_variable: Some("MISTRAL_API_KEY"),
+        chat: Dialect { stream_options: false, user_after_tool: false, ..COMPATIBLE },
     }
     /// DeepSeek. It rejects forcing while it thinks, which it does by default, so no model on it
     /// can force.
-    DeepSeek if "openai-chat": "deepseek", Chat, Never, {
-        url: Some("https://api.deepseek.com"), key_variable: Some("DEEPSEEK_API_KEY"),
-        chat: compatible(ReasoningField::Required)
+    DeepSeek if "openai-chat": "deepseek", Chat, Never {
+        url: Some("https://api.deepseek.com"),
+        key_variable: Some("DEEPSEEK_API_KEY"),
+        chat: compatible(ReasoningField::Required),
     }
     /// OpenRouter.
-    OpenRouter if "openai-chat": "openrouter", Chat, ByName, {
-        url: Some("https://openrouter.ai/api/v1"), key_variable: Some("OPENROUTER_API_KEY"),
-        chat: compatible(ReasoningField::Details)
+    OpenRouter if "openai-chat": "openrouter", Chat, ByName {
+        url: Some("https://openrouter.ai/api/v1"),
+        key_variable: Some("OPENROUTER_API_KEY"),
+        chat: compatible(ReasoningField::Details),
     }
 }
 

@@ -30,6 +30,10 @@ mod message;
 mod model;
 mod reply;
 mod request;
+#[cfg(feature = "http")]
+mod secrets;
+#[cfg(feature = "http")]
+mod settings;
 mod usage;
 #[cfg(feature = "http")]
 mod wire;
@@ -41,9 +45,11 @@ pub use capability::{
 };
 pub use failure::{Failure, Reason};
 #[cfg(feature = "http")]
-pub use http::{Effort, HttpModel, Key, Provider};
+pub use http::{HttpModel, Key, Provider};
 pub use message::{Content, Input, Media, Message, ToolResult};
 pub use model::{Model, ModelSpec};
 pub use reply::{Finish, Reply, ToolCall};
 pub use request::{Request, ToolSpec};
+#[cfg(feature = "http")]
+pub use settings::Effort;
 pub use usage::{Price, Usage};

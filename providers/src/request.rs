@@ -104,9 +104,9 @@ impl Request {
         let preamble = self.preamble.get_or_init(|| {
             let mut hasher = FnvHasher::default();
             hasher.write(self.system.as_bytes());
-            self.tools
-                .iter()
-                .for_each(|tool| hasher.write(&tool.fingerprint().to_le_bytes()));
+            for tool in &*self.tools {
+                hasher.write(&tool.fingerprint().to_le_bytes());
+            }
             hasher.finish()
         });
         format!("{preamble:016x}:{index}")

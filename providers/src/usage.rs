@@ -52,7 +52,10 @@ impl Usage {
 }
 
 pub(crate) fn add_reported(a: Option<u64>, b: Option<u64>) -> Option<u64> {
-    a.into_iter().chain(b).reduce(u64::saturating_add)
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.saturating_add(b)),
+        _ => a.or(b),
+    }
 }
 
 impl Add for Usage {
@@ -118,19 +121,16 @@ impl Price {
     /// What one request cost in US dollars, or `None` if it reported no usage.
     pub fn cost(&self, usage: &Usage) -> Option<f64> {
         usage.total_tokens()?;
-        let [input, output, read, written] = [
-            usage.input_tokens,
-            usage.output_tokens,
-            usage.cached_tokens,
-            usage.cache_write_tokens,
-        ]
-        .map(Option::unwrap_or_default);
+        let input = usage.input_tokens.unwrap_or_default();
+        let output = usage.output_tokens.unwrap_or_default();
+        let read = usage.cached_tokens.unwrap_or_default();
+        let written = usage.cache_write_tokens.unwrap_or_default();
         let fresh = input.saturating_sub(read).saturating_sub(written);
         let surcharge = self
             .long_prompt
             .filter(|surcharge| input > surcharge.above_tokens);
-        let (input_factor, output_factor) =
-            surcharge.map_or((1.0, 1.0), |by| (by.input, by.output));
+        let input_factor = surcharge.map_or(1.0, |by| by.input);
+        let output_factor = surcharge.map_or(1.0, |by| by.output);
         let input_cost = fresh as f64 * self.input
             + read as f64 * self.cached_input
             + written as f64 * self.cache_write;

@@ -146,7 +146,8 @@ fn each_of_serdes_representations_names_the_field_of_its_variant() {
 #[test]
 fn an_untagged_union_is_told_by_type_then_fields_and_otherwise_in_full() {
     let weight = object(&json!({"grams": of_type("integer"), "unit": {"enum": ["g"]}}));
-    let rule = json!({"anyOf": [object(&json!({"name": {}})), weight, {"type": "string", "minLength": 2}]});
+    let word = json!({"type": "string", "minLength": 2});
+    let rule = json!({"anyOf": [object(&json!({"name": {}})), weight, word]});
     let cases = [
         (json!("a"), "at `/v` the value is shorter than 2 characters"),
         (
@@ -178,12 +179,18 @@ fn a_recursive_union_is_judged_and_explained_at_the_greatest_depth() {
     // The recursive field is `next`, so one tag sorts before it and one after.
     let tagged = |tag: &str, name: &str| object(&json!({tag: {"const": name}, "next": node}));
     let untagged = |field: &str| object(&json!({"next": node, field: {}}));
-    let late = |field: &str| json!({"allOf": [object(&json!({"next": node})), object(&json!({field: {}}))]});
+    let recursing = object(&json!({"next": node}));
+    let late = |field: &str| json!({"allOf": [recursing, object(&json!({field: {}}))]});
+    let flattened = |name: &str| {
+        let parts = [object(&json!({"kind": {}})), tagged("op", name)];
+        json!({"allOf": parts, "unevaluatedProperties": false})
+    };
     let unions = [
         [tagged("kind", "a"), tagged("kind", "b")],
         [tagged("op", "a"), tagged("op", "b")],
         [untagged("other"), untagged("op")],
         [late("other"), late("op")],
+        [flattened("a"), flattened("b")],
     ];
     let nested = |mut value: Value| {
         for _ in 0..120 {

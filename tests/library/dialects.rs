@@ -51,9 +51,8 @@ fn finish(reason: &str) -> Value {
 async fn call_fragments_are_joined_whatever_their_ids_and_indexes() {
     let (a, b) = (r#"{"id":"A"}"#, r#"{"id":"B"}"#);
     let piece = |index: Option<u32>, id: Option<&str>, name: Option<&str>, arguments: Value| {
-        delta(
-            &json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}]}),
-        )
+        let function = json!({"name": name, "arguments": arguments});
+        delta(&json!({"tool_calls": [{"index": index, "id": id, "function": function}]}))
     };
     let (f, head, tail) = (Some("f"), json!(a[..4]), json!(a[4..]));
     let dialects = [
@@ -85,6 +84,14 @@ async fn call_fragments_are_joined_whatever_their_ids_and_indexes() {
                 piece(None, None, f, head.clone()),
                 piece(None, Some(""), None, tail.clone()),
                 piece(None, None, f, json!(b)),
+            ],
+        ),
+        (
+            "a moving index",
+            vec![
+                piece(Some(0), Some("x"), f, head.clone()),
+                piece(Some(1), None, None, tail.clone()),
+                piece(Some(2), Some("y"), f, json!(b)),
             ],
         ),
         (
@@ -123,7 +130,14 @@ async fn chat_content_may_be_a_list_and_a_cut_may_show_only_natively() {
         json!([{"type": "thinking", "thinking": [{"text": "hm"}]}, {"type": "text", "text": "4"}]);
     let end =
         json!({"choices": [{"finish_reason": "tool_calls", "native_finish_reason": "length"}]});
-    let usage = json!({"usage": {"prompt_tokens": 5, "completion_tokens": 1, "total_tokens": 9, "prompt_cache_hit_tokens": 2.0}});
+    let usage = json!({
+        "usage": {
+            "prompt_tokens": 5,
+            "completion_tokens": 1,
+            "total_tokens": 9,
+            "prompt_cache_hit_tokens": 2.0,
+        },
+    });
     let answer = read(
         "mistral",
         stream(&[
@@ -151,7 +165,10 @@ async fn chat_content_may_be_a_list_and_a_cut_may_show_only_natively() {
 #[tokio::test]
 async fn a_200_that_is_not_an_answer_fails() {
     let text = || delta(&json!({"content": "Yes"}));
-    let gemini = |reason: &str| json!({"candidates": [{"content": {"parts": [{"text": "Yes"}]}, "finishReason": reason}]});
+    let gemini = |reason: &str| {
+        let content = json!({"parts": [{"text": "Yes"}]});
+        json!({"candidates": [{"content": content, "finishReason": reason}]})
+    };
     let claude = |reason: &str| {
         Say::raw(
             200,
@@ -159,7 +176,10 @@ async fn a_200_that_is_not_an_answer_fails() {
                 .to_string(),
         )
     };
-    let refusal = json!({"status": "completed", "output": [{"type": "message", "content": [{"refusal": "No."}]}]});
+    let refusal = json!({
+        "status": "completed",
+        "output": [{"type": "message", "content": [{"refusal": "No."}]}],
+    });
     let cases = [
         (
             "openai-chat",
@@ -198,9 +218,10 @@ async fn a_200_that_is_not_an_answer_fails() {
         ),
         (
             "openai",
-            stream(&[
-                json!({"type": "response.failed", "response": {"error": {"code": "rate_limit_exceeded"}}}),
-            ]),
+            stream(&[json!({
+                "type": "response.failed",
+                "response": {"error": {"code": "rate_limit_exceeded"}},
+            })]),
             Reason::RateLimited,
         ),
         ("anthropic", claude("refusal"), Reason::ContentFilter),
@@ -243,10 +264,23 @@ async fn a_200_that_is_not_an_answer_fails() {
 
 #[tokio::test]
 async fn counts_that_a_provider_keeps_apart_are_added() {
-    let start = json!({"type": "message_start", "message": {"usage": {"input_tokens": 3, "cache_read_input_tokens": 90, "cache_creation_input_tokens": 7}}});
+    let start = json!({
+        "type": "message_start",
+        "message": {
+            "usage": {
+                "input_tokens": 3,
+                "cache_read_input_tokens": 90,
+                "cache_creation_input_tokens": 7,
+            },
+        },
+    });
     let text =
         json!({"type": "content_block_delta", "delta": {"type": "text_delta", "text": "Hi"}});
-    let end = json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"input_tokens": 3, "output_tokens": 5}});
+    let end = json!({
+        "type": "message_delta",
+        "delta": {"stop_reason": "end_turn"},
+        "usage": {"input_tokens": 3, "output_tokens": 5},
+    });
     let usage = read("anthropic", stream(&[start, text, end]))
         .await
         .unwrap()
@@ -259,7 +293,10 @@ async fn counts_that_a_provider_keeps_apart_are_added() {
 
     let counts =
         json!({"promptTokenCount": 8, "candidatesTokenCount": 2, "thoughtsTokenCount": 40});
-    let reply = json!({"candidates": [{"content": {"parts": [{"text": "Hi"}]}, "finishReason": "STOP"}], "usageMetadata": counts});
+    let reply = json!({
+        "candidates": [{"content": {"parts": [{"text": "Hi"}]}, "finishReason": "STOP"}],
+        "usageMetadata": counts,
+    });
     let usage = read("gemini", stream(&[reply]))
         .await
         .unwrap()
@@ -329,7 +366,10 @@ async fn an_oversized_reply_is_refused() {
     .await
     .unwrap_err();
     assert_mentions(error, &["bad-response", "32 MiB"]);
-    let many = (0..1100).fold(Say::text(""), |say, _| say.and_call("f", "{}"));
+    let mut many = Say::text("");
+    for _ in 0..1100 {
+        many = many.and_call("f", "{}");
+    }
     assert_mentions(
         read("gemini", many).await.unwrap_err(),
         &["more than 1024 calls"],

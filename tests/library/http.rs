@@ -187,6 +187,7 @@ async fn faults_have_their_reason_in_every_protocol() {
                 Unavailable,
             ),
             (Say::raw(307, "{}"), BadRequest),
+            (Say::raw(403, "<html>One moment</html>"), Unavailable),
         ]);
     for (fault, reason) in faults {
         let server = Script::new([fault.clone()]).serve().await.unwrap();
@@ -499,9 +500,10 @@ async fn a_wrong_address_or_a_missing_key_is_pointed_out() {
         (401, Some(KEY), "No)"),
     ] {
         let server = Script::new([Say::raw(status, "No")]).serve().await.unwrap();
-        let provider = key
-            .into_iter()
-            .fold(provider("openai", &server.url()), Provider::key);
+        let mut provider = provider("openai", &server.url());
+        if let Some(key) = key {
+            provider = provider.key(key);
+        }
         assert_mentions(
             Chain::new("c", provider.model(model()))
                 .call("Hi")

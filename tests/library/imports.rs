@@ -8,6 +8,15 @@ use std::path::{Path, PathBuf};
 const LIBRARY: &str = "clock providers facts record store error telemetry budget run chain tool \
     gate agent child mcp probe testing measure config";
 
+/// The same for the providers crate. `wire` does no I/O, so it comes before `http`.
+const PROVIDERS: &str = "capability usage failure model catalog reply message request adapter \
+    secrets settings wire host http internal";
+
+#[test]
+fn the_providers_imports_run_one_way() {
+    assert_eq!(wrong_way_imports("providers/src", PROVIDERS), [""; 0]);
+}
+
 #[test]
 fn the_librarys_imports_run_one_way() {
     assert_eq!(wrong_way_imports("src", LIBRARY), [""; 0]);

@@ -226,7 +226,11 @@ async fn a_setting_that_would_lose_a_capability_is_handled_before_any_request() 
 
 #[tokio::test]
 async fn gemini_gets_an_adapted_schema_with_every_property() {
-    let properties = json!({"title": {"const": "a", "title": "T"}, "list": {"type": "array", "format": "x"}, "any": true});
+    let properties = json!({
+        "title": {"const": "a", "title": "T"},
+        "list": {"type": "array", "format": "x"},
+        "any": true,
+    });
     let body = sent_to(
         "gemini",
         with_schema(json!({"type": "object", "title": "T", "properties": properties})),
@@ -243,8 +247,17 @@ async fn gemini_gets_an_adapted_schema_with_every_property() {
 #[tokio::test]
 async fn a_schema_that_a_tier_cannot_express_names_the_tool_the_tier_and_the_path() {
     let node = |required: &[&str]| {
-        let node = json!({"type": "object", "required": required, "properties": {"next": {"$ref": "#/$defs/Node"}}});
-        json!({"type": "object", "required": ["first"], "properties": {"first": {"$ref": "#/$defs/Node"}}, "$defs": {"Node": node}})
+        let node = json!({
+            "type": "object",
+            "required": required,
+            "properties": {"next": {"$ref": "#/$defs/Node"}},
+        });
+        json!({
+            "type": "object",
+            "required": ["first"],
+            "properties": {"first": {"$ref": "#/$defs/Node"}},
+            "$defs": {"Node": node},
+        })
     };
     let cases = [
         (

@@ -35,29 +35,24 @@ fn calls() -> impl Strategy<Value = Vec<(String, String)>> {
 fn step() -> impl Strategy<Value = Vec<Message>> {
     (text(), any::<bool>(), text(), calls(), text()).prop_map(
         |(aside, has_files, said, calls, result)| {
-            let files = [Content::image("image/png", b"png"), Content::pdf(b"pdf")]
-                .into_iter()
-                .filter(|_| has_files);
-            let user = Message::user(
-                [Content::text("Hi"), Content::text(aside)]
-                    .into_iter()
-                    .chain(files)
-                    .collect::<Vec<_>>(),
-            );
-            let reply = calls
-                .into_iter()
-                .fold(Reply::new().with_text(said), |reply, (name, arguments)| {
-                    reply.with_call(name, arguments)
-                });
+            let mut content = vec![Content::text("Hi"), Content::text(aside)];
+            if has_files {
+                content.extend([Content::image("image/png", b"png"), Content::pdf(b"pdf")]);
+            }
+            let mut reply = Reply::new().with_text(said);
+            for (name, arguments) in calls {
+                reply = reply.with_call(name, arguments);
+            }
             let mut results: Vec<_> = reply
                 .calls()
                 .map(|call| ToolResult::error(call, &*result))
                 .collect();
             results.reverse();
-            [user, reply.into()]
-                .into_iter()
-                .chain((!results.is_empty()).then_some(Message::Tool(results)))
-                .collect()
+            let mut messages = vec![Message::user(content), reply.into()];
+            if !results.is_empty() {
+                messages.push(Message::Tool(results));
+            }
+            messages
         },
     )
 }
@@ -93,7 +88,7 @@ fn items<'a>(message: &'a Value) -> Vec<Item<'a>> {
             .as_str()
             .map_or(arguments.clone(), |json| json.parse().unwrap()),
     };
-    let list = |value: &'a Value| value.as_array().into_iter().flatten();
+    let list = |value: &'a Value| value.as_array().map_or(&[][..], Vec::as_slice);
     let parts = [message].into_iter().chain(
         ["content", "parts", "tool_calls"]
             .into_iter()
@@ -103,6 +98,9 @@ fn items<'a>(message: &'a Value) -> Vec<Item<'a>> {
         let answered = ["/tool_call_id", "/tool_use_id", "/functionResponse/name"]
             .into_iter()
             .find_map(|at| part.pointer(at));
+        if let Some(function) = part.get("functionCall") {
+            return Some(call(&Value::Null, function, &function["args"]));
+        }
         Some(match (part["type"].as_str(), answered) {
             (_, Some(key)) => Item::Result(string(key)),
             (Some("function_call_output"), _) => Item::Result(string(&part["call_id"])),
@@ -113,11 +111,6 @@ fn items<'a>(message: &'a Value) -> Vec<Item<'a>> {
                 &part["function"]["arguments"],
             ),
             (Some("tool_use"), _) => call(&part["id"], part, &part["input"]),
-            _ if part["functionCall"].is_object() => call(
-                &Value::Null,
-                &part["functionCall"],
-                &part["functionCall"]["args"],
-            ),
             _ => Item::Text(part["text"].as_str().or(part["content"].as_str())?),
         })
     });
@@ -191,30 +184,58 @@ fn stream_of(host: &str, say: Say) -> Vec<u8> {
         })
 }
 
+fn assert_encodes_legally(history: &[Message], forced: Option<&str>) {
+    internal::check_history(history).unwrap();
+    let mut calls = 0;
+    for message in history {
+        if let Message::Tool(results) = message {
+            calls += results.len();
+        }
+    }
+    let dialects = "azure deepseek groq llama.cpp mistral ollama openrouter vllm";
+    for host in PROTOCOLS.into_iter().chain(dialects.split(' ')) {
+        let mut grown = Request::from_history([])
+            .system("Help.")
+            .tools([lookup_spec()]);
+        for message in history {
+            encode(host, &grown, None);
+            grown.extend([message.clone()]);
+        }
+        let body = encode(host, &grown, forced);
+        let fresh = encode(host, &grown.clone(), forced);
+        assert_eq!(body, fresh, "reused bytes differ from fresh ones");
+        assert_legal(&body, calls);
+        if host == "openai-chat" {
+            serde_json::from_value::<CreateChatCompletionRequest>(body).unwrap();
+        } else if host == "openai" {
+            serde_json::from_value::<CreateResponse>(body).unwrap();
+        }
+    }
+}
+
+/// `bytes` in chunks whose sizes go round `sizes`.
+fn split<'a>(mut bytes: &'a [u8], sizes: &[usize]) -> Vec<&'a [u8]> {
+    let mut chunks = Vec::new();
+    while !bytes.is_empty() {
+        let size = sizes[chunks.len() % sizes.len()];
+        let (chunk, rest) = bytes.split_at(size.min(bytes.len()));
+        chunks.push(chunk);
+        bytes = rest;
+    }
+    chunks
+}
+
 proptest! {
     #![proptest_config(seeded(128))]
 
     #[test]
-    fn any_valid_history_encodes_to_a_legal_request(steps in prop::collection::vec(step(), 0..4), forces: bool) {
-        let history: Vec<Message> = steps.concat().into_iter().chain([Message::user("Go on")]).collect();
-        internal::check_history(&history).unwrap();
-        let calls = history.iter().map(|message| if let Message::Tool(results) = message { results.len() } else { 0 }).sum();
-        let forced = forces.then_some("lookup");
-        for host in PROTOCOLS.into_iter().chain(["azure", "deepseek", "groq", "llama.cpp", "mistral", "ollama", "openrouter", "vllm"]) {
-            let mut grown = Request::from_history([]).system("Help.").tools([lookup_spec()]);
-            for message in &history {
-                encode(host, &grown, None);
-                grown.extend([message.clone()]);
-            }
-            let body = encode(host, &grown, forced);
-            prop_assert_eq!(&body, &encode(host, &grown.clone(), forced), "reused bytes differ from fresh ones");
-            assert_legal(&body, calls);
-            match host {
-                "openai-chat" => drop(serde_json::from_value::<CreateChatCompletionRequest>(body).unwrap()),
-                "openai" => drop(serde_json::from_value::<CreateResponse>(body).unwrap()),
-                _ => {}
-            }
-        }
+    fn any_valid_history_encodes_to_a_legal_request(
+        steps in prop::collection::vec(step(), 0..4),
+        forces: bool,
+    ) {
+        let mut history = steps.concat();
+        history.push(Message::user("Go on"));
+        assert_encodes_legally(&history, forces.then_some("lookup"));
     }
 
     #[test]
@@ -226,12 +247,12 @@ proptest! {
     ) {
         let say = Say::text(&*said).thinking("hm").and_call("lookup", json!({"id": id}));
         let stream = String::from_utf8(stream_of(host, say)).unwrap().replace('\n', line_end);
-        let (mut rest, mut sizes) = (stream.as_bytes(), sizes.into_iter().cycle());
-        let chunks = std::iter::from_fn(|| rest.split_off(..sizes.next()?.min(rest.len())).filter(|chunk| !chunk.is_empty()));
 
-        let (codec, request, issuer) = (Codec::of(&hosted(host, "http://unused")).unwrap(), Request::new("Hi"), Arc::from(host));
+        let codec = Codec::of(&hosted(host, "http://unused")).unwrap();
+        let request = Request::new("Hi");
+        let issuer = Arc::from(host);
         let exchange = internal::exchange(&request, None, &issuer, true);
-        let reply = codec.decode(&exchange, true, chunks).unwrap();
+        let reply = codec.decode(&exchange, true, split(stream.as_bytes(), &sizes)).unwrap();
         prop_assert_eq!(internal::progress(&exchange).text.concat(), &*said);
         prop_assert_eq!(reply.text(), said);
         prop_assert_eq!(reply.calls().next().unwrap().arguments(), json!({"id": id}).to_string());

@@ -14,23 +14,21 @@ impl<H: Host> Provider<H> {
     pub fn from_async_openai(host: H, config: &impl Config) -> Self {
         let base = config.url("");
         let url = Url::parse_with_params(&base, config.query()).map_or(base, String::from);
-        let provider = Self::new(host).base_url(url.trim_end_matches('?'));
+        let mut provider = Self::new(host).base_url(url.trim_end_matches('?'));
         let key = config.api_key().expose_secret();
         if key.contains(char::is_control) {
             // `headers()` panics on such a key.
             return provider.key(Key::new(key));
         }
-        let provider = if key.is_empty() {
-            provider
-        } else {
-            provider.key(Key::new(key))
-        };
-        let headers = config.headers();
-        let others = headers
-            .iter()
-            .filter(|(name, _)| *name != AUTHORIZATION && *name != "api-key");
-        others.fold(provider, |provider, (name, value)| {
-            provider.header(name.as_str(), String::from_utf8_lossy(value.as_bytes()))
-        })
+        if !key.is_empty() {
+            provider = provider.key(Key::new(key));
+        }
+        for (name, value) in &config.headers() {
+            if name != AUTHORIZATION && name != "api-key" {
+                let value = String::from_utf8_lossy(value.as_bytes());
+                provider = provider.header(name.as_str(), value);
+            }
+        }
+        provider
     }
 }

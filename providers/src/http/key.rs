@@ -8,8 +8,8 @@ use std::{env, fmt};
 
 use secrecy::{ExposeSecret as _, SecretString};
 
-use super::Secrets;
 use crate::SetupError;
+use crate::secrets::Secrets;
 
 /// How many of a refreshed key's values are still masked.
 const RECENT_KEYS: usize = 64;

@@ -2,16 +2,15 @@
 
 #[cfg(feature = "async-openai")]
 mod async_openai;
-mod endpoint;
+mod causes;
 mod hints;
 mod key;
 mod model;
 mod provider;
-mod secrets;
+mod response;
+mod sender;
 mod shortage;
 
 pub use key::Key;
-pub(crate) use model::Settings;
-pub use model::{Effort, HttpModel};
+pub use model::HttpModel;
 pub use provider::Provider;
-pub(crate) use secrets::Secrets;

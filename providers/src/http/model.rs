@@ -4,16 +4,16 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::endpoint::Endpoint;
 use super::provider::Account;
-use crate::host::Forcing;
+use super::sender::Sender;
 use crate::model::ChatTools;
+use crate::settings::Settings;
+use crate::wire::row::Forcing;
 use crate::wire::{Kind, Target};
 use crate::{
-    Adapter, Any, Capability, Exchange, Failure, Level, Model, ModelSpec, Reason, Reply,
+    Adapter, Any, Capability, Effort, Exchange, Failure, Level, Model, ModelSpec, Reason, Reply,
     SetupError, ToolSpec,
 };
 
@@ -26,35 +26,8 @@ pub struct HttpModel<L, M = Any> {
     account: Account,
     spec: ModelSpec,
     settings: Settings,
-    endpoint: OnceLock<Result<Endpoint, SetupError>>,
+    sender: OnceLock<Result<Sender, SetupError>>,
     level: PhantomData<fn() -> (L, M)>,
-}
-
-/// How hard a model should reason. Not every model takes every value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Effort {
-    /// No reasoning.
-    None,
-    /// Little reasoning.
-    Low,
-    /// Moderate reasoning.
-    Medium,
-    /// Much reasoning.
-    High,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    pub(crate) stream: bool,
-    pub(crate) max_output_tokens: u32,
-    pub(crate) temperature: Option<f64>,
-    pub(crate) top_p: Option<f64>,
-    pub(crate) effort: Option<Effort>,
-    pub(crate) thinking_budget: Option<u32>,
-    pub(crate) prompt_caching: Option<bool>,
-    pub(crate) body: Map<String, Value>,
 }
 
 impl<L: Level, M: Model> HttpModel<L, M> {
@@ -89,7 +62,7 @@ impl<L: Level, M: Model> HttpModel<L, M> {
             account,
             spec,
             settings,
-            endpoint: OnceLock::new(),
+            sender: OnceLock::new(),
             level: PhantomData,
         }
     }
@@ -147,7 +120,9 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
     /// `null` removes a field. The fields that carry the conversation and the tools cannot be set.
     #[must_use]
     pub fn body_field(self, name: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.with(|settings| drop(settings.body.insert(name.into(), value.into())))
+        self.with(|settings| {
+            settings.body.insert(name.into(), value.into());
+        })
     }
 
     fn with<To>(self, change: impl FnOnce(&mut Settings)) -> HttpModel<To, M> {
@@ -162,12 +137,12 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
             account,
             spec,
             settings,
-            endpoint: OnceLock::new(),
+            sender: OnceLock::new(),
             level: PhantomData,
         }
     }
 
-    fn endpoint(&self) -> Result<&Endpoint, SetupError> {
+    fn sender(&self) -> Result<&Sender, SetupError> {
         let prepare = || {
             if L::CAPABILITY > self.spec.capability {
                 let name = self.spec.name();
@@ -175,9 +150,9 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
                     "`{name}` takes tools only through the host `OpenAi`"
                 )));
             }
-            Endpoint::new(&self.account, self.target()?)
+            Sender::new(&self.account, self.target()?)
         };
-        self.endpoint
+        self.sender
             .get_or_init(prepare)
             .as_ref()
             .map_err(Clone::clone)
@@ -198,19 +173,19 @@ impl<L: Level, M: 'static> Adapter for HttpModel<L, M> {
     }
 
     async fn send(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
-        let endpoint = self
-            .endpoint()
+        let sender = self
+            .sender()
             .map_err(|error| Failure::new(Reason::BadRequest, error.to_string()))?;
-        endpoint.send(exchange).await
+        sender.send(exchange).await
     }
 
     fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError> {
-        self.endpoint()?.target.check(tools)
+        self.sender()?.target.check(tools)
     }
 
     fn redact(&self, text: &mut String) {
-        if let Ok(endpoint) = self.endpoint() {
-            endpoint.secrets().mask(text);
+        if let Ok(sender) = self.sender() {
+            sender.secrets().mask(text);
         }
     }
 }

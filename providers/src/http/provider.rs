@@ -9,9 +9,10 @@ use std::time::Duration;
 use reqwest::{Client, Url};
 use secrecy::SecretString;
 
-use super::endpoint::causes;
+use super::causes::with_causes;
 use super::{HttpModel, Key, shortage};
-use crate::host::{Host, Row};
+use crate::host::Host;
+use crate::wire::row::Row;
 use crate::{Failure, Model, Reason};
 
 /// An account at a [`Host`]. The models made from one provider share its connections.
@@ -122,9 +123,9 @@ impl Account {
         match self.new_client(url) {
             Ok(client) => Ok(self.shared_client.get_or_init(|| client)),
             Err(error) if shortage::caused(&error) || shortage::is_present() => {
-                Err(shortage::failure(&causes(&error)))
+                Err(shortage::failure(&with_causes(&error)))
             }
-            Err(error) => Err(Failure::new(Reason::BadRequest, causes(&error))),
+            Err(error) => Err(Failure::new(Reason::BadRequest, with_causes(&error))),
         }
     }
 

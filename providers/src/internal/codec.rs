@@ -4,7 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use crate::http::Secrets;
+use crate::secrets::Secrets;
 use crate::wire::{Decoder, Target};
 use crate::{Exchange, Failure, HttpModel, Reply, SetupError};
 
@@ -31,9 +31,9 @@ impl Codec {
     ) -> Result<Reply, Failure> {
         let secrets = Secrets::default();
         let mut decoder = Decoder::new(&self.0, exchange, &secrets, streamed);
-        chunks
-            .into_iter()
-            .try_for_each(|chunk| decoder.feed(chunk))?;
+        for chunk in chunks {
+            decoder.feed(chunk)?;
+        }
         decoder.finish()
     }
 }

@@ -119,7 +119,9 @@ pub fn check_history(messages: &[Message]) -> Result<(), String> {
             Message::Tool(_) => {
                 return fault("does not hold exactly one result for each call before it");
             }
-            _ if !open.is_empty() => return fault("follows tool calls that have no results"),
+            Message::User(_) | Message::Assistant(_) if !open.is_empty() => {
+                return fault("follows tool calls that have no results");
+            }
             Message::User(content) if content.iter().all(Content::is_blank) => {
                 return fault("is empty");
             }

@@ -2,18 +2,25 @@
 
 use std::mem;
 
-use super::draft::{Draft, MAX_REPLY_BYTES, Stage, oversized};
 use super::lenient::undecodable;
+use super::partial::{MAX_REPLY_BYTES, PartialReply, Stage, oversized};
 use super::sse::Framer;
 use super::{Kind, Protocol, Target, classify};
-use crate::http::Secrets;
+use crate::secrets::Secrets;
 use crate::{Exchange, Failure, Reason, Reply};
 
 pub(crate) struct Decoder<'a> {
     protocol: &'static dyn Protocol,
     exchange: &'a Exchange<'a>,
-    draft: Draft<'a>,
+    partial: PartialReply<'a>,
     body: Body,
+}
+
+/// How far a reply has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Position {
+    pub(crate) stage: Stage,
+    bytes: usize,
 }
 
 enum Body {
@@ -31,7 +38,7 @@ impl<'a> Decoder<'a> {
         Self {
             protocol: target.host.protocol,
             exchange,
-            draft: Draft::new(
+            partial: PartialReply::new(
                 exchange,
                 secrets,
                 target.settings.max_output_tokens,
@@ -66,14 +73,16 @@ impl<'a> Decoder<'a> {
             }
             Body::Streamed { framer, any_bytes } => {
                 *any_bytes |= !chunk.is_empty();
-                framer.feed(chunk, |data| event(self.protocol, data, &mut self.draft))
+                framer.feed(chunk, |data| event(self.protocol, data, &mut self.partial))
             }
         }
     }
 
-    /// How far the reply has come: its stage, and its size.
-    pub(crate) fn position(&self) -> (Stage, usize) {
-        (self.draft.stage(), self.draft.size())
+    pub(crate) fn position(&self) -> Position {
+        Position {
+            stage: self.partial.stage(),
+            bytes: self.partial.size(),
+        }
     }
 
     /// Takes the end of the body.
@@ -81,17 +90,17 @@ impl<'a> Decoder<'a> {
         let Self {
             protocol,
             exchange,
-            mut draft,
+            mut partial,
             body,
         } = self;
         match body {
-            Body::Plain(body) => whole(protocol, &body, exchange, &mut draft)?,
+            Body::Plain(body) => whole(protocol, &body, exchange, &mut partial)?,
             Body::Streamed {
                 any_bytes: false, ..
             } => return Err(undecodable("the body is empty")),
-            Body::Streamed { framer, .. } => end_stream(protocol, framer, &mut draft)?,
+            Body::Streamed { framer, .. } => end_stream(protocol, framer, &mut partial)?,
         }
-        draft.into_reply()
+        partial.into_reply()
     }
 }
 
@@ -99,39 +108,43 @@ fn whole(
     protocol: &dyn Protocol,
     body: &[u8],
     exchange: &Exchange<'_>,
-    draft: &mut Draft<'_>,
+    partial: &mut PartialReply<'_>,
 ) -> Result<(), Failure> {
     let body = str::from_utf8(body).map_err(undecodable)?;
     // The body's size stands for its output only if it cannot be read.
     let body_bytes = mem::take(&mut exchange.progress().output_bytes);
-    protocol.whole(body, draft).inspect_err(|failure| {
+    protocol.whole(body, partial).inspect_err(|failure| {
         if failure.reason == Reason::BadResponse {
             exchange.progress().output_bytes = body_bytes;
         }
     })
 }
 
-fn event(protocol: &dyn Protocol, data: &[u8], draft: &mut Draft<'_>) -> Result<(), Failure> {
+fn event(
+    protocol: &dyn Protocol,
+    data: &[u8],
+    partial: &mut PartialReply<'_>,
+) -> Result<(), Failure> {
     let data = data.trim_ascii();
-    if data.is_empty() || draft.stage() == Stage::Closed {
+    if data.is_empty() || partial.stage() == Stage::Closed {
         return Ok(());
     }
     if data == b"[DONE]" {
         // Gateways add this to every protocol, but only in Chat Completions does it make a reply
         // whole.
         if protocol.kind() == Kind::Chat {
-            draft.close();
+            partial.close();
         }
         return Ok(());
     }
-    protocol.event(str::from_utf8(data).map_err(undecodable)?, draft)?;
-    draft.check_size()
+    protocol.event(str::from_utf8(data).map_err(undecodable)?, partial)?;
+    partial.check_size()
 }
 
 fn end_stream(
     protocol: &dyn Protocol,
     mut framer: Framer,
-    draft: &mut Draft<'_>,
+    partial: &mut PartialReply<'_>,
 ) -> Result<(), Failure> {
     // A last event may lack its blank line. If it is not whole JSON, that is where the stream was
     // cut.
@@ -139,19 +152,19 @@ fn end_stream(
         let whole =
             data == b"[DONE]" || serde_json::from_slice::<serde::de::IgnoredAny>(data).is_ok();
         if whole {
-            event(protocol, data, draft)
+            event(protocol, data, partial)
         } else {
             Ok(())
         }
     })?;
     let stray = String::from_utf8_lossy(framer.stray());
-    if draft.stage() == Stage::Closed && !stray.starts_with('{') {
+    if partial.stage() == Stage::Closed && !stray.starts_with('{') {
         Ok(())
     } else if stray.starts_with('{') && stray.contains("\"error\"") {
         Err(classify(None, &stray))
     } else if !stray.is_empty() && !"data:".starts_with(&*stray) && !"event:".starts_with(&*stray) {
         Err(undecodable(format_args!("this is not an event: {stray}")))
-    } else if draft.stage() == Stage::Open {
+    } else if partial.stage() == Stage::Open {
         Err(Failure::new(
             Reason::Unavailable,
             "the stream ended before the reply was complete",

@@ -6,15 +6,16 @@ mod anthropic;
 mod chat;
 mod classify;
 mod decoder;
-mod draft;
 mod envelope;
 #[cfg(feature = "gemini")]
 mod gemini;
 mod json;
 mod lenient;
+mod partial;
 mod replay;
 #[cfg(feature = "openai")]
 mod responses;
+pub(crate) mod row;
 mod schema;
 mod sse;
 mod target;
@@ -25,16 +26,16 @@ pub(crate) use anthropic::Messages;
 pub(crate) use chat::Chat;
 pub(crate) use classify::classify;
 pub(crate) use decoder::Decoder;
-pub(crate) use draft::Stage;
 #[cfg(feature = "gemini")]
 pub(crate) use gemini::GenerateContent;
+pub(crate) use partial::Stage;
 #[cfg(feature = "openai")]
 pub(crate) use responses::Responses;
 use serde_json::Value;
 pub(crate) use target::Target;
 
-use self::draft::Draft;
 use self::json::Json;
+use self::partial::PartialReply;
 use self::replay::Replay;
 use crate::{Exchange, Failure, SetupError, ToolSpec};
 
@@ -47,13 +48,13 @@ pub(crate) enum Kind {
 }
 
 /// Where requests go, below the base URL.
-pub(crate) struct Route {
+pub(crate) struct RequestPath {
     pub(crate) path: String,
     pub(crate) query: Option<(&'static str, &'static str)>,
 }
 
-impl Route {
-    fn to(path: &str) -> Self {
+impl RequestPath {
+    fn of(path: &str) -> Self {
         Self {
             path: path.to_owned(),
             query: None,
@@ -64,7 +65,7 @@ impl Route {
 pub(crate) trait Protocol: Encode + Decode + Sync {
     fn kind(&self) -> Kind;
 
-    fn route(&self, target: &Target) -> Route;
+    fn path(&self, target: &Target) -> RequestPath;
 
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
         &[]
@@ -101,8 +102,8 @@ pub(crate) trait Encode {
 
 pub(crate) trait Decode {
     /// Reads the body of a plain reply.
-    fn whole(&self, body: &str, draft: &mut Draft<'_>) -> Result<(), Failure>;
+    fn whole(&self, body: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure>;
 
     /// Reads the data of one server-sent event.
-    fn event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure>;
+    fn event(&self, data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure>;
 }

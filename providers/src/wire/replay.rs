@@ -17,13 +17,13 @@ pub(crate) enum Replay<'a> {
         content: &'a [Content],
         after_results: bool,
     },
-    Assistant(Step<'a>),
-    Results(Step<'a>, &'a [ToolResult]),
+    Assistant(PastReply<'a>),
+    Results(PastReply<'a>, &'a [ToolResult]),
 }
 
 /// An earlier reply, as the present target may see it.
 #[derive(Clone, Copy)]
-pub(crate) struct Step<'a> {
+pub(crate) struct PastReply<'a> {
     pub(super) reply: &'a Reply,
     index: usize,
     /// Whether the target issued this reply, and so gets its echoes back.
@@ -42,15 +42,18 @@ pub(super) struct Echoed<'a>(Option<&'a Echo>);
 
 pub(super) struct Call<'a> {
     call: &'a ToolCall,
-    place: (usize, usize),
+    /// The index of its message in the history.
+    message: usize,
+    /// Its index in that message.
+    part: usize,
     pub(super) echo: Echoed<'a>,
 }
 
 impl<'a> Replay<'a> {
     pub(super) fn of(exchange: &Exchange<'a>, index: usize) -> Option<Self> {
         let messages = exchange.messages();
-        let step = |index: usize| match messages.get(index)? {
-            Message::Assistant(reply) if !reply.is_empty() => Some(Step {
+        let past = |index: usize| match messages.get(index)? {
+            Message::Assistant(reply) if !reply.is_empty() => Some(PastReply {
                 reply,
                 index,
                 own: exchange.issued(reply),
@@ -62,8 +65,8 @@ impl<'a> Replay<'a> {
                 content,
                 after_results: matches!(messages[..index].last(), Some(Message::Tool(_))),
             },
-            Message::Assistant(_) => Self::Assistant(step(index)?),
-            Message::Tool(results) => Self::Results(step(index.checked_sub(1)?)?, results),
+            Message::Assistant(_) => Self::Assistant(past(index)?),
+            Message::Tool(results) => Self::Results(past(index.checked_sub(1)?)?, results),
         })
     }
 
@@ -71,11 +74,11 @@ impl<'a> Replay<'a> {
     /// history.
     pub(super) fn bound_to(self, exchange: &Exchange<'_>) -> Self {
         match self {
-            Self::Assistant(step) if step.own => {
-                let prefix = step.reply.origin.as_ref().map(|origin| &origin.prefix);
-                Self::Assistant(Step {
-                    own: prefix == Some(&exchange.request.prefix(step.index)),
-                    ..step
+            Self::Assistant(past) if past.own => {
+                let prefix = past.reply.origin.as_ref().map(|origin| &origin.prefix);
+                Self::Assistant(PastReply {
+                    own: prefix == Some(&exchange.request.prefix(past.index)),
+                    ..past
                 })
             }
             other => other,
@@ -88,7 +91,7 @@ pub(super) fn filled(content: &[Content]) -> impl Iterator<Item = &Content> {
     content.iter().filter(|piece| !piece.is_blank())
 }
 
-impl<'a> Step<'a> {
+impl<'a> PastReply<'a> {
     pub(super) fn pieces(self) -> impl Iterator<Item = Piece<'a>> {
         self.reply
             .parts
@@ -101,7 +104,8 @@ impl<'a> Step<'a> {
                     Body::Text { text } => Some(Piece::Text(text, echoed)),
                     Body::Call(call) => Some(Piece::Call(Call {
                         call,
-                        place: (self.index, at),
+                        message: self.index,
+                        part: at,
                         echo: echoed,
                     })),
                     Body::Reasoning => self.own.then_some(Piece::Reasoning(echo)),
@@ -151,7 +155,7 @@ impl<'a> Call<'a> {
     /// Nine alphanumerics suit every provider. Deriving them from the call's place makes them
     /// unique and the same in every request, whatever ids the history came with.
     pub(super) fn id(&self) -> String {
-        let number = (self.place.0 << 12) | self.place.1;
+        let number = (self.message << 12) | self.part;
         let digits = (0..8)
             .rev()
             .map(|digit| char::from(b"0123456789abcdef"[(number >> (4 * digit)) & 0xf]));
@@ -165,7 +169,7 @@ impl<'a> Call<'a> {
             return Cow::Borrowed(name);
         }
         let legal = name.chars().map(|c| if is_name_char(c) { c } else { '_' });
-        Cow::Owned(['_'].into_iter().chain(legal).take(MAX_NAME).collect())
+        Cow::Owned(iter::once('_').chain(legal).take(MAX_NAME).collect())
     }
 
     /// The arguments if they are a JSON object, and otherwise an empty one.

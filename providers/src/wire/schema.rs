@@ -42,7 +42,11 @@ pub(super) fn portable(tool: &ToolSpec, adapt: fn(&mut Schema)) -> Value {
 /// Only keywords are followed, so a property that is named `title` or `items` is left alone.
 fn visit(node: &mut Value, adapt: fn(&mut Schema)) {
     match node {
-        Value::Array(schemas) => schemas.iter_mut().for_each(|schema| visit(schema, adapt)),
+        Value::Array(schemas) => {
+            for schema in schemas {
+                visit(schema, adapt);
+            }
+        }
         Value::Object(schema) => {
             if has_type(schema, "array") {
                 schema.entry("items").or_insert_with(|| json!({}));
@@ -51,10 +55,12 @@ fn visit(node: &mut Value, adapt: fn(&mut Schema)) {
             for (keyword, value) in schema {
                 if HOLD_SCHEMAS.contains(&keyword.as_str()) && !value.is_boolean() {
                     visit(value, adapt);
-                } else if let (true, Value::Object(named)) =
-                    (HOLD_NAMED_SCHEMAS.contains(&keyword.as_str()), value)
+                } else if HOLD_NAMED_SCHEMAS.contains(&keyword.as_str())
+                    && let Value::Object(named) = value
                 {
-                    named.values_mut().for_each(|schema| visit(schema, adapt));
+                    for schema in named.values_mut() {
+                        visit(schema, adapt);
+                    }
                 }
             }
         }

@@ -6,7 +6,7 @@
 
 use std::mem;
 
-use super::draft::{MAX_REPLY_BYTES, oversized};
+use super::partial::{MAX_REPLY_BYTES, oversized};
 use crate::Failure;
 
 const MAX_STRAY_BYTES: usize = 64 << 10;
@@ -42,8 +42,9 @@ impl Framer {
                 let mut whole = mem::take(&mut self.line);
                 whole.extend_from_slice(line);
                 self.take_line(&whole, &mut on_event)?;
-            } else if let (true, Some(data), Some(after_blank)) =
-                (self.data.is_empty(), data_of(line), skip_line_end(chunk))
+            } else if self.data.is_empty()
+                && let Some(data) = data_of(line)
+                && let Some(after_blank) = skip_line_end(chunk)
             {
                 chunk = after_blank;
                 on_event(data)?;

@@ -5,10 +5,10 @@ use std::sync::PoisonError;
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
+use super::row::Row;
 use super::{Json, Kind, Replay, schema};
-use crate::host::Row;
-use crate::http::Settings;
 use crate::request::Encoded;
+use crate::settings::Settings;
 use crate::{Exchange, ModelSpec, SetupError, ToolSpec};
 
 /// The fields whose replacement would drop the conversation or the tools without anyone noticing.
@@ -148,16 +148,18 @@ impl Target {
 /// JSON Merge Patch (RFC 7396): objects merge, null removes, and anything else replaces.
 fn merge(into: &mut Value, patch: &Value) {
     let Value::Object(changes) = patch else {
-        return *into = patch.clone();
+        *into = patch.clone();
+        return;
     };
     if !into.is_object() {
         *into = Value::Object(Map::new());
     }
     let Value::Object(fields) = into else { return };
     for (name, change) in changes {
-        match change {
-            Value::Null => drop(fields.remove(name)),
-            change => merge(fields.entry(name).or_insert(Value::Null), change),
+        if change.is_null() {
+            fields.remove(name);
+        } else {
+            merge(fields.entry(name).or_insert(Value::Null), change);
         }
     }
 }

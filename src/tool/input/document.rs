@@ -1,5 +1,6 @@
 //! Finding one's way in a JSON Schema.
 
+use std::sync::LazyLock;
 use std::{ptr, slice};
 
 use jsonschema::{Draft, Validator};
@@ -104,6 +105,7 @@ pub(super) fn elements(value: &Value) -> &[Value] {
 
 /// The entries of an object. Anything else has none.
 pub(super) fn entries(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
-    let entries = value.as_object().map(Map::iter).into_iter().flatten();
+    static EMPTY: LazyLock<Map<String, Value>> = LazyLock::new(Map::new);
+    let entries = value.as_object().unwrap_or(&EMPTY).iter();
     entries.map(|(name, value)| (name.as_str(), value))
 }

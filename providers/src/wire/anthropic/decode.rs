@@ -5,9 +5,9 @@ use serde_json::value::RawValue;
 use super::Messages;
 use crate::reply::{Body, Echo};
 use crate::usage::add_reported;
-use crate::wire::draft::echo;
 use crate::wire::lenient::{self, Count, Text, parse, undecodable};
-use crate::wire::{Decode, Draft, classify};
+use crate::wire::partial::echo;
+use crate::wire::{Decode, PartialReply, classify};
 use crate::{Failure, Finish, Reason, Usage};
 
 #[derive(Deserialize)]
@@ -71,61 +71,66 @@ struct Details {
 }
 
 impl Decode for Messages {
-    fn whole(&self, body: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    fn whole(&self, body: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
         let message: Message<'_> = parse(body)?;
         if message.error.is_some() {
             return Err(classify(None, body));
         }
-        for block in message.content.iter().flatten() {
-            open_block(block, None, draft).and(draft.check_size())?;
+        for block in message.content.unwrap_or_default() {
+            open_block(&block, None, partial)?;
+            partial.check_size()?;
         }
-        count(message.usage.as_ref(), draft);
-        stop(&message.stop_reason, message.stop_details, draft);
+        count(message.usage.as_ref(), partial);
+        stop(&message.stop_reason, message.stop_details, partial);
         Ok(())
     }
 
-    fn event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    fn event(&self, data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
         let event: Event<'_> = parse(data)?;
-        match (
-            &*event.kind,
-            event.delta,
-            event.content_block,
-            event.message,
-        ) {
-            ("content_block_delta", Some(delta), ..) => {
-                continue_block(&delta, event.index.0, draft)?
+        let kind = &*event.kind;
+        let no_content = || undecodable(format_args!("`{kind}` has no content"));
+        match kind {
+            "content_block_delta" => {
+                continue_block(&event.delta.ok_or_else(no_content)?, event.index.0, partial)?;
             }
-            ("content_block_start", _, Some(block), _) => open_block(&block, event.index.0, draft)?,
-            (kind @ ("content_block_delta" | "content_block_start"), ..) => {
-                return Err(undecodable(format_args!("`{kind}` has no content")));
+            "content_block_start" => {
+                let block = event.content_block.ok_or_else(no_content)?;
+                open_block(&block, event.index.0, partial)?;
             }
-            ("message_start", .., Some(message)) => {
-                count(parse::<Message<'_>>(message.get())?.usage.as_ref(), draft)
+            "message_start" if let Some(message) = event.message => {
+                count(parse::<Message<'_>>(message.get())?.usage.as_ref(), partial);
             }
-            ("message_delta", delta, ..) => {
-                count(event.usage.as_deref(), draft);
-                delta.inspect(|delta| stop(&delta.stop_reason, delta.stop_details, draft));
+            "message_delta" => {
+                count(event.usage.as_deref(), partial);
+                if let Some(delta) = event.delta {
+                    stop(&delta.stop_reason, delta.stop_details, partial);
+                }
             }
-            ("message_stop", ..) => draft.close(),
-            (kind, ..) if kind == "error" || event.error.is_some() => {
-                return Err(classify(None, data));
+            "message_stop" => partial.close(),
+            _ => {
+                if kind == "error" || event.error.is_some() {
+                    return Err(classify(None, data));
+                }
             }
-            _ => {}
         }
         Ok(())
     }
 }
 
-fn open_block(block: &Block<'_>, index: Option<u64>, draft: &mut Draft<'_>) -> Result<(), Failure> {
+fn open_block(
+    block: &Block<'_>,
+    index: Option<u64>,
+    partial: &mut PartialReply<'_>,
+) -> Result<(), Failure> {
     match &*block.kind {
         "text" => {
-            draft.text(&block.text);
+            partial.text(&block.text);
             return Ok(());
         }
         "tool_use" => {
             // In a stream the input is a placeholder, and the arguments follow.
             let input = lenient::string_or_json(block.input)?;
-            draft.call(
+            partial.call(
                 &block.name,
                 if input == "{}" { "" } else { &input },
                 Echo::new(),
@@ -134,43 +139,43 @@ fn open_block(block: &Block<'_>, index: Option<u64>, draft: &mut Draft<'_>) -> R
         "thinking" => {
             let mut fields = echo([("type", "thinking"), ("signature", &block.signature)]);
             fields.insert("thinking".to_owned(), (*block.thinking).into());
-            draft.alive(&block.thinking);
-            draft.reasoning(fields);
+            partial.alive(&block.thinking);
+            partial.reasoning(fields);
         }
         "redacted_thinking" => {
             let data = lenient::string_or_json(block.data)?;
-            draft.alive(&data);
-            draft.reasoning(echo([("type", "redacted_thinking"), ("data", &data)]));
+            partial.alive(&data);
+            partial.reasoning(echo([("type", "redacted_thinking"), ("data", &data)]));
         }
         // A block of an unknown kind gets a part that is never sent, so that its deltas land
         // nowhere else.
-        _ => draft.reasoning(Echo::new()),
+        _ => partial.reasoning(Echo::new()),
     }
-    draft.open_slot(index, "");
+    partial.open_slot(index, "");
     Ok(())
 }
 
 fn continue_block(
     delta: &Delta<'_>,
     index: Option<u64>,
-    draft: &mut Draft<'_>,
+    partial: &mut PartialReply<'_>,
 ) -> Result<(), Failure> {
-    let started = |draft: &Draft<'_>| {
-        draft
+    let started = |partial: &PartialReply<'_>| {
+        partial
             .slot(index)
             .ok_or_else(|| undecodable("a delta has no block"))
     };
     match &*delta.kind {
-        "text_delta" => draft.text(&delta.text),
-        "input_json_delta" => draft.more_arguments(started(draft)?, &delta.partial_json),
+        "text_delta" => partial.text(&delta.text),
+        "input_json_delta" => partial.more_arguments(started(partial)?, &delta.partial_json),
         "thinking_delta" | "signature_delta" => {
-            let part = started(draft)?;
+            let part = started(partial)?;
             for (field, more) in [
                 ("thinking", &delta.thinking),
                 ("signature", &delta.signature),
             ] {
-                if !more.is_empty() && draft.parts[part].body == Body::Reasoning {
-                    draft.more_echo(part, field, more);
+                if !more.is_empty() && partial.parts[part].body == Body::Reasoning {
+                    partial.more_echo(part, field, more);
                 }
             }
         }
@@ -179,34 +184,36 @@ fn continue_block(
     Ok(())
 }
 
-fn stop(reason: &str, details: Option<&RawValue>, draft: &mut Draft<'_>) {
+fn stop(reason: &str, details: Option<&RawValue>, partial: &mut PartialReply<'_>) {
     match reason {
         "" => {}
-        "max_tokens" | "model_context_window_exceeded" | "pause_turn" => draft.end(Finish::Length),
+        "max_tokens" | "model_context_window_exceeded" | "pause_turn" => {
+            partial.end(Finish::Length)
+        }
         "refusal" => {
             let details = details
                 .map(|details| format!(": {details}"))
                 .unwrap_or_default();
-            draft.reject(Reason::ContentFilter, format!("the model refused{details}"));
+            partial.reject(Reason::ContentFilter, format!("the model refused{details}"));
         }
-        "schema_enforcement_failed" => draft.reject(
+        "schema_enforcement_failed" => partial.reject(
             Reason::BadResponse,
             format!("the reply ended with `{reason}`"),
         ),
-        _ => draft.end(Finish::Stop),
+        _ => partial.end(Finish::Stop),
     }
 }
 
 /// Anthropic counts cached input apart, and a later event may repeat only some of the counts.
-fn count(counts: Option<&Counts>, draft: &mut Draft<'_>) {
+fn count(counts: Option<&Counts>, partial: &mut PartialReply<'_>) {
     let Some(counts) = counts else { return };
-    let known = draft.reported_usage();
+    let known = partial.reported_usage();
     let read = counts.cache_read_input_tokens.0.or(known.cached_tokens);
     let written = counts
         .cache_creation_input_tokens
         .0
         .or(known.cache_write_tokens);
-    draft.usage(Usage {
+    partial.usage(Usage {
         input_tokens: counts
             .input_tokens
             .0

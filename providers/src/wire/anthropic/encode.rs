@@ -27,7 +27,11 @@ impl Encode for Messages {
     }
 
     fn tool(&self, tool: &ToolSpec) -> Value {
-        json!({"name": tool.name(), "description": tool.description(), "input_schema": schema::portable(tool, |_| {})})
+        json!({
+            "name": tool.name(),
+            "description": tool.description(),
+            "input_schema": schema::portable(tool, |_| {}),
+        })
     }
 
     fn open(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
@@ -59,11 +63,17 @@ impl Encode for Messages {
         // Claude rejects thinking whose prompt or tools have changed.
         match message.bound_to(exchange) {
             Replay::User { content, .. } => {
-                filled(content).for_each(|piece| user_block(out, piece))
+                for piece in filled(content) {
+                    user_block(out, piece);
+                }
             }
-            Replay::Assistant(step) => step.pieces().for_each(|piece| assistant_block(out, &piece)),
-            Replay::Results(step, results) => {
-                for (call, result) in step.answered(results) {
+            Replay::Assistant(past) => {
+                for piece in past.pieces() {
+                    assistant_block(out, &piece);
+                }
+            }
+            Replay::Results(past, results) => {
+                for (call, result) in past.answered(results) {
                     out.next(r#"{"type":"tool_result""#)
                         .field("tool_use_id", &call.id());
                     out.field("content", &*result.text)
@@ -86,7 +96,12 @@ impl Encode for Messages {
 }
 
 fn user_block(out: &mut Json, piece: &Content) {
-    let file = |kind: &str, media: &Media| json!({"type": kind, "source": {"type": "base64", "media_type": media.media_type(), "data": media.base64()}});
+    let file = |kind: &str, media: &Media| {
+        json!({
+            "type": kind,
+            "source": {"type": "base64", "media_type": media.media_type(), "data": media.base64()},
+        })
+    };
     out.next("").value(&match piece {
         Content::Text(text) => json!({"type": "text", "text": text}),
         Content::Image(image) => file("image", image),
@@ -96,19 +111,20 @@ fn user_block(out: &mut Json, piece: &Content) {
 
 fn assistant_block(out: &mut Json, piece: &Piece<'_>) {
     match piece {
-        Piece::Text(text, _) => out.next(r#"{"type":"text""#).field("text", text).raw("}"),
+        Piece::Text(text, _) => {
+            out.next(r#"{"type":"text""#).field("text", text).raw("}");
+        }
         Piece::Call(call) => {
             out.next(r#"{"type":"tool_use""#)
                 .field("id", &call.id())
                 .field("name", &call.name());
-            out.next(r#""input":"#).raw(call.arguments()).raw("}")
+            out.next(r#""input":"#).raw(call.arguments()).raw("}");
         }
-        // Thinking that was never signed would be rejected.
-        Piece::Reasoning(block)
-            if !block.contains_key("signature") && !block.contains_key("data") =>
-        {
-            out
+        Piece::Reasoning(block) => {
+            // Thinking that was never signed would be rejected.
+            if block.contains_key("signature") || block.contains_key("data") {
+                out.next("").value(block);
+            }
         }
-        Piece::Reasoning(block) => out.next("").value(block),
-    };
+    }
 }

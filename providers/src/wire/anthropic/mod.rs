@@ -3,7 +3,7 @@
 mod decode;
 mod encode;
 
-use super::{Kind, Protocol, Route, Target, schema};
+use super::{Kind, Protocol, RequestPath, Target, schema};
 use crate::{Capability, SetupError, ToolSpec};
 
 pub(crate) struct Messages;
@@ -13,8 +13,8 @@ impl Protocol for Messages {
         Kind::Messages
     }
 
-    fn route(&self, _: &Target) -> Route {
-        Route::to("messages")
+    fn path(&self, _: &Target) -> RequestPath {
+        RequestPath::of("messages")
     }
 
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
@@ -56,17 +56,12 @@ fn check_property_names(tool: &ToolSpec) -> Result<(), SetupError> {
                 .chars()
                 .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
     };
-    let mut names = tool.schema()["properties"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(name, _)| name);
-    names.find(|name| !legal(name)).map_or(Ok(()), |name| {
+    if let Some(properties) = tool.schema()["properties"].as_object()
+        && let Some(name) = properties.keys().find(|name| !legal(name))
+    {
+        let path = format!("/properties/{name}");
         let why = "a property's name must be 1 to 64 letters, digits, `_`, `.` or `-`";
-        Err(schema::inexpressible(
-            tool,
-            &format!("/properties/{name}"),
-            why,
-        ))
-    })
+        return Err(schema::inexpressible(tool, &path, why));
+    }
+    Ok(())
 }

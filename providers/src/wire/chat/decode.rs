@@ -8,16 +8,18 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Chat;
+use super::calls::{Fragment, add_fragment};
 use crate::reply::{Body, Echo, Part};
 use crate::wire::lenient::{self, Count, First, Text, parse};
-use crate::wire::{Decode, Draft, classify};
-use crate::{Failure, Finish, Reason, ToolCall, Usage};
+use crate::wire::{Decode, PartialReply, classify};
+use crate::{Failure, Finish, Reason, Usage};
 
 #[derive(Deserialize)]
 struct Completion<'a> {
     #[serde(borrow)]
     choices: Option<First<Choice<'a>>>,
     usage: Option<Box<Counts>>,
+    /// Where Groq puts a stream's usage.
     x_groq: Option<Groq>,
     error: Option<IgnoredAny>,
 }
@@ -33,6 +35,7 @@ struct Choice<'a> {
     delta: Option<Delta<'a>>,
     message: Option<Box<Delta<'a>>>,
     finish_reason: Text<'a>,
+    /// OpenRouter reports `tool_calls` for arguments that were cut off, and the truth here.
     native_finish_reason: Text<'a>,
     error: Option<&'a RawValue>,
 }
@@ -42,25 +45,13 @@ struct Delta<'a> {
     #[serde(borrow)]
     content: Option<&'a RawValue>,
     refusal: Text<'a>,
+    /// From Groq, Ollama, OpenRouter and vLLM.
     reasoning: Option<&'a RawValue>,
+    /// From DeepSeek, llama.cpp and older versions of vLLM.
     reasoning_content: Text<'a>,
+    /// From OpenRouter, with the upstream's signatures.
     reasoning_details: Option<Vec<Echo>>,
     tool_calls: Option<Vec<Fragment<'a>>>,
-}
-
-#[derive(Deserialize)]
-struct Fragment<'a> {
-    index: Count,
-    #[serde(borrow)]
-    id: Text<'a>,
-    function: Option<Function<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-struct Function<'a> {
-    #[serde(borrow)]
-    name: Text<'a>,
-    arguments: Option<&'a RawValue>,
 }
 
 /// Mistral's content, which is a list of text and thinking.
@@ -76,6 +67,7 @@ struct Counts {
     prompt_tokens: Count,
     completion_tokens: Count,
     total_tokens: Count,
+    /// DeepSeek's name for cached tokens.
     prompt_cache_hit_tokens: Count,
     prompt_tokens_details: Option<Details>,
     completion_tokens_details: Option<Details>,
@@ -89,22 +81,25 @@ struct Details {
 }
 
 impl Decode for Chat {
-    fn whole(&self, body: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
-        completion(body, draft, false)
+    fn whole(&self, body: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
+        completion(body, partial, false)
     }
 
-    fn event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
-        let mut envelope = mem::take(&mut draft.envelope);
+    fn event(&self, data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
+        let mut envelope = mem::take(&mut partial.envelope);
         match envelope.open(data) {
-            Some(payload) => completion(payload, draft, true)?,
-            None => completion(data, draft, true).map(|()| envelope.learn(data))?,
+            Some(payload) => completion(payload, partial, true)?,
+            None => {
+                completion(data, partial, true)?;
+                envelope.learn(data);
+            }
         }
-        draft.envelope = envelope;
+        partial.envelope = envelope;
         Ok(())
     }
 }
 
-fn completion(json: &str, draft: &mut Draft<'_>, streamed: bool) -> Result<(), Failure> {
+fn completion(json: &str, partial: &mut PartialReply<'_>, streamed: bool) -> Result<(), Failure> {
     let Completion {
         choices,
         usage,
@@ -112,99 +107,107 @@ fn completion(json: &str, draft: &mut Draft<'_>, streamed: bool) -> Result<(), F
         error,
     } = parse(json)?;
     if let Some(counts) = usage.or(x_groq.and_then(|groq| groq.usage)) {
-        draft.usage(counts.usage());
+        partial.usage(counts.usage());
     }
+    // OpenRouter and Groq send `error` inside a 200. Mistral's errors are flat objects.
     if error.is_some() || (choices.is_none() && parse::<Value>(json)?["object"] == "error") {
         return Err(classify(None, json));
     }
+    // OpenAI sends a stream's usage in a last chunk that has no choice.
     let Some(choice) = choices.and_then(|first| first.0) else {
         return Ok(());
     };
     if let Some(error) = choice.error {
         return Err(classify(None, error.get()));
     }
-    // Some streams repeat the whole message beside their last delta.
-    match choice.delta {
-        Some(delta) if streamed => add(delta, draft, true)?,
-        delta => choice
-            .message
-            .map(|message| *message)
-            .or(delta)
-            .map_or(Ok(()), |whole| add(whole, draft, false))?,
+    // A chunk that has both repeats in its message what the deltas have said.
+    match (choice.delta, choice.message) {
+        (Some(delta), _) if streamed => add(delta, partial, true)?,
+        (_, Some(message)) => add(*message, partial, false)?,
+        (Some(delta), None) => add(delta, partial, false)?,
+        (None, None) => {}
     }
-    let cut = |reason: &str| {
-        ["length", "model_length", "max_tokens", "max_output_tokens"]
-            .iter()
-            .any(|cut| reason.eq_ignore_ascii_case(cut))
-    };
-    match &*choice.finish_reason {
-        "" => {}
-        "content_filter" => draft.reject(
-            Reason::ContentFilter,
-            "a content filter stopped the reply".to_owned(),
-        ),
-        reason @ ("error" | "abort" | "insufficient_system_resource") => {
-            draft.reject(
-                Reason::Unavailable,
-                format!("the reply ended with `{reason}`"),
-            );
-        }
-        reason if cut(reason) || cut(&choice.native_finish_reason) => draft.end(Finish::Length),
-        _ => draft.end(Finish::Stop),
-    }
+    finish(&choice.finish_reason, &choice.native_finish_reason, partial);
     Ok(())
 }
 
-fn add(delta: Delta<'_>, draft: &mut Draft<'_>, streamed: bool) -> Result<(), Failure> {
+fn finish(reason: &str, native_reason: &str, partial: &mut PartialReply<'_>) {
+    match reason {
+        // Snowflake leaves it empty even at the end.
+        "" => {}
+        "content_filter" => partial.reject(
+            Reason::ContentFilter,
+            "a content filter stopped the reply".to_owned(),
+        ),
+        // From Mistral, vLLM and DeepSeek, in that order.
+        "error" | "abort" | "insufficient_system_resource" => partial.reject(
+            Reason::Unavailable,
+            format!("the reply ended with `{reason}`"),
+        ),
+        _ => {
+            let is_cut = means_cut(reason) || means_cut(native_reason);
+            partial.end(if is_cut { Finish::Length } else { Finish::Stop });
+        }
+    }
+}
+
+/// `model_length` is Mistral's. The last two are the words of Claude, Gemini and Responses, which
+/// may come as OpenRouter's native reason.
+fn means_cut(reason: &str) -> bool {
+    ["length", "model_length", "max_tokens", "max_output_tokens"]
+        .iter()
+        .any(|cut| reason.eq_ignore_ascii_case(cut))
+}
+
+fn add(delta: Delta<'_>, partial: &mut PartialReply<'_>, streamed: bool) -> Result<(), Failure> {
     let thought = if delta.reasoning_content.is_empty() {
         lenient::string_or_json(delta.reasoning)?
     } else {
         delta.reasoning_content.0
     };
-    add_thought(&thought, draft);
+    add_thought(&thought, partial);
     if let Some(details) = delta.reasoning_details {
         // OpenRouter sends the same reasoning in both fields.
-        draft.expect_repeat(thought.len());
+        partial.expect_repeat(thought.len());
         for detail in details {
-            add_detail(detail, draft);
+            add_detail(detail, partial);
         }
-        draft.expect_repeat(0);
+        partial.expect_repeat(0);
     }
     match delta.content.map(RawValue::get) {
         None => {}
         Some(blocks) if blocks.starts_with('[') => {
             for block in parse::<Vec<Block<'_>>>(blocks)? {
-                draft.alive(block.thinking.map_or("", RawValue::get));
-                draft.text(&block.text);
+                partial.alive(block.thinking.map_or("", RawValue::get));
+                partial.text(&block.text);
             }
         }
-        Some(text) => draft.text(&lenient::unquote(text)?),
+        Some(text) => partial.text(&lenient::unquote(text)?),
     }
-    draft.refusal(&delta.refusal);
-    for fragment in delta.tool_calls.into_iter().flatten() {
-        add_fragment(fragment, draft, streamed)?;
-        draft.check_size()?;
+    // OpenAI's refusal finishes with `stop`, and shows only here.
+    partial.refusal(&delta.refusal);
+    for fragment in delta.tool_calls.unwrap_or_default() {
+        add_fragment(fragment, partial, streamed)?;
+        partial.check_size()?;
     }
     Ok(())
 }
 
-fn add_thought(thought: &str, draft: &mut Draft<'_>) {
-    match draft
-        .parts
-        .iter()
-        .position(|part| part.echo.contains_key("thought"))
-    {
-        _ if thought.is_empty() => {}
-        Some(part) => draft.more_echo(part, "thought", thought),
-        None => {
-            draft.reasoning(Echo::new());
-            draft.more_echo(draft.parts.len() - 1, "thought", thought);
-        }
+fn add_thought(thought: &str, partial: &mut PartialReply<'_>) {
+    if thought.is_empty() {
+        return;
     }
+    let mut parts = partial.parts.iter();
+    let earlier = parts.position(|part| part.echo.contains_key("thought"));
+    let part = earlier.unwrap_or_else(|| {
+        partial.reasoning(Echo::new());
+        partial.parts.len() - 1
+    });
+    partial.more_echo(part, "thought", thought);
 }
 
 /// OpenRouter streams a reasoning block in pieces and wants it back whole.
-fn add_detail(detail: Echo, draft: &mut Draft<'_>) {
+fn add_detail(detail: Echo, partial: &mut PartialReply<'_>) {
     let continues = |part: &Part| {
         matches!(part.body, Body::Reasoning)
             && !detail.contains_key("data")
@@ -212,101 +215,30 @@ fn add_detail(detail: Echo, draft: &mut Draft<'_>) {
                 .iter()
                 .all(|field| part.echo.get(*field) == detail.get(*field))
     };
-    let Some(part) = draft.parts.iter().rposition(continues) else {
+    let Some(part) = partial.parts.iter().rposition(continues) else {
         let text = detail.get("text").or(detail.get("summary"));
-        draft.alive(text.and_then(Value::as_str).unwrap_or_default());
-        draft.overhead(1);
-        return draft.reasoning(detail);
+        partial.alive(text.and_then(Value::as_str).unwrap_or_default());
+        partial.overhead(1);
+        return partial.reasoning(detail);
     };
     for (field, value) in detail {
         match (field.as_str(), value) {
             ("text" | "summary" | "signature", Value::String(delta)) => {
-                draft.more_echo(part, &field, &delta)
+                partial.more_echo(part, &field, &delta)
             }
             (_, Value::Null) => {}
             (_, value) => {
-                draft.overhead(field.len() + value.to_string().len());
-                draft.parts[part].echo.insert(field, value);
+                partial.overhead(field.len() + value.to_string().len());
+                partial.parts[part].echo.insert(field, value);
             }
         }
     }
-}
-
-fn add_fragment(
-    fragment: Fragment<'_>,
-    draft: &mut Draft<'_>,
-    streamed: bool,
-) -> Result<(), Failure> {
-    let Fragment {
-        index: Count(index),
-        id,
-        function,
-    } = fragment;
-    let Function { name, arguments } = function.unwrap_or_default();
-    let arguments = lenient::string_or_json(arguments)?;
-    let with_id = || {
-        draft
-            .slots
-            .iter()
-            .filter(|slot| !id.is_empty() && slot.id == *id)
-            .map(|slot| slot.part)
-    };
-    let by_id = || with_id().next_back();
-    let open = if index.is_none() {
-        by_id().or(draft.slot(None))
-    } else {
-        draft.slot(index)
-    };
-    // Some servers count the index up with each fragment of one call.
-    let open = open.or_else(|| by_id().or(draft.slot(None)).filter(|_| name.is_empty()));
-
-    let continued = open.filter(|part| {
-        let other_id = !id.is_empty() && with_id().all(|known| known != *part);
-        let call = draft.parts[*part].as_call();
-        streamed
-            && call.is_some_and(|call| {
-                !starts_another(call, &name, &arguments, other_id, id.is_empty())
-            })
-    });
-    match continued {
-        Some(part) => {
-            if let Body::Call(call) = &mut draft.parts[part].body
-                && call.name.is_empty()
-            {
-                call.name = (*name).into();
-            }
-            draft.more_arguments(part, &arguments);
-        }
-        None => {
-            draft.call(&name, &arguments, Echo::new());
-            draft.open_slot(index, &id);
-        }
-    }
-    Ok(())
-}
-
-/// Whether a fragment that points at `open` is really a new call: ids and indexes go missing and
-/// repeat.
-fn starts_another(
-    open: &ToolCall,
-    name: &str,
-    arguments: &str,
-    other_id: bool,
-    no_id: bool,
-) -> bool {
-    if name.is_empty() || open.name.is_empty() {
-        return false;
-    }
-    let opens_arguments =
-        arguments.trim_start().starts_with('{') || (no_id && arguments.is_empty());
-    let is_whole = |json: &str| json.trim_end().ends_with('}') && parse::<IgnoredAny>(json).is_ok();
-    other_id || name != open.name() || (opens_arguments && is_whole(&open.arguments))
 }
 
 impl Counts {
     fn usage(&self) -> Usage {
         let input = self.prompt_tokens_details.unwrap_or_default();
-        // Some hosts count reasoning only in the total.
+        // Gemini's compatible endpoint counts reasoning only in the total.
         let rest_of_total = self
             .total_tokens
             .0

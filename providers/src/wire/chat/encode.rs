@@ -1,19 +1,21 @@
 use serde_json::{Value, json};
 
 use super::Chat;
-use crate::host::{Forcing, ReasoningField};
 use crate::model::ChatTools;
-use crate::wire::replay::{Call, Step, filled};
+use crate::wire::replay::{Call, PastReply, filled};
+use crate::wire::row::{Forcing, ReasoningField};
 use crate::wire::{Encode, Json, Replay, Target, schema};
 use crate::{Content, Effort, Exchange, ToolSpec};
 
 impl Encode for Chat {
     fn fields(&self, target: &Target) -> Value {
-        let (settings, dialect) = (&target.settings, target.host.chat);
+        let settings = &target.settings;
+        let dialect = target.host.chat;
+        let asks_for_usage = settings.stream && dialect.stream_options;
         let mut fields = json!({
             "model": target.spec.name(),
             "stream": settings.stream.then_some(true),
-            "stream_options": (settings.stream && dialect.stream_options).then(|| json!({"include_usage": true})),
+            "stream_options": asks_for_usage.then(|| json!({"include_usage": true})),
             dialect.output_limit: settings.max_output_tokens,
             "temperature": settings.temperature,
             "top_p": settings.top_p,
@@ -32,8 +34,11 @@ impl Encode for Chat {
     }
 
     fn tool(&self, tool: &ToolSpec) -> Value {
-        let parameters = schema::portable(tool, |_| {});
-        let function = json!({"name": tool.name(), "description": tool.description(), "parameters": parameters});
+        let function = json!({
+            "name": tool.name(),
+            "description": tool.description(),
+            "parameters": schema::portable(tool, |_| {}),
+        });
         json!({"type": "function", "function": function})
     }
 
@@ -57,9 +62,9 @@ impl Encode for Chat {
                 }
                 user(out, content);
             }
-            Replay::Assistant(step) => assistant(out, step, target.host.chat.reasoning),
-            Replay::Results(step, results) => {
-                for (call, result) in step.answered(results) {
+            Replay::Assistant(past) => assistant(out, past, target.host.chat.reasoning),
+            Replay::Results(past, results) => {
+                for (call, result) in past.answered(results) {
                     let id = call_id(&call, target.host.chat.reasoning);
                     out.next(r#"{"role":"tool""#)
                         .field("tool_call_id", &id)
@@ -107,30 +112,35 @@ fn user(out: &mut Json, content: &[Content]) {
     for piece in filled(content) {
         out.next("").value(&match piece {
             Content::Text(text) => json!({"type": "text", "text": text}),
-            Content::Image(image) => json!({"type": "image_url", "image_url": {"url": image.data_url()}}),
-            Content::Pdf(pdf) => {
-                json!({"type": "file", "file": {"filename": "document.pdf", "file_data": pdf.data_url()}})
+            Content::Image(image) => {
+                json!({"type": "image_url", "image_url": {"url": image.data_url()}})
             }
+            Content::Pdf(pdf) => json!({
+                "type": "file",
+                "file": {"filename": "document.pdf", "file_data": pdf.data_url()},
+            }),
         });
     }
     out.raw("]}");
 }
 
-fn assistant(out: &mut Json, step: Step<'_>, field: ReasoningField) {
-    let text = step.reply.text();
+fn assistant(out: &mut Json, past: PastReply<'_>, field: ReasoningField) {
+    let text = past.reply.text();
     out.next(r#"{"role":"assistant""#).field(
         "content",
         &Some(&text).filter(|text| !text.trim().is_empty()),
     );
-    let thought = step.reasoning().find_map(|echo| echo.get("thought"));
+    let thought = past.reasoning().find_map(|echo| echo.get("thought"));
     match field {
         ReasoningField::None => {}
-        ReasoningField::Optional(name) => _ = out.field_if_some(name, thought),
+        ReasoningField::Optional(name) => {
+            out.field_if_some(name, thought);
+        }
         ReasoningField::Required => {
-            _ = out.field("reasoning_content", thought.unwrap_or(&json!("")))
+            out.field("reasoning_content", thought.unwrap_or(&json!("")));
         }
         ReasoningField::Details => {
-            let details: Vec<_> = step
+            let details: Vec<_> = past
                 .reasoning()
                 .filter(|echo| !echo.contains_key("thought"))
                 .collect();
@@ -140,9 +150,9 @@ fn assistant(out: &mut Json, step: Step<'_>, field: ReasoningField) {
             );
         }
     }
-    if step.calls().next().is_some() {
+    if past.calls().next().is_some() {
         out.next(r#""tool_calls":["#);
-        for call in step.calls() {
+        for call in past.calls() {
             out.next(r#"{"type":"function""#)
                 .field("id", &call_id(&call, field));
             out.next(r#""function":{"#)

@@ -1,9 +1,10 @@
 //! OpenAI Chat Completions, and the hosts that copy it.
 
+mod calls;
 mod decode;
 mod encode;
 
-use super::{Kind, Protocol, Route, Target};
+use super::{Kind, Protocol, RequestPath, Target};
 use crate::model::ChatTools;
 use crate::{Effort, SetupError, ToolSpec};
 
@@ -14,8 +15,8 @@ impl Protocol for Chat {
         Kind::Chat
     }
 
-    fn route(&self, _: &Target) -> Route {
-        Route::to("chat/completions")
+    fn path(&self, _: &Target) -> RequestPath {
+        RequestPath::of("chat/completions")
     }
 
     fn check(&self, target: &Target, tools: &[ToolSpec]) -> Result<(), SetupError> {
@@ -25,7 +26,8 @@ impl Protocol for Chat {
             .is_some_and(|effort| effort != Effort::None);
         if reasons && !tools.is_empty() && target.spec.chat_tools == ChatTools::WithoutReasoning {
             return Err(SetupError::new(format!(
-                "`{}` takes tools over Chat Completions only without reasoning; use the provider `openai`",
+                "`{}` takes tools over Chat Completions only without reasoning; \
+                 use the provider `openai`",
                 target.spec.name()
             )));
         }

@@ -5,9 +5,9 @@ use serde_json::value::RawValue;
 use super::GenerateContent;
 use crate::reply::Body;
 use crate::usage::add_reported;
-use crate::wire::draft::echo;
 use crate::wire::lenient::{self, Count, First, Text, parse};
-use crate::wire::{Decode, Draft, classify};
+use crate::wire::partial::echo;
+use crate::wire::{Decode, PartialReply, classify};
 use crate::{Failure, Finish, Reason, Usage};
 
 #[derive(Deserialize)]
@@ -71,14 +71,14 @@ struct Counts {
 }
 
 impl Decode for GenerateContent {
-    fn whole(&self, body: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
-        self.event(body, draft)
+    fn whole(&self, body: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
+        self.event(body, partial)
     }
 
-    fn event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    fn event(&self, data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
         let response: Response<'_> = parse(data)?;
         if let Some(counts) = response.usage_metadata {
-            draft.usage(Usage {
+            partial.usage(Usage {
                 input_tokens: counts.prompt_token_count.0,
                 output_tokens: add_reported(
                     counts.candidates_token_count.0,
@@ -101,57 +101,54 @@ impl Decode for GenerateContent {
                 &feedback.block_reason,
                 &feedback.block_reason_message,
             );
-            draft.reject(Reason::ContentFilter, why);
+            partial.reject(Reason::ContentFilter, why);
         }
         let Some(candidate) = response.candidates.and_then(|first| first.0) else {
             return Ok(());
         };
-        for part in candidate
-            .content
-            .and_then(|content| content.parts)
-            .into_iter()
-            .flatten()
-        {
-            add(&part, draft).and(draft.check_size())?;
+        let parts = candidate.content.and_then(|content| content.parts);
+        for part in parts.unwrap_or_default() {
+            add(&part, partial)?;
+            partial.check_size()?;
         }
-        finish(&candidate.finish_reason, &candidate.finish_message, draft);
+        finish(&candidate.finish_reason, &candidate.finish_message, partial);
         Ok(())
     }
 }
 
-fn add(part: &Part<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
+fn add(part: &Part<'_>, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
     let signature = &*part.thought_signature;
     if let Some(call) = &part.function_call {
         let echo = echo([("id", &call.id), ("signature", signature)]);
-        draft.call(&call.name, &lenient::string_or_json(call.args)?, echo);
+        partial.call(&call.name, &lenient::string_or_json(call.args)?, echo);
     } else if part.thought == Some(true) {
-        draft.alive(&part.text);
+        partial.alive(&part.text);
         if !signature.is_empty() {
             let mut fields = echo([("thoughtSignature", signature)]);
             fields.extend([
                 ("thought".to_owned(), true.into()),
                 ("text".to_owned(), (*part.text).into()),
             ]);
-            draft.reasoning(fields);
+            partial.reasoning(fields);
         }
     } else {
-        draft.text(&part.text);
+        partial.text(&part.text);
         // In a stream, the signature of the text may come last, on an empty part.
-        if let Some(last) = draft.parts.last_mut()
+        if let Some(last) = partial.parts.last_mut()
             && !signature.is_empty()
             && matches!(last.body, Body::Text { .. })
         {
             last.echo = echo([("signature", signature)]);
-            draft.overhead(signature.len());
+            partial.overhead(signature.len());
         }
     }
     Ok(())
 }
 
-fn finish(reason: &str, message: &str, draft: &mut Draft<'_>) {
+fn finish(reason: &str, message: &str, partial: &mut PartialReply<'_>) {
     match reason {
         "" | "FINISH_REASON_UNSPECIFIED" => {}
-        "MAX_TOKENS" | "CONTINUATION" => draft.end(Finish::Length),
+        "MAX_TOKENS" | "CONTINUATION" => partial.end(Finish::Length),
         "SAFETY"
         | "IMAGE_SAFETY"
         | "RECITATION"
@@ -162,7 +159,7 @@ fn finish(reason: &str, message: &str, draft: &mut Draft<'_>) {
         | "MODEL_ARMOR"
         | "ESCALATION"
         | "PUP_LIMITED_DISABLED" => {
-            draft.reject(
+            partial.reject(
                 Reason::ContentFilter,
                 explain("the reply was blocked", reason, message),
             );
@@ -171,11 +168,11 @@ fn finish(reason: &str, message: &str, draft: &mut Draft<'_>) {
         | "MALFORMED_RESPONSE"
         | "MISSING_THOUGHT_SIGNATURE"
         | "TOO_MANY_TOOL_CALLS"
-        | "UNEXPECTED_TOOL_CALL" => draft.reject(
+        | "UNEXPECTED_TOOL_CALL" => partial.reject(
             Reason::BadResponse,
             explain("the reply is unusable", reason, message),
         ),
-        _ => draft.end(Finish::Stop),
+        _ => partial.end(Finish::Stop),
     }
 }
 

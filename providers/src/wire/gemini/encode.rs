@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::GenerateContent;
-use crate::wire::replay::{Piece, Step, filled};
+use crate::wire::replay::{PastReply, Piece, filled};
 use crate::wire::schema::{self, Schema};
 use crate::wire::{Encode, Json, Replay, Target};
 use crate::{Content, Effort, Exchange, ToolSpec};
@@ -26,8 +26,11 @@ impl Encode for GenerateContent {
     }
 
     fn tool(&self, tool: &ToolSpec) -> Value {
-        let schema = schema::portable(tool, adapt);
-        json!({"name": tool.name(), "description": tool.description(), "parametersJsonSchema": schema})
+        json!({
+            "name": tool.name(),
+            "description": tool.description(),
+            "parametersJsonSchema": schema::portable(tool, adapt),
+        })
     }
 
     fn open(&self, out: &mut Json, _: &Target, exchange: &Exchange<'_>) {
@@ -47,10 +50,14 @@ impl Encode for GenerateContent {
         };
         out.next("{").field("role", role).next(r#""parts":["#);
         match message {
-            Replay::User { content, .. } => filled(content).for_each(|piece| user_part(out, piece)),
-            Replay::Assistant(step) => model_parts(out, step),
-            Replay::Results(step, results) => {
-                for (call, result) in step.answered(results) {
+            Replay::User { content, .. } => {
+                for piece in filled(content) {
+                    user_part(out, piece);
+                }
+            }
+            Replay::Assistant(past) => model_parts(out, past),
+            Replay::Results(past, results) => {
+                for (call, result) in past.answered(results) {
                     out.next(r#"{"functionResponse":{"#)
                         .field("name", &call.name());
                     out.field_if_some("id", call.echo.get("id"))
@@ -91,9 +98,9 @@ fn user_part(out: &mut Json, piece: &Content) {
     };
 }
 
-fn model_parts(out: &mut Json, step: Step<'_>) {
+fn model_parts(out: &mut Json, past: PastReply<'_>) {
     let mut substitute = Some(json!(FOREIGN_SIGNATURE));
-    for piece in step.pieces() {
+    for piece in past.pieces() {
         match piece {
             Piece::Reasoning(part) => out.next("").value(part),
             Piece::Text(text, echo) => out

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Kind, Protocol, Route, Target, schema};
+use super::{Kind, Protocol, RequestPath, Target, schema};
 use crate::{SetupError, ToolSpec};
 
 pub(crate) struct GenerateContent;
@@ -17,29 +17,26 @@ impl Protocol for GenerateContent {
         Kind::GenerateContent
     }
 
-    fn route(&self, target: &Target) -> Route {
+    fn path(&self, target: &Target) -> RequestPath {
         let model = target.spec.name().trim_start_matches("models/");
         if target.settings.stream {
-            Route {
+            RequestPath {
                 path: format!("models/{model}:streamGenerateContent"),
                 query: Some(("alt", "sse")),
             }
         } else {
-            Route::to(&format!("models/{model}:generateContent"))
+            RequestPath::of(&format!("models/{model}:generateContent"))
         }
     }
 
     fn check(&self, _: &Target, tools: &[ToolSpec]) -> Result<(), SetupError> {
-        tools
-            .iter()
-            .try_for_each(|tool| match required_cycle(tool.schema()) {
-                Some(path) => Err(schema::inexpressible(
-                    tool,
-                    &format!("#{path}"),
-                    "a type may refer to itself only where optional",
-                )),
-                None => Ok(()),
-            })
+        for tool in tools {
+            if let Some(path) = required_cycle(tool.schema()) {
+                let why = "a type may refer to itself only where optional";
+                return Err(schema::inexpressible(tool, &format!("#{path}"), why));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -53,22 +50,22 @@ fn required_cycle(root: &Value) -> Option<&str> {
 
 fn reachable<'a>(root: &'a Value, from: &str) -> BTreeSet<&'a str> {
     let mut found = BTreeSet::new();
-    let mut open = Vec::from_iter(root.pointer(from));
+    let mut open = vec![root.pointer(from).unwrap_or(&Value::Null)];
     while let Some(schema) = open.pop() {
-        if let Some(path) = schema["$ref"]
-            .as_str()
-            .and_then(|reference| reference.strip_prefix('#'))
+        if let Some(reference) = schema["$ref"].as_str()
+            && let Some(path) = reference.strip_prefix('#')
             && found.insert(path)
+            && let Some(target) = root.pointer(path)
         {
-            open.extend(root.pointer(path));
+            open.push(target);
         }
-        let required = schema["required"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str);
-        open.extend(required.filter_map(|name| schema["properties"].get(name)));
-        open.extend(schema["allOf"].as_array().into_iter().flatten());
+        if let Some(required) = schema["required"].as_array() {
+            let names = required.iter().filter_map(Value::as_str);
+            open.extend(names.filter_map(|name| schema["properties"].get(name)));
+        }
+        if let Some(parts) = schema["allOf"].as_array() {
+            open.extend(parts);
+        }
     }
     found
 }

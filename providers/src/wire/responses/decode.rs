@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::Responses;
 use crate::reply::{Body, Echo};
-use crate::wire::draft::echo;
 use crate::wire::lenient::{self, Count, Text, parse, undecodable};
-use crate::wire::{Decode, Draft, classify};
+use crate::wire::partial::echo;
+use crate::wire::{Decode, PartialReply, classify};
 use crate::{Failure, Finish, Reason, Usage};
 
 #[derive(Deserialize)]
@@ -70,31 +70,38 @@ struct Details {
 }
 
 impl Decode for Responses {
-    fn whole(&self, body: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
-        response(parse(body)?, "completed", draft)
+    fn whole(&self, body: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
+        response(parse(body)?, "completed", partial)
     }
 
-    fn event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    fn event(&self, data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
         let event: Event<'_> = parse(data)?;
         let delta = || lenient::string_or_json(event.delta);
         match event.kind.strip_prefix("response.").unwrap_or(&event.kind) {
-            "output_text.delta" => draft.text(&delta()?),
-            "refusal.delta" => draft.refusal(&delta()?),
+            "output_text.delta" => partial.text(&delta()?),
+            "refusal.delta" => partial.refusal(&delta()?),
             "function_call_arguments.delta"
             | "reasoning_summary_text.delta"
             | "reasoning_text.delta" => {
-                draft.preview(&delta()?);
+                partial.preview(&delta()?);
             }
-            "output_item.done" => event.item.map_or(Ok(()), |raw| item(raw, draft, false))?,
+            "output_item.done" => {
+                if let Some(raw) = event.item {
+                    item(raw, partial, false)?;
+                }
+            }
             status @ ("completed" | "incomplete" | "failed") => {
                 let last = event
                     .response
                     .ok_or_else(|| undecodable("the last event has no response"))?;
-                response(parse(last.get())?, status, draft)?;
-                draft.close();
+                response(parse(last.get())?, status, partial)?;
+                partial.close();
             }
-            kind if kind == "error" || event.error.is_some() => return Err(classify(None, data)),
-            _ => {}
+            kind => {
+                if kind == "error" || event.error.is_some() {
+                    return Err(classify(None, data));
+                }
+            }
         }
         Ok(())
     }
@@ -103,42 +110,40 @@ impl Decode for Responses {
 fn response(
     response: Response<'_>,
     implied_status: &str,
-    draft: &mut Draft<'_>,
+    partial: &mut PartialReply<'_>,
 ) -> Result<(), Failure> {
     if let Some(counts) = &response.usage {
-        draft.usage(counts.usage());
+        partial.usage(counts.usage());
     }
     if let Some(error) = response.error {
         return Err(classify(None, error.get()));
     }
     // The final copy is the authority. Where a host leaves it empty, what was streamed stands.
     if let Some(output) = response.output.filter(|output| !output.is_empty()) {
-        draft.restart();
-        output
-            .into_iter()
-            .try_for_each(|raw| item(raw, draft, true).and(draft.check_size()))?;
+        partial.restart();
+        for raw in output {
+            item(raw, partial, true)?;
+            partial.check_size()?;
+        }
     }
     // llama.cpp calls a reply that hit the output limit `completed`.
-    let at_limit = draft.reported_usage().output_tokens == Some(draft.output_limit.into());
+    let at_limit = partial.reported_usage().output_tokens == Some(partial.output_limit.into());
     let why = response
         .incomplete_details
         .as_ref()
         .map_or("", |details| &details.reason);
-    match (
-        if response.status.is_empty() {
-            implied_status
-        } else {
-            &response.status
-        },
-        why,
-    ) {
-        (_, "content_filter") => draft.reject(
+    let status = match &*response.status {
+        "" => implied_status,
+        stated => stated,
+    };
+    match (status, why) {
+        (_, "content_filter") => partial.reject(
             Reason::ContentFilter,
             "a content filter stopped the reply".to_owned(),
         ),
-        ("completed", _) if !at_limit => draft.end(Finish::Stop),
-        ("completed" | "incomplete", _) => draft.end(Finish::Length),
-        (status, _) => draft.reject(
+        ("completed", _) if !at_limit => partial.end(Finish::Stop),
+        ("completed" | "incomplete", _) => partial.end(Finish::Length),
+        (status, _) => partial.reject(
             Reason::Unavailable,
             format!("the response ended as `{status}`"),
         ),
@@ -146,31 +151,30 @@ fn response(
     Ok(())
 }
 
-fn item(raw: &RawValue, draft: &mut Draft<'_>, with_text: bool) -> Result<(), Failure> {
+fn item(raw: &RawValue, partial: &mut PartialReply<'_>, with_text: bool) -> Result<(), Failure> {
     let item: Item<'_> = parse(raw.get())?;
     match &*item.kind {
         "message" if with_text => {
-            for block in item.content.map_or(Ok(Vec::new()), |blocks| {
-                parse::<Vec<Block<'_>>>(blocks.get())
-            })? {
-                draft.text(&block.text);
-                draft.refusal(&block.refusal);
+            let blocks = item.content.map_or("[]", RawValue::get);
+            for block in parse::<Vec<Block<'_>>>(blocks)? {
+                partial.text(&block.text);
+                partial.refusal(&block.refusal);
             }
-            if let Some(part) = draft.parts.last_mut()
+            if let Some(part) = partial.parts.last_mut()
                 && matches!(part.body, Body::Text { .. })
                 && part.echo.is_empty()
             {
                 part.echo = echo([("id", &item.id), ("phase", &item.phase)]);
             }
         }
-        "function_call" => draft.call(
+        "function_call" => partial.call(
             &item.name,
             &lenient::string_or_json(item.arguments)?,
             echo([("id", &item.id)]),
         ),
         "reasoning" => {
             let mut fields: Echo = parse(raw.get())?;
-            draft.count(readable_bytes(&fields));
+            partial.count(readable_bytes(&fields));
             fields.retain(|name, value| name != "status" && !value.is_null());
             let filled = |value: &Value| *value != json!("") && *value != json!([]);
             // Nothing is stored at the provider, so an id alone would point nowhere.
@@ -179,7 +183,7 @@ fn item(raw: &RawValue, draft: &mut Draft<'_>, with_text: bool) -> Result<(), Fa
                 .any(|name| fields.get(*name).is_some_and(filled))
             {
                 fields.entry("summary").or_insert_with(|| json!([]));
-                draft.reasoning(fields);
+                partial.reasoning(fields);
             }
         }
         _ => {}

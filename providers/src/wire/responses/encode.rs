@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::Responses;
-use crate::wire::replay::{Piece, Step, filled};
+use crate::wire::replay::{PastReply, Piece, filled};
 use crate::wire::{Encode, Json, Replay, Target, schema};
 use crate::{Content, Exchange, ToolSpec};
 
@@ -41,9 +41,9 @@ impl Encode for Responses {
     fn message(&self, out: &mut Json, _: &Target, _: &Exchange<'_>, message: Replay<'_>) {
         match message {
             Replay::User { content, .. } => user(out, content),
-            Replay::Assistant(step) => assistant(out, step),
-            Replay::Results(step, results) => {
-                for (call, result) in step.answered(results) {
+            Replay::Assistant(past) => assistant(out, past),
+            Replay::Results(past, results) => {
+                for (call, result) in past.answered(results) {
                     out.next(r#"{"type":"function_call_output""#)
                         .field("call_id", &call.id());
                     out.field("output", &*result.text).raw("}");
@@ -70,9 +70,11 @@ fn user(out: &mut Json, content: &[Content]) {
             Content::Image(image) => {
                 json!({"type": "input_image", "detail": "auto", "image_url": image.data_url()})
             }
-            Content::Pdf(pdf) => {
-                json!({"type": "input_file", "filename": "document.pdf", "file_data": pdf.data_url()})
-            }
+            Content::Pdf(pdf) => json!({
+                "type": "input_file",
+                "filename": "document.pdf",
+                "file_data": pdf.data_url(),
+            }),
         });
     }
     out.raw("]}");
@@ -80,10 +82,10 @@ fn user(out: &mut Json, content: &[Content]) {
 
 /// A reasoning item must go back with the item that followed it, and an item's id only with its
 /// reasoning.
-fn assistant(out: &mut Json, step: Step<'_>) {
+fn assistant(out: &mut Json, past: PastReply<'_>) {
     let mut waiting = Vec::new();
     let mut reasoned = false;
-    for piece in step.pieces() {
+    for piece in past.pieces() {
         if !matches!(piece, Piece::Reasoning(_)) {
             for item in waiting.drain(..) {
                 out.next("").value(item);

@@ -3,7 +3,7 @@
 mod decode;
 mod encode;
 
-use super::{Kind, Protocol, Route, Target};
+use super::{Kind, Protocol, RequestPath, Target};
 
 pub(crate) struct Responses;
 
@@ -12,7 +12,7 @@ impl Protocol for Responses {
         Kind::Responses
     }
 
-    fn route(&self, _: &Target) -> Route {
-        Route::to("responses")
+    fn path(&self, _: &Target) -> RequestPath {
+        RequestPath::of("responses")
     }
 }

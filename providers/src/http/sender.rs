@@ -3,32 +3,26 @@
 use std::borrow::Cow;
 use std::error::Error;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
-use std::{iter, mem};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Method, Response, Url};
+use reqwest::{Method, Url};
 use secrecy::ExposeSecret as _;
-use tokio::time::{Instant, timeout_at};
 
+use super::causes::connection_failure;
 use super::key::{Refresher, Source};
 use super::provider::Account;
-use super::{Secrets, hints, shortage};
-use crate::wire::{self, Decoder, Stage, Target};
+use super::response::{read, rejection};
+use super::{hints, shortage};
+use crate::secrets::Secrets;
+use crate::wire::{Decoder, Target};
 use crate::{Exchange, Failure, Reason, Reply, SetupError};
 
-const MAX_ERROR_BYTES: usize = 64 << 10;
-const ERROR_BODY_GRACE: Duration = Duration::from_secs(2);
 const MAX_MESSAGE_BYTES: usize = 2000;
-/// How long a finished reply waits for its usage, which comes after the finish reason.
-const USAGE_GRACE: Duration = Duration::from_secs(3);
-/// How long a closed stream waits for the body to end, which is what lets its connection be reused.
-const CLOSE_GRACE: Duration = Duration::from_millis(250);
 
-pub(super) struct Endpoint {
+pub(super) struct Sender {
     pub(super) target: Target,
     fixed_secrets: Secrets,
     account: Account,
@@ -38,7 +32,7 @@ pub(super) struct Endpoint {
     refresh: Option<Arc<Refresher>>,
 }
 
-impl Endpoint {
+impl Sender {
     pub(super) fn new(account: &Account, target: Target) -> Result<Self, SetupError> {
         let mut secrets = Secrets::default();
         let mut headers = HeaderMap::new();
@@ -48,8 +42,9 @@ impl Endpoint {
         }
 
         let mut url = address(account, &target)?;
-        url.query_pairs()
-            .for_each(|(_, value)| secrets.add_possible_key(&value));
+        for (_, value) in url.query_pairs() {
+            secrets.add_possible_key(&value);
+        }
         if let Some(login) = take_login(&mut url, &mut secrets) {
             headers.insert(AUTHORIZATION, sensitive(&login, "the URL's password")?);
         }
@@ -157,9 +152,11 @@ impl Endpoint {
         *request.body_mut() = Some(self.target.encode(exchange).into());
 
         let client = self.account.client(&self.url)?;
-        let response = client.execute(request).await.map_err(unreachable_host)?;
+        let response = client.execute(request).await.map_err(connection_failure)?;
         let mut request_id = hints::request_id(response.headers());
-        request_id.iter_mut().for_each(|id| secrets.mask(id));
+        if let Some(id) = &mut request_id {
+            secrets.mask(id);
+        }
         exchange.report_response(response.status().as_u16(), request_id);
         if response.status().is_redirection() || *response.url() != self.url {
             return Err(Failure::new(
@@ -174,67 +171,9 @@ impl Endpoint {
         let content_type = hints::text(response.headers(), "content-type").unwrap_or_default();
         let streamed = content_type.contains("event-stream")
             || (self.target.settings.stream && !content_type.contains("json"));
-        read(
-            response,
-            Decoder::new(&self.target, exchange, secrets, streamed),
-            exchange,
-        )
-        .await
+        let decoder = Decoder::new(&self.target, exchange, secrets, streamed);
+        read(response, decoder, exchange).await
     }
-}
-
-async fn read(
-    mut response: Response,
-    mut decoder: Decoder<'_>,
-    exchange: &Exchange<'_>,
-) -> Result<Reply, Failure> {
-    let mut position = decoder.position();
-    let mut give_up = None;
-    loop {
-        let chunk = match give_up {
-            None => response.chunk().await.map_err(unreachable_host)?,
-            // The reply is whole, so a connection that now breaks or stalls cannot spoil it.
-            Some(deadline) => timeout_at(deadline, response.chunk())
-                .await
-                .ok()
-                .and_then(Result::ok)
-                .flatten(),
-        };
-        let Some(chunk) = chunk else {
-            return decoder.finish();
-        };
-        decoder.feed(&chunk)?;
-        if mem::replace(&mut position, decoder.position()) != position {
-            give_up = match position {
-                (Stage::Open, _) => None,
-                (Stage::Finished, _) => Some(Instant::now() + USAGE_GRACE),
-                (Stage::Closed, _) => Some(Instant::now() + CLOSE_GRACE),
-            };
-        }
-        if give_up.is_none() && !exchange.progress().text.is_empty() {
-            // Nothing more is read until the reader has taken this text.
-            tokio::task::yield_now().await;
-        }
-    }
-}
-
-async fn rejection(mut response: Response) -> Failure {
-    let mut body = Vec::new();
-    // The status is already an answer, so a body that stalls is not waited for.
-    let deadline = Instant::now() + ERROR_BODY_GRACE;
-    while body.len() < MAX_ERROR_BYTES
-        && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
-    {
-        body.extend_from_slice(&chunk);
-    }
-    let mut failure = wire::classify(
-        Some(response.status().as_u16()),
-        &String::from_utf8_lossy(&body),
-    );
-    failure.retry_after =
-        hints::retry_after(response.headers(), SystemTime::now()).or(failure.retry_after);
-    failure.retryable = hints::should_retry(response.headers()).or(failure.retryable);
-    failure
 }
 
 fn address(account: &Account, target: &Target) -> Result<Url, SetupError> {
@@ -250,14 +189,11 @@ fn address(account: &Account, target: &Target) -> Result<Url, SetupError> {
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
         .ok_or_else(illegal)?;
-    let route = host.protocol.route(target);
-    url.set_path(&format!(
-        "{}/{}",
-        url.path().trim_end_matches('/'),
-        route.path
-    ));
+    let below = host.protocol.path(target);
+    let base_path = url.path().trim_end_matches('/');
+    url.set_path(&format!("{base_path}/{}", below.path));
     url.set_fragment(None);
-    if let Some((name, value)) = route.query {
+    if let Some((name, value)) = below.query {
         url.query_pairs_mut().append_pair(name, value);
     }
     Ok(url)
@@ -266,10 +202,8 @@ fn address(account: &Account, target: &Target) -> Result<Url, SetupError> {
 /// Moves `user:password@` out of the URL and into the value of an `Authorization` header.
 fn take_login(url: &mut Url, secrets: &mut Secrets) -> Option<String> {
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let (user, password) = (
-        decode(url.username()),
-        decode(url.password().unwrap_or_default()),
-    );
+    let user = decode(url.username());
+    let password = decode(url.password().unwrap_or_default());
     if user.is_empty() && password.is_empty() {
         return None;
     }
@@ -309,21 +243,4 @@ fn no_key(error: &(dyn Error + 'static)) -> Failure {
     } else {
         Failure::new(Reason::Auth, message)
     }
-}
-
-fn unreachable_host(error: reqwest::Error) -> Failure {
-    let error = error.without_url();
-    if shortage::caused(&error) || (error.is_dns() && shortage::is_present()) {
-        shortage::failure(&causes(&error))
-    } else {
-        Failure::new(Reason::Unavailable, causes(&error))
-    }
-}
-
-pub(super) fn causes(error: &dyn Error) -> String {
-    let causes = iter::successors(Some(error), |&error| error.source());
-    causes
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ")
 }

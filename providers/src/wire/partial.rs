@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::envelope::Envelope;
-use crate::http::Secrets;
 use crate::reply::{Body, Echo, MAX_CALLS, Part};
+use crate::secrets::Secrets;
 use crate::{Exchange, Failure, Finish, Reason, Reply, ToolCall, Usage};
 
 /// The cap on a plain body, on one event, and on all that a stream's events add up to.
@@ -29,7 +29,7 @@ pub(crate) enum Stage {
     Closed,
 }
 
-pub(crate) struct Draft<'a> {
+pub(crate) struct PartialReply<'a> {
     exchange: &'a Exchange<'a>,
     secrets: &'a Secrets,
     pub(super) output_limit: u32,
@@ -57,7 +57,7 @@ pub(super) struct Slot {
     pub(super) part: usize,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> PartialReply<'a> {
     pub(super) fn new(
         exchange: &'a Exchange<'a>,
         secrets: &'a Secrets,
@@ -160,7 +160,9 @@ impl<'a> Draft<'a> {
         };
         match echo.get_mut(field) {
             Some(Value::String(text)) => text.push_str(delta),
-            _ => drop(echo.insert(field.to_owned(), delta.into())),
+            _ => {
+                echo.insert(field.to_owned(), delta.into());
+            }
         }
     }
 
@@ -325,9 +327,9 @@ impl<'a> Draft<'a> {
             self.exchange.advance(0, &self.held_back);
         }
         if self.secrets.could_be_in_a_reply() {
-            self.parts
-                .iter_mut()
-                .for_each(|part| mask(part, self.secrets));
+            for part in &mut self.parts {
+                mask(part, self.secrets);
+            }
         }
         Ok(Reply {
             parts: self.parts,
@@ -354,18 +356,24 @@ fn mask(part: &mut Part, secrets: &Secrets) {
         }
         Body::Reasoning => {}
     }
-    part.echo
-        .values_mut()
-        .for_each(|value| mask_value(value, secrets));
+    for value in part.echo.values_mut() {
+        mask_value(value, secrets);
+    }
 }
 
 fn mask_value(value: &mut Value, secrets: &Secrets) {
     match value {
         Value::String(text) => secrets.mask(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| mask_value(item, secrets)),
-        Value::Object(fields) => fields
-            .values_mut()
-            .for_each(|field| mask_value(field, secrets)),
+        Value::Array(items) => {
+            for item in items {
+                mask_value(item, secrets);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                mask_value(field, secrets);
+            }
+        }
         _ => {}
     }
 }

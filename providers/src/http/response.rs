@@ -1,0 +1,72 @@
+//! Reading a response's body, and knowing when to stop waiting for the rest.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::Response;
+use tokio::time::{Instant, timeout_at};
+
+use super::causes::connection_failure;
+use super::hints;
+use crate::wire::{self, Decoder, Stage};
+use crate::{Exchange, Failure, Reply};
+
+const MAX_ERROR_BYTES: usize = 64 << 10;
+const ERROR_BODY_GRACE: Duration = Duration::from_secs(2);
+/// How long a finished reply waits for its usage, which comes after the finish reason.
+const USAGE_GRACE: Duration = Duration::from_secs(3);
+/// How long a closed stream waits for the body to end, which is what lets its connection be reused.
+const CLOSE_GRACE: Duration = Duration::from_millis(250);
+
+pub(super) async fn read(
+    mut response: Response,
+    mut decoder: Decoder<'_>,
+    exchange: &Exchange<'_>,
+) -> Result<Reply, Failure> {
+    let mut position = decoder.position();
+    let mut give_up = None;
+    loop {
+        let chunk = match give_up {
+            None => response.chunk().await.map_err(connection_failure)?,
+            // The reply is whole, so a connection that now breaks or stalls cannot spoil it.
+            Some(deadline) => match timeout_at(deadline, response.chunk()).await {
+                Ok(Ok(chunk)) => chunk,
+                Ok(Err(_)) | Err(_) => None,
+            },
+        };
+        let Some(chunk) = chunk else {
+            return decoder.finish();
+        };
+        decoder.feed(&chunk)?;
+        if decoder.position() != position {
+            position = decoder.position();
+            give_up = match position.stage {
+                Stage::Open => None,
+                Stage::Finished => Some(Instant::now() + USAGE_GRACE),
+                Stage::Closed => Some(Instant::now() + CLOSE_GRACE),
+            };
+        }
+        if give_up.is_none() && !exchange.progress().text.is_empty() {
+            // Nothing more is read until the reader has taken this text.
+            tokio::task::yield_now().await;
+        }
+    }
+}
+
+pub(super) async fn rejection(mut response: Response) -> Failure {
+    let mut body = Vec::new();
+    // The status is already an answer, so a body that stalls is not waited for.
+    let deadline = Instant::now() + ERROR_BODY_GRACE;
+    while body.len() < MAX_ERROR_BYTES
+        && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    let mut failure = wire::classify(
+        Some(response.status().as_u16()),
+        &String::from_utf8_lossy(&body),
+    );
+    failure.retry_after =
+        hints::retry_after(response.headers(), SystemTime::now()).or(failure.retry_after);
+    failure.retryable = hints::should_retry(response.headers()).or(failure.retryable);
+    failure
+}

@@ -1,0 +1,44 @@
+//! What sets one host apart from another that speaks the same protocol.
+
+use super::Protocol;
+
+pub(crate) struct Row {
+    pub(crate) name: &'static str,
+    pub(crate) protocol: &'static dyn Protocol,
+    pub(crate) url: Option<&'static str>,
+    pub(crate) key_variable: Option<&'static str>,
+    /// The header that carries the bare key. Without one the key is a bearer token.
+    pub(crate) key_header: Option<&'static str>,
+    pub(crate) forcing: Forcing,
+    /// Whether it rejects a schema whose root is a union or an enum.
+    pub(crate) plain_root: bool,
+    pub(crate) chat: Dialect,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Forcing {
+    ByName,
+    /// `"required"` with only that tool on offer: llama.cpp accepts the named form and ignores it.
+    OnlyTool,
+    Never,
+}
+
+/// How a host's Chat Completions differs from OpenAI's.
+#[derive(Clone, Copy)]
+pub(crate) struct Dialect {
+    pub(crate) output_limit: &'static str,
+    pub(crate) reasoning: ReasoningField,
+    pub(crate) stream_options: bool,
+    /// Whether a user message may come straight after tool results.
+    pub(crate) user_after_tool: bool,
+}
+
+/// Where a host takes its own reasoning back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ReasoningField {
+    None,
+    Optional(&'static str),
+    /// `reasoning_content`, on every assistant message even if it is empty.
+    Required,
+    Details,
+}
