@@ -23,17 +23,17 @@ async fn main() -> Result<(), Box<dyn Error>> {
         let primary = Script::from_fn(move |_| {
             Say::text("Hi").after(if dice.u8(..20) == 0 { SLOW } else { USUAL })
         });
-        let (primary, backup) = (
-            primary.serve().await?,
-            Script::new([Say::text("Hi").after(USUAL)]).serve().await?,
-        );
+        let primary = primary.serve().await?;
+        let backup = Script::new([Say::text("Hi").after(USUAL)]).serve().await?;
         let model = |name: &'static str, server: &Server| {
             let spec = ModelSpec::new(name, 1000, 100).with_capability(Capability::TextOnly);
             Provider::new(OpenAiChat).base_url(server.url()).model(spec)
         };
-        let chain =
+        let mut chain =
             Chain::new("bench", model("primary", &primary)).fallback(model("backup", &backup));
-        let chain = hedge_after.into_iter().fold(chain, Chain::hedge_after);
+        if let Some(wait) = hedge_after {
+            chain = chain.hedge_after(wait);
+        }
 
         let timed = async |_| {
             let started = Instant::now();

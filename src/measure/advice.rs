@@ -39,9 +39,10 @@ pub(super) fn advise(tier: &mut TierReport) {
     tier.caveat = match answers {
         0 => Some("it never answered, so nothing was timed".to_owned()),
         1..ENOUGH_FOR_P95 => Some(format!(
-            "the sample is too small for p95, p99 or timeouts: it has {answers} of the {ENOUGH_FOR_P95} answers needed"
+            "the sample is too small for p95, p99 or timeouts: it has {answers} of the \
+            {ENOUGH_FOR_P95} answers needed"
         )),
-        _ if tail_was_cut => Some(
+        ENOUGH_FOR_P95.. if tail_was_cut => Some(
             "requests timed out, so its slowest times are unknown and no timeouts are suggested"
                 .to_owned(),
         ),
@@ -50,25 +51,29 @@ pub(super) fn advise(tier: &mut TierReport) {
         )),
         _ => None,
     };
-    if !tier.sample_too_small && !tail_was_cut {
-        tier.suggested = limit(&tier.first_output).zip(limit(&tier.total)).map(
-            |(first_output_timeout, attempt_timeout)| Timeouts {
-                first_output_timeout,
-                attempt_timeout,
-            },
-        );
+    if !tier.sample_too_small
+        && !tail_was_cut
+        && let Some(first_output_timeout) = limit(&tier.first_output)
+        && let Some(attempt_timeout) = limit(&tier.total)
+    {
+        tier.suggested = Some(Timeouts {
+            first_output_timeout,
+            attempt_timeout,
+        });
     }
 }
 
 /// A chain's timeouts hold for all its tiers, so the slowest sets them.
 pub(super) fn for_chain(tiers: &[TierReport]) -> Option<Timeouts> {
     let answered = tiers.iter().filter(|tier| tier.total.samples() > 0);
-    answered.map(|tier| tier.suggested).reduce(|a, b| {
-        a.zip(b).map(|(a, b)| Timeouts {
-            first_output_timeout: a.first_output_timeout.max(b.first_output_timeout),
-            attempt_timeout: a.attempt_timeout.max(b.attempt_timeout),
-        })
-    })?
+    let suggested: Vec<Timeouts> = answered.map(|tier| tier.suggested).collect::<Option<_>>()?;
+    Some(Timeouts {
+        first_output_timeout: suggested
+            .iter()
+            .map(|each| each.first_output_timeout)
+            .max()?,
+        attempt_timeout: suggested.iter().map(|each| each.attempt_timeout).max()?,
+    })
 }
 
 fn limit(latency: &Latency) -> Option<Duration> {

@@ -126,14 +126,14 @@ impl Bench {
             agent.chain(),
             self.requests.unwrap_or(prompts.len()),
             |tier, number| {
-                let turn = agent
+                let prompt = prompts[number % prompts.len()].clone();
+                let mut turn = agent
                     .rehearsal(tier)
-                    .turn(context(), prompts[number % prompts.len()].clone());
-                let turn = self
-                    .actor
-                    .iter()
-                    .cloned()
-                    .fold(turn.grants(&self.grants), |turn, by| turn.actor(by));
+                    .turn(context(), prompt)
+                    .grants(&self.grants);
+                if let Some(actor) = &self.actor {
+                    turn = turn.actor(actor.clone());
+                }
                 async { Ok(turn.await?.completed()?.record) }
             },
         )
@@ -153,10 +153,12 @@ impl Bench {
         }
         chain.check(&[])?;
         let tiers: Vec<_> = chain.tiers().into_iter().zip(chain.each_alone()).collect();
-        let (mut tally, mut done, total) =
-            (Tally::default(), 0, samples.saturating_mul(tiers.len()));
+        let total = samples.saturating_mul(tiers.len());
+        let mut tally = Tally::default();
+        let mut done = 0;
         for (status, alone) in tiers {
-            let (tier, alone) = (status.id, alone.retries(0));
+            let tier = status.id;
+            let alone = alone.retries(0);
             tally.enrol(&tier);
             (self.on_progress)(Progress {
                 tier: &tier,

@@ -41,10 +41,9 @@ impl Latency {
     }
 
     pub(super) fn record(&mut self, millis: f64) {
-        self.micros = self
-            .micros
-            .take()
-            .or_else(|| Histogram::new(SIGNIFICANT_DIGITS).ok());
+        if self.micros.is_none() {
+            self.micros = Histogram::new(SIGNIFICANT_DIGITS).ok();
+        }
         if let Some(micros) = &mut self.micros {
             // The histogram grows to fit, so only a time of millennia is left out.
             let _ = micros.record((millis * 1000.0).round() as u64);

@@ -19,27 +19,20 @@ pub async fn conformance(adapter: impl Adapter) -> Result<(), Error> {
     let chain: Chain = Chain::new("conformance", adapter).relabel();
     let mut failures = Vec::new();
     for probe in chain.probe().await? {
-        failures.extend(
-            probe
-                .checks
-                .into_iter()
-                .filter_map(|check| Some((check.name, check.failure?))),
-        );
-        if probe.declared.supports_tools() {
-            failures.extend(
-                foreign_history(&chain)
-                    .await
-                    .err()
-                    .map(|why| ("foreign history", why)),
-            );
+        for check in probe.checks {
+            if let Some(why) = check.failure {
+                failures.push(format!("{}: {why}", check.name));
+            }
+        }
+        if probe.declared.supports_tools()
+            && let Err(why) = foreign_history(&chain).await
+        {
+            failures.push(format!("foreign history: {why}"));
         }
     }
-    failures.extend(streaming(&chain).await.err().map(|why| ("streaming", why)));
-
-    let failures: Vec<String> = failures
-        .iter()
-        .map(|(check, why)| format!("{check}: {why}"))
-        .collect();
+    if let Err(why) = streaming(&chain).await {
+        failures.push(format!("streaming: {why}"));
+    }
     if failures.is_empty() {
         Ok(())
     } else {
@@ -51,7 +44,8 @@ pub async fn conformance(adapter: impl Adapter) -> Result<(), Error> {
 }
 
 async fn streaming(chain: &Chain) -> Result<(), String> {
-    let (mut events, mut shown) = (chain.call("Say hello.").stream(), String::new());
+    let mut events = chain.call("Say hello.").stream();
+    let mut shown = String::new();
     while let Some(event) = events.next().await {
         match event {
             Event::Text { text } => shown.push_str(&text),

@@ -8,7 +8,8 @@
 //! use tierline::{Agent, Chain};
 //!
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tierline::Error> {
-//! let (down, up) = (Script::new([Say::fail(Reason::Quota)]), Script::new([Say::text("Hello.")]));
+//! let down = Script::new([Say::fail(Reason::Quota)]);
+//! let up = Script::new([Say::text("Hello.")]);
 //! let chain = Chain::new("test", down.forced("primary")).fallback(up.text_only("backup"));
 //! let done = Agent::builder("greeter", chain).build()?.turn((), "Hi").await?.completed()?;
 //!

@@ -14,45 +14,59 @@ pub(super) enum Protocol {
 
 impl Protocol {
     pub(super) fn of(path: &str) -> Self {
-        match path.rsplit('/').next().unwrap_or_default() {
+        let last = path.rsplit('/').next().unwrap_or_default();
+        match last.rsplit(':').next().unwrap_or_default() {
             "responses" => Self::Responses,
             "messages" => Self::Messages,
-            last if last.ends_with("enerateContent") => Self::Gemini,
+            "generateContent" | "streamGenerateContent" => Self::Gemini,
             _ => Self::Chat,
         }
     }
 }
 
-pub(super) fn request(protocol: Protocol, body: Value) -> Seen {
-    let (system, tools, forced, messages) = match protocol {
-        Protocol::Chat => {
-            let system = Some(&body["messages"][0]).filter(|first| first["role"] == "system");
-            (
-                system.map_or(&Value::Null, |first| &first["content"]),
-                &body["tools"],
-                &body["tool_choice"],
-                &body["messages"],
-            )
-        }
-        Protocol::Responses => (
-            &body["instructions"],
-            &body["tools"],
-            &body["tool_choice"],
-            &body["input"],
-        ),
-        Protocol::Messages => (
-            &body["system"],
-            &body["tools"],
-            &body["tool_choice"],
-            &body["messages"],
-        ),
-        Protocol::Gemini => (
-            &body["systemInstruction"]["parts"],
-            &body["tools"][0]["functionDeclarations"],
-            &body["toolConfig"]["functionCallingConfig"]["allowedFunctionNames"][0],
-            &body["contents"],
-        ),
+/// Where a protocol keeps each part of a request.
+struct Parts<'a> {
+    system: &'a Value,
+    tools: &'a Value,
+    forced: &'a Value,
+    messages: &'a Value,
+}
+
+fn parts(protocol: Protocol, body: &Value) -> Parts<'_> {
+    let usual = Parts {
+        system: &body["system"],
+        tools: &body["tools"],
+        forced: &body["tool_choice"],
+        messages: &body["messages"],
     };
+    let first = &body["messages"][0];
+    match protocol {
+        Protocol::Chat if first["role"] == "system" => Parts {
+            system: &first["content"],
+            ..usual
+        },
+        Protocol::Chat | Protocol::Messages => usual,
+        Protocol::Responses => Parts {
+            system: &body["instructions"],
+            messages: &body["input"],
+            ..usual
+        },
+        Protocol::Gemini => Parts {
+            system: &body["systemInstruction"]["parts"],
+            tools: &body["tools"][0]["functionDeclarations"],
+            forced: &body["toolConfig"]["functionCallingConfig"]["allowedFunctionNames"][0],
+            messages: &body["contents"],
+        },
+    }
+}
+
+pub(super) fn request(protocol: Protocol, body: Value) -> Seen {
+    let Parts {
+        system,
+        tools,
+        forced,
+        messages,
+    } = parts(protocol, &body);
     let tools: Vec<String> = items(tools).filter_map(name).collect();
     let forced = if forced == "required" {
         tools.first().cloned()
@@ -65,7 +79,9 @@ pub(super) fn request(protocol: Protocol, body: Value) -> Seen {
         forced,
         ..Seen::default()
     };
-    items(messages).for_each(|message| read_message(message, &mut seen));
+    for message in items(messages) {
+        read_message(message, &mut seen);
+    }
     Seen { body, ..seen }
 }
 
@@ -101,13 +117,14 @@ fn name(tool: &Value) -> Option<String> {
 }
 
 fn text(content: &Value) -> String {
-    content
-        .as_str()
-        .into_iter()
-        .chain(items(content).filter_map(|part| part["text"].as_str()))
-        .collect()
+    match content.as_str() {
+        Some(text) => text.to_owned(),
+        None => items(content)
+            .filter_map(|part| part["text"].as_str())
+            .collect(),
+    }
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+    list.as_array().map_or(&[][..], Vec::as_slice).iter()
 }

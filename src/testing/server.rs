@@ -44,7 +44,8 @@ impl Script {
     /// Starts a server that plays this script.
     pub async fn serve(&self) -> io::Result<Server> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let (address, connections) = (listener.local_addr()?, Arc::<Connections>::default());
+        let address = listener.local_addr()?;
+        let connections = Arc::<Connections>::default();
         let task = tokio::spawn(accept(listener, self.clone(), connections.clone())).abort_handle();
         Ok(Server {
             address,
@@ -88,7 +89,8 @@ async fn accept(
         socket.set_nodelay(true)?;
         connections.accepted.fetch_add(1, Ordering::SeqCst);
         connections.open.fetch_add(1, Ordering::SeqCst);
-        let (script, connections) = (script.clone(), connections.clone());
+        let script = script.clone();
+        let connections = connections.clone();
         served.spawn(async move {
             let service = service_fn(|request| answer(&script, request));
             // A client that hangs up is routine here.
@@ -138,9 +140,13 @@ async fn answer(script: &Script, request: Request<Incoming>) -> io::Result<Respo
     }
     let stalls = matches!(say.fault, Some(Fault::Stall | Fault::Fail(Reason::Timeout)));
     let frames = stream::iter(chunks).map(|chunk| Ok(Frame::data(Bytes::from(chunk))));
-    let frames = frames.chain(stream::pending().take(usize::from(stalls)));
+    let body = if stalls {
+        frames.chain(stream::pending()).boxed()
+    } else {
+        frames.boxed()
+    };
     response
-        .body(StreamBody::new(frames.boxed()))
+        .body(StreamBody::new(body))
         .map_err(io::Error::other)
 }
 

@@ -120,10 +120,10 @@ async fn load(source: &Source, turn: &str) -> Result<Record, Problem> {
 impl Page {
     /// The rows of up to `turns` turns, and where the next page begins if there is one.
     async fn of(self, source: &Source, turns: u32, rows: fn(&Record) -> Vec<Value>) -> Answer {
-        let query = self
-            .before
-            .into_iter()
-            .fold(Query::new(self.filter, turns + 1), Query::before);
+        let mut query = Query::new(self.filter, turns + 1);
+        if let Some(turn) = self.before {
+            query = query.before(turn);
+        }
         let records = store(source).await?.list(&query).await?;
         let (page, beyond) = records.split_at(records.len().min(turns as usize));
         let next = page.last().filter(|_| !beyond.is_empty()).map(Record::turn);

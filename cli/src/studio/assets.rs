@@ -40,12 +40,13 @@ pub(super) fn routes() -> Router {
         ("text/javascript", &CHART_MODULES),
         ("text/javascript", &STUDIO_MODULES),
     ];
-    let files = kinds
-        .into_iter()
-        .flat_map(|(kind, files)| files.iter().map(move |file| (kind, *file)));
-    files.fold(Router::new(), |router, (kind, (path, body))| {
-        router.route(path, get(async move || ([(CONTENT_TYPE, kind)], body)))
-    })
+    let mut router = Router::new();
+    for (kind, files) in kinds {
+        for &(path, body) in files {
+            router = router.route(path, get(async move || ([(CONTENT_TYPE, kind)], body)));
+        }
+    }
+    router
 }
 
 /// A bench report as one file that needs no other.

@@ -43,13 +43,12 @@ impl Project {
         );
         let mut servers = Vec::new();
         for (id, script) in tiers {
-            let (url, tools) = (
-                servers.push_mut(script.serve().await.unwrap()).url(),
-                *id != "small",
-            );
+            let url = servers.push_mut(script.serve().await.unwrap()).url();
+            let tools = *id != "small";
             file += &format!(
-                "[[tier]]\nid = '{id}'\nprovider = 'openai-chat'\nmodel = 'm'\nbase_url = '{url}'\n\
-                supports_tools = {tools}\ncan_force_tool = {tools}\nwindow_tokens = 8000\nmax_output_tokens = 100\n"
+                "[[tier]]\nid = '{id}'\nprovider = 'openai-chat'\nmodel = 'm'\n\
+                base_url = '{url}'\nsupports_tools = {tools}\ncan_force_tool = {tools}\n\
+                window_tokens = 8000\nmax_output_tokens = 100\n"
             );
         }
         let project = Self {
@@ -115,7 +114,8 @@ async fn each_tier_of_a_mixed_chain_gets_exactly_its_requests() {
 async fn the_table_suggests_timeouts_only_from_a_sample_that_is_large_enough() {
     let project = Project::new(&[("only", &hello())]).await;
     let printed = |args: &[&str]| String::from_utf8(project.bench(args).stdout).unwrap();
-    let (few, enough) = (printed(&["--requests", "3"]), printed(&[]));
+    let few = printed(&["--requests", "3"]);
+    let enough = printed(&[]);
     assert!(
         few.contains("too small") && !few.contains("first_output_timeout"),
         "{few}"

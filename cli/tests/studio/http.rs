@@ -82,7 +82,8 @@ async fn it_only_reads_and_forbids_outside_and_inline_code() {
 
 #[test]
 fn a_port_in_use_is_bad_usage() {
-    let (first, folder) = (Studio::start(), tempfile::tempdir().unwrap());
+    let first = Studio::start();
+    let folder = tempfile::tempdir().unwrap();
     let port = first.url.port().unwrap().to_string();
     let second = tierline(folder.path())
         .args(["studio", "--port", &port])
@@ -181,10 +182,8 @@ async fn each_attempt_shows_what_it_was_sent_and_no_more() {
 
 #[tokio::test]
 async fn the_tools_shown_are_those_that_llama_cpp_received() {
-    let (studio, script) = (
-        Studio::start(),
-        Script::new([Say::text("Sent."), Say::call("submit", "{}")]),
-    );
+    let studio = Studio::start();
+    let script = Script::new([Say::text("Sent."), Say::call("submit", "{}")]);
     let server = script.serve().await.unwrap();
     let model = ModelSpec::new("local", 8000, 100).with_capability(Capability::ForcedTools);
     let local = Provider::new(LlamaCpp).base_url(server.url()).model(model);

@@ -82,7 +82,10 @@ pub(crate) async fn undelivered(store: &Arc<dyn Store>, id: &str) {
 
 /// A thousand lookups, each of which is an event.
 pub(crate) async fn long(store: &Arc<dyn Store>, id: &str) {
-    let hundred = (0..100).fold(Say::text(""), |say, _| say.and_call("lookup_order", "{}"));
+    let mut hundred = Say::text("");
+    for _ in 0..100 {
+        hundred = hundred.and_call("lookup_order", "{}");
+    }
     let replies = std::iter::repeat_n(hundred, 10).chain([Say::text("Done.")]);
     support(store, replies)
         .turn((), "Look everything up.")

@@ -97,7 +97,8 @@ fn tool(Offer { spec, effect, .. }: &Offer, submission: Option<&str>) -> Value {
 }
 
 fn conversation(history: &[Message]) -> Vec<Line> {
-    let (mut lines, mut tools) = (Vec::new(), HashMap::new());
+    let mut lines = Vec::new();
+    let mut tools = HashMap::new();
     for message in history {
         match message {
             Message::Assistant(reply) => {
@@ -119,14 +120,15 @@ fn conversation(history: &[Message]) -> Vec<Line> {
 }
 
 fn reply_lines(reply: &Reply) -> Vec<Line> {
-    let text = Some(reply.text()).filter(|text| !text.is_empty());
-    let calls = reply
-        .calls()
-        .map(|call| Line::new(Role::Call, Some(call.name()), call.arguments()));
-    text.map(|text| Line::new(Role::Assistant, None, &text))
-        .into_iter()
-        .chain(calls)
-        .collect()
+    let mut lines = Vec::new();
+    let text = reply.text();
+    if !text.is_empty() {
+        lines.push(Line::new(Role::Assistant, None, &text));
+    }
+    for call in reply.calls() {
+        lines.push(Line::new(Role::Call, Some(call.name()), call.arguments()));
+    }
+    lines
 }
 
 impl Line {

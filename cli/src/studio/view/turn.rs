@@ -55,6 +55,9 @@ pub(crate) fn step(record: &Record, seq: u64) -> Option<Value> {
 
 fn summarise(record: &Record, waterfall: &Waterfall) -> Value {
     let start = record.start();
+    let error = record
+        .failure()
+        .map(|(kind, message)| json!({"kind": kind, "message": shown(message)}));
     json!({
         "turn": record.turn(),
         "status": record.status(),
@@ -70,6 +73,6 @@ fn summarise(record: &Record, waterfall: &Waterfall) -> Value {
         "pending": record.pending().len(),
         "usage": record.usage(),
         "cost": record.cost(),
-        "error": record.failure().map(|(kind, message)| json!({"kind": kind, "message": shown(message)})),
+        "error": error,
     })
 }
