@@ -8,15 +8,16 @@ use crate::{Error, lock};
 /// Tokens and money that any number of turns and calls draw on. Clones share one account.
 ///
 /// It is checked before each request, so the requests in flight when it runs out may overdraw it.
-/// Failed attempts count. A reply with no reported usage is charged a token for every four bytes of
-/// text.
+/// Failed attempts count. Output that the provider did not report, as when a stream is cut, is
+/// charged by [estimate](crate::record::Estimate).
 ///
 /// ```
 /// # use tierline::testing::{Say, Script};
 /// use tierline::{Budget, ErrorKind};
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tierline::Error> {
-/// # let chain = tierline::Chain::new("chain", Script::new([Say::text("Hello.").usage(900, 100)]).text_only("model"));
+/// # let model = Script::new([Say::text("Hello.").usage(900, 100)]).text_only("model");
+/// # let chain = tierline::Chain::new("chain", model);
 /// let budget = Budget::new().max_tokens(1000);
 /// chain.call("Hi").budget(&budget).await?;
 ///
@@ -81,8 +82,9 @@ impl Budget {
             spent: Arc::default(),
             ..*self
         };
-        let tokens = record.usage().total_tokens().unwrap_or_default();
-        left.charge(tokens, record.cost().unwrap_or_default());
+        for attempt in record.attempts() {
+            left.charge(attempt.charged_tokens(), attempt.charged_cost());
+        }
         Some(left)
     }
 
@@ -107,10 +109,8 @@ impl Budget {
 
     pub(crate) fn charge(&self, tokens: u64, cost: f64) {
         let mut spent = lock(&self.spent);
-        *spent = Spent {
-            tokens: spent.tokens.saturating_add(tokens),
-            cost: spent.cost + cost,
-        };
+        spent.tokens = spent.tokens.saturating_add(tokens);
+        spent.cost += cost;
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tracing::field::Empty;
 use tracing::{Level, Span, event, info_span, warn};
 
-use crate::providers::{Content, Exchange, Finish, Message, ModelSpec, Reply};
+use crate::providers::{Content, Exchange, Failure, Finish, Message, ModelSpec, Reply};
 use crate::record::{Action, Attempt, CallOutcome, ErrorKind, Fallback};
 
 pub(crate) fn turn_span(agent: &str, turn: &str) -> Span {
@@ -58,7 +58,9 @@ pub(crate) fn attempt_ended(span: &Span, model: &ModelSpec, attempt: &Attempt) {
         signed(attempt.usage.output_tokens),
     );
     let error = attempt.reason.map(|reason| reason.to_string());
-    error.iter().for_each(|error| fail(span, error));
+    if let Some(error) = &error {
+        fail(span, error);
+    }
 
     macro_rules! measure {
         ($($fields:tt)*) => {
@@ -110,6 +112,7 @@ pub(crate) fn fell_back(fallback: &Fallback) {
         tier,
         reason,
         message,
+        ..
     } = fallback;
     warn!(%tier, %reason, "moving past tier `{tier}` ({reason}): {message}");
     event!(
@@ -119,6 +122,11 @@ pub(crate) fn fell_back(fallback: &Fallback) {
         "tierline.tier" = &**tier,
         "tierline.reason" = %reason,
     );
+}
+
+pub(crate) fn hedge_failed(tier: &str, failure: &Failure) {
+    let reason = failure.reason;
+    warn!(%tier, %reason, "tier `{tier}` was of no use as a hedge ({reason}): {}", failure.message);
 }
 
 pub(crate) fn reader_stalled(timeout: Duration) {
@@ -165,40 +173,48 @@ fn provider_name(model: &ModelSpec) -> &str {
 }
 
 fn message(message: &Message) -> Option<Value> {
-    let (role, parts): (&str, Vec<Value>) = match message {
-        Message::User(content) => (
-            "user",
-            content
+    match message {
+        Message::User(content) => {
+            let parts: Value = content
                 .iter()
                 .filter_map(Content::as_text)
                 .map(text)
-                .collect(),
-        ),
-        Message::Assistant(reply) => return Some(assistant(reply)),
-        Message::Tool(results) => {
-            let parts = results.iter().map(
-                |result| json!({"type": "tool_call_response", "id": result.call, "response": result.text}),
-            );
-            ("tool", parts.collect())
+                .collect();
+            Some(json!({"role": "user", "parts": parts}))
         }
-        _ => return None,
-    };
-    Some(json!({"role": role, "parts": parts}))
+        Message::Assistant(reply) => Some(assistant(reply)),
+        Message::Tool(results) => {
+            let parts = results.iter().map(|result| {
+                json!({"type": "tool_call_response", "id": result.call, "response": result.text})
+            });
+            Some(json!({"role": "tool", "parts": parts.collect::<Value>()}))
+        }
+        _ => None,
+    }
 }
 
 fn assistant(reply: &Reply) -> Value {
-    let said = Some(reply.text())
-        .filter(|said| !said.is_empty())
-        .map(|said| text(&said));
-    let calls = reply
-        .calls()
-        .map(|call| json!({"type": "tool_call", "id": call.id(), "name": call.name(), "arguments": call.arguments()}));
-    let finish = match reply.finish() {
-        Finish::Length => "length",
-        _ if reply.calls().next().is_some() => "tool_call",
-        _ => "stop",
+    let mut parts = Vec::new();
+    let said = reply.text();
+    if !said.is_empty() {
+        parts.push(text(&said));
+    }
+    for call in reply.calls() {
+        parts.push(json!({
+            "type": "tool_call",
+            "id": call.id(),
+            "name": call.name(),
+            "arguments": call.arguments(),
+        }));
+    }
+    let finish = if reply.finish() == Finish::Length {
+        "length"
+    } else if reply.calls().next().is_some() {
+        "tool_call"
+    } else {
+        "stop"
     };
-    json!({"role": "assistant", "parts": said.into_iter().chain(calls).collect::<Vec<_>>(), "finish_reason": finish})
+    json!({"role": "assistant", "parts": parts, "finish_reason": finish})
 }
 
 fn text(content: &str) -> Value {

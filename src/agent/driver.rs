@@ -14,7 +14,7 @@ use super::Outcome;
 use super::machine::{Machine, Next, Work};
 use super::ownership::Ownership;
 use super::turn::Setup;
-use crate::chain::Route;
+use crate::chain::ChainRequest;
 use crate::record::{ErrorKind, Event, Record, Status, Timestamp};
 use crate::run::{Listener, Log};
 use crate::tool::pipeline::{self, Cleared, Verdict};
@@ -131,7 +131,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         self.time_left()?;
         let Machine { start, request, .. } = &self.machine;
         let rounds = self.machine.rounds();
-        let route = Route {
+        let asked = ChainRequest {
             chain: &self.setup.definition.chain,
             request,
             log: &self.log,
@@ -142,7 +142,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             may_hedge: !rounds.have_begun(),
             buffered: self.setup.buffered,
         };
-        let routed = timeout_at(self.deadline, route.run()).await;
+        let routed = timeout_at(self.deadline, asked.run()).await;
         match routed.map_err(|_| self.out_of_time())? {
             // A tier did answer, and the turn failed because its answers were not enough.
             Err(error) if error.kind() == ErrorKind::Exhausted && !rounds.given_up().is_empty() => {

@@ -4,114 +4,123 @@ use std::future::poll_fn;
 use std::mem;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use tierline_providers::internal::{self, MAX_CALLS};
-use tokio::time::{Instant, Sleep, sleep_until};
+use tierline_providers::internal::{self, MAX_CALLS, Progress};
+use tokio::time::{Sleep, sleep_until};
 use tracing::Span;
 
-use super::route::Route;
-use super::tier::{AnyTier, Endpoint};
+use super::estimate::{self, Output};
+use super::request::{ChainRequest, Stopwatch};
+use super::tier::TierEndpoint;
 use crate::providers::{Exchange, Failure, Finish, Reason, Reply, Usage};
-use crate::record::{Attempt, Event};
+use crate::record::{Attempt, Estimate, Event};
 use crate::{clock, telemetry};
 
 /// An attempt in flight. However it ends, even by being dropped, it is recorded and charged exactly
 /// once.
 pub(super) struct Flight<'a> {
-    route: &'a Route<'a>,
-    tier: &'a AnyTier,
-    endpoint: &'a Endpoint,
+    asked: &'a ChainRequest<'a>,
+    tier: &'a Arc<str>,
+    endpoint: &'a TierEndpoint,
     exchange: &'a Exchange<'a>,
-    /// Tells a hedging route that this attempt has begun to answer.
-    answering: &'a AtomicBool,
     number: u32,
     span: Span,
-    started: Instant,
-    away_at_start: Duration,
-    /// When output first and last arrived, on the clock of `elapsed`.
-    output: Option<(Duration, Duration)>,
+    age: Stopwatch<'a>,
+    output_at: Option<OutputTimes>,
     showed_text: bool,
-    /// `Err(None)` until the attempt ends by itself. `Ok` holds the size of the reply.
-    ending: Result<usize, Option<Failure>>,
+    /// The size of the adapter's reply, if it gave one, accepted or not.
+    reply_bytes: Option<usize>,
+    ending: Ending,
+}
+
+/// The attempt's age when output first and last arrived.
+#[derive(Clone, Copy)]
+struct OutputTimes {
+    first: Duration,
+    last: Duration,
+}
+
+enum Ending {
+    /// It stays so if the attempt is dropped before it ends by itself.
+    Abandoned,
+    Answered,
+    Failed(Failure),
+}
+
+/// A timeout, and the age at which it ends the attempt if nothing more arrives.
+struct Limit {
+    name: &'static str,
+    length: Duration,
+    passes_at: Duration,
+}
+
+pub(super) struct Failed {
+    pub(super) failure: Failure,
+    pub(super) took: Duration,
 }
 
 impl<'a> Flight<'a> {
     pub(super) fn new(
-        route: &'a Route<'a>,
-        tier: &'a AnyTier,
-        endpoint: &'a Endpoint,
+        asked: &'a ChainRequest<'a>,
+        tier: &'a Arc<str>,
+        endpoint: &'a TierEndpoint,
         exchange: &'a Exchange<'a>,
-        answering: &'a AtomicBool,
     ) -> Self {
-        let number = route.log.next_attempt();
-        route.log.note(Event::Requested {
+        let number = asked.log.next_attempt();
+        asked.log.note(Event::Requested {
             attempt: number,
-            tier: tier.id.clone(),
+            tier: tier.clone(),
             model: endpoint.model.clone(),
             provider: endpoint.provider.clone(),
             messages: exchange.messages().len(),
             forced: exchange.forced_tool().map(Arc::from),
         });
         Self {
-            route,
+            asked,
             tier,
             endpoint,
             exchange,
-            answering,
             number,
-            span: telemetry::attempt_span(&tier.id, &endpoint.spec),
-            started: Instant::now(),
-            away_at_start: route.log.time_away(),
-            output: None,
+            span: telemetry::attempt_span(tier, &endpoint.spec),
+            age: Stopwatch::start(asked.log),
+            output_at: None,
             showed_text: false,
-            ending: Err(None),
+            reply_bytes: None,
+            ending: Ending::Abandoned,
         }
     }
 
-    pub(super) async fn fly(mut self) -> Result<Reply, Failure> {
+    pub(super) async fn fly(mut self, on_first_output: impl Fn()) -> Result<Reply, Failed> {
         // The time that the store took since `new` is not the tier's.
-        (self.started, self.away_at_start) = (Instant::now(), self.route.log.time_away());
+        self.age = Stopwatch::start(self.asked.log);
         let mut send = self.endpoint.adapter.send(self.exchange);
-        let mut alarm = pin!(sleep_until(self.started + self.next_limit().0));
+        let mut alarm = pin!(sleep_until(self.age.started + self.next_limit().passes_at));
         let sent = poll_fn(|cx| {
             let sent = self.span.in_scope(|| send.as_mut().poll(cx));
+            let was_silent = self.output_at.is_none();
             self.take_progress();
             if sent.is_ready() {
-                sent
-            } else {
-                self.poll_limits(alarm.as_mut(), cx).map(Err)
+                return sent;
             }
+            if was_silent && self.output_at.is_some() {
+                on_first_output();
+                // Later output only moves the limit later, but the first may bring it forward.
+                alarm
+                    .as_mut()
+                    .reset(self.age.started + self.next_limit().passes_at);
+            }
+            self.poll_limits(alarm.as_mut(), cx).map(Err)
         });
-        let mut result = sent.await.and_then(|reply| self.judge(reply));
-        match &mut result {
-            Ok(reply) => self.land(reply),
-            Err(failure) => {
-                failure.status = failure.status.or(internal::progress(self.exchange).status);
-                // A gateway behind several tiers may echo another tier's key.
-                self.route.chain.redact(&mut failure.message);
-                failure.reason = self
-                    .route
-                    .chain
-                    .inner
-                    .policy
-                    .classify(&self.tier.id, failure);
-                self.ending = Err(Some(failure.clone()));
-            }
-        }
-        if self.route.chain.settings().trace_content {
+        let result = sent.await.and_then(|reply| self.judge(reply));
+        if self.asked.chain.settings().trace_content {
             telemetry::attempt_content(&self.span, self.exchange, result.as_ref().ok());
         }
-        result
-    }
-
-    /// The attempt's age, less the time that it stood still for a slow reader.
-    fn elapsed(&self) -> Duration {
-        self.started
-            .elapsed()
-            .saturating_sub(self.route.log.time_away() - self.away_at_start)
+        match result {
+            Ok(reply) => Ok(self.land(reply)),
+            Err(failure) => Err(self.fail(failure)),
+        }
     }
 
     fn take_progress(&mut self) {
@@ -119,63 +128,55 @@ impl<'a> Flight<'a> {
         if !mem::take(&mut progress.advanced) {
             return;
         }
-        let now = self.elapsed();
-        self.output = Some((self.output.map_or(now, |(first, _)| first), now));
-        self.answering.store(true, Ordering::Relaxed);
+        let last = self.age.elapsed();
+        let first = self.output_at.map_or(last, |times| times.first);
+        self.output_at = Some(OutputTimes { first, last });
         if !progress.text.is_empty() {
             self.showed_text = true;
-            self.route
-                .log
-                .show(progress.text.drain(..).map(|text| Event::Text { text }));
+            let pieces = progress.text.drain(..);
+            self.asked.log.show(pieces.map(|text| Event::Text { text }));
         }
     }
 
-    /// The age at which the attempt times out if nothing more arrives, with the limit's name and
-    /// length.
-    fn next_limit(&self) -> (Duration, &'static str, Duration) {
-        let settings = self.route.chain.settings();
-        let silence = match self.output {
-            None => (
-                settings.first_output_timeout,
+    fn next_limit(&self) -> Limit {
+        let settings = self.asked.chain.settings();
+        let limit = |name, length, from: Duration| Limit {
+            name,
+            length,
+            passes_at: from + length,
+        };
+        let whole = limit("attempt_timeout", settings.attempt_timeout, Duration::ZERO);
+        let silence = match self.output_at {
+            Some(times) => limit("idle_timeout", settings.idle_timeout, times.last),
+            None => limit(
                 "first_output_timeout",
                 settings.first_output_timeout,
-            ),
-            Some((_, last)) => (
-                last + settings.idle_timeout,
-                "idle_timeout",
-                settings.idle_timeout,
+                Duration::ZERO,
             ),
         };
-        silence.min((
-            settings.attempt_timeout,
-            "attempt_timeout",
-            settings.attempt_timeout,
-        ))
+        if silence.passes_at < whole.passes_at {
+            silence
+        } else {
+            whole
+        }
     }
 
-    /// Output only moves a limit later, so the alarm is left to ring early instead of being set for
-    /// each delta.
+    /// The alarm is left to ring early instead of being set again for each delta.
     fn poll_limits(&self, mut alarm: Pin<&mut Sleep>, cx: &mut Context<'_>) -> Poll<Failure> {
-        let (age, name, length) = self.next_limit();
-        if self.output.is_some_and(|(first, last)| first == last) {
-            let limit = clock::after(age.saturating_sub(self.elapsed()));
-            alarm.as_mut().reset(limit);
-        }
         while alarm.as_mut().poll(cx).is_ready() {
-            match age.saturating_sub(self.elapsed()) {
-                Duration::ZERO => {
-                    return Poll::Ready(Failure::new(
-                        Reason::Timeout,
-                        format!("{name} of {length:?} passed"),
-                    ));
-                }
-                left => alarm.as_mut().reset(clock::after(left)),
+            let limit = self.next_limit();
+            let left = limit.passes_at.saturating_sub(self.age.elapsed());
+            if left.is_zero() {
+                let message = format!("{} of {:?} passed", limit.name, limit.length);
+                return Poll::Ready(Failure::new(Reason::Timeout, message));
             }
+            alarm.as_mut().reset(clock::after(left));
         }
         Poll::Pending
     }
 
-    fn judge(&self, mut reply: Reply) -> Result<Reply, Failure> {
+    fn judge(&mut self, mut reply: Reply) -> Result<Reply, Failure> {
+        self.reply_bytes = Some(internal::text_bytes(&reply));
         let bad = |message: &str| Err(Failure::new(Reason::BadResponse, message));
         if reply.is_empty() && reply.finish() == Finish::Length {
             return bad("the output limit was reached before any text or call");
@@ -185,87 +186,89 @@ impl<'a> Flight<'a> {
             return bad(&format!("the reply has more than {MAX_CALLS} calls"));
         }
         internal::adopt(&mut reply, self.exchange);
-        self.route
-            .chain
-            .inner
-            .policy
-            .accept(&self.tier.id, &reply)?;
+        self.asked.chain.inner.policy.accept(self.tier, &reply)?;
         Ok(reply)
     }
 
-    fn land(&mut self, reply: &Reply) {
-        self.ending = Ok(internal::text_bytes(reply));
-        if !self.showed_text && self.route.log.has_reader() {
-            let text = Some(reply.text()).filter(|text| !text.is_empty());
-            self.route.log.show(text.map(|text| Event::Text { text }));
+    fn land(&mut self, reply: Reply) -> Reply {
+        self.ending = Ending::Answered;
+        if !self.showed_text && self.asked.log.has_reader() {
+            let text = reply.text();
+            if !text.is_empty() {
+                self.asked.log.show([Event::Text { text }]);
+            }
+        }
+        reply
+    }
+
+    fn fail(&mut self, mut failure: Failure) -> Failed {
+        let chain = self.asked.chain;
+        failure.status = failure.status.or(internal::progress(self.exchange).status);
+        // A gateway behind several tiers may echo another tier's key.
+        chain.redact(&mut failure.message);
+        failure.reason = chain.inner.policy.classify(self.tier, &failure);
+        self.ending = Ending::Failed(failure.clone());
+        Failed {
+            failure,
+            took: self.age.elapsed(),
         }
     }
 
-    /// Charges the budgets. A reply without usage would otherwise be free, and a budget could never
-    /// run out.
-    fn charge(&self, reported: Usage) {
-        let usage = match self.ending {
-            Ok(reply_bytes) if reported.total_tokens().is_none() => {
-                let request = internal::view(self.route.request);
-                Usage::new(
-                    (request.system.len() + request.load.text_bytes) as u64 / 4,
-                    reply_bytes as u64 / 4,
-                )
-            }
-            _ => reported,
-        };
-        let cost = self
-            .endpoint
-            .spec
-            .price()
-            .and_then(|price| price.cost(&usage));
-        self.route.log.charge(
-            usage.total_tokens().unwrap_or_default(),
-            cost.unwrap_or_default(),
-        );
+    fn cost(&self, usage: &Usage) -> Option<f64> {
+        self.endpoint.spec.price()?.cost(usage)
+    }
+
+    fn estimate(&self, progress: &Progress) -> Option<Estimate> {
+        let is_whole = self.reply_bytes.is_some();
+        if !is_whole && self.output_at.is_none() && !progress.advanced {
+            return None;
+        }
+        let bytes = progress.output_bytes.max(self.reply_bytes.unwrap_or(0));
+        let request = internal::view(self.asked.request);
+        let usage = estimate::usage(progress.usage, request, Output { bytes, is_whole })?;
+        Some(Estimate {
+            usage,
+            cost: self.cost(&usage),
+        })
     }
 }
 
 impl Drop for Flight<'_> {
     fn drop(&mut self) {
+        let log = self.asked.log;
         let progress = mem::take(&mut *internal::progress(self.exchange));
-        self.charge(progress.usage);
-        let total = self.elapsed();
-        let first_output = self
-            .output
-            .map(|(first, _)| first)
-            .or(self.ending.is_ok().then_some(total));
-        let failure = self.ending.as_mut().err().map(|failure| {
-            failure
-                .take()
-                .unwrap_or_else(|| Failure::new(Reason::Cancelled, "the attempt was abandoned"))
-        });
-        if failure.is_some() {
-            self.answering.store(false, Ordering::Relaxed);
-            self.route
-                .log
-                .show(self.showed_text.then_some(Event::Discard));
-        }
-        let attempt = Attempt {
+        let total = self.age.elapsed();
+        let failure = match mem::replace(&mut self.ending, Ending::Abandoned) {
+            Ending::Answered => None,
+            Ending::Failed(failure) => Some(failure),
+            Ending::Abandoned => Some(Failure::new(Reason::Cancelled, "the attempt was abandoned")),
+        };
+        let mut attempt = Attempt {
             attempt: self.number,
-            tier: self.tier.id.clone(),
-            reason: failure.as_ref().map(|failure| failure.reason),
-            status: failure
-                .as_ref()
-                .and_then(|failure| failure.status)
-                .or(progress.status),
-            message: failure.map(|failure| failure.message),
-            request_id: progress.request_id,
-            first_output_ms: first_output.map(clock::millis),
+            tier: self.tier.clone(),
+            reason: None,
+            message: None,
+            status: progress.status,
+            first_output_ms: self.output_at.map(|times| clock::millis(times.first)),
             total_ms: clock::millis(total),
             usage: progress.usage,
-            cost: self
-                .endpoint
-                .spec
-                .price()
-                .and_then(|price| price.cost(&progress.usage)),
+            cost: self.cost(&progress.usage),
+            estimate: self.estimate(&progress),
+            request_id: progress.request_id,
         };
+        if let Some(failure) = failure {
+            attempt.reason = Some(failure.reason);
+            attempt.status = failure.status.or(attempt.status);
+            attempt.message = Some(failure.message);
+            if self.showed_text {
+                log.show([Event::Discard]);
+            }
+        } else {
+            // A reply that was not streamed is its own first output.
+            attempt.first_output_ms.get_or_insert(attempt.total_ms);
+        }
+        log.charge(attempt.charged_tokens(), attempt.charged_cost());
         telemetry::attempt_ended(&self.span, &self.endpoint.spec, &attempt);
-        self.route.log.note(Event::Attempted(Arc::new(attempt)));
+        log.note(Event::Attempted(Arc::new(attempt)));
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::routing::Blocked;
 use super::{Blame, Settings};
 use crate::providers::Reason;
 use crate::{clock, lock};
@@ -43,15 +44,8 @@ struct Health {
     era: u64,
 }
 
-/// Why an endpoint takes no request now, and how long that lasts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Blocked {
-    pub(super) reason: Reason,
-    pub(super) wait: Duration,
-}
-
-/// Leave to make one attempt. Dropping it without a verdict changes nothing, and frees the probe's
-/// place.
+/// Permission to make one attempt. Dropping it without a verdict changes nothing, and frees the
+/// probe's place.
 pub(super) struct Pass<'a> {
     breaker: &'a Breaker,
     era: u64,
@@ -74,9 +68,10 @@ impl Health {
             reason: Reason::RateLimited,
             wait,
         });
-        open.into_iter()
-            .chain(limited)
-            .max_by_key(|blocked| blocked.wait)
+        match (open, limited) {
+            (Some(open), Some(limited)) if open.wait > limited.wait => Some(open),
+            _ => limited.or(open),
+        }
     }
 }
 
@@ -87,13 +82,14 @@ impl Breaker {
 
     pub(super) fn enter(&self) -> Option<Pass<'_>> {
         let mut health = lock(&self.0);
-        health.blocked().is_none().then(|| {
-            health.probing = health.open_until.is_some();
-            Pass {
-                breaker: self,
-                era: health.era,
-                is_probe: health.probing,
-            }
+        if health.blocked().is_some() {
+            return None;
+        }
+        health.probing = health.open_until.is_some();
+        Some(Pass {
+            breaker: self,
+            era: health.era,
+            is_probe: health.probing,
         })
     }
 
@@ -125,7 +121,10 @@ impl Breaker {
 
 impl Pass<'_> {
     pub(super) fn succeeded(self) {
-        self.update(|health| (health.failures, health.open_until) = (0, None));
+        self.update(|health| {
+            health.failures = 0;
+            health.open_until = None;
+        });
     }
 
     pub(super) fn failed(self, blame: Blame, settings: &Settings) {
@@ -139,7 +138,8 @@ impl Pass<'_> {
                 || health.failures >= settings.breaker_failures
             {
                 health.open_until = Some(clock::after(settings.breaker_cooldown));
-                (health.probing, health.era) = (false, health.era + 1);
+                health.probing = false;
+                health.era += 1;
             }
         });
     }

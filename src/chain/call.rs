@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tierline_providers::internal;
 
-use super::{Chain, Route};
+use super::{Chain, ChainRequest};
 use crate::providers::{Reply, Request};
 use crate::record::{Event, Record};
 use crate::run::{self, Listener, Log};
@@ -78,13 +78,13 @@ impl Call {
             budgets,
             buffered,
         } = self;
-        let (view, pinned) = (internal::view(&request), pinned.as_deref());
+        let view = internal::view(&request);
+        let pinned = pinned.as_deref();
         chain.check(view.tools)?;
         chain.check_use(pinned, &budgets)?;
         internal::check_history(view.messages).map_err(Error::bad_input)?;
-        if let Some(forced) = view
-            .forced
-            .filter(|forced| view.tools.iter().all(|tool| tool.name() != *forced))
+        if let Some(forced) = view.forced
+            && view.tools.iter().all(|tool| tool.name() != forced)
         {
             return Err(Error::bad_input(format!(
                 "the forced tool `{forced}` is not among the request's tools"
@@ -92,7 +92,7 @@ impl Call {
         }
 
         let log = Log::new(Record::new(run::new_id()), None, listener, budgets);
-        let route = Route {
+        let asked = ChainRequest {
             chain: &chain,
             request: &request,
             log: &log,
@@ -103,7 +103,7 @@ impl Call {
             may_hedge: true,
             buffered,
         };
-        if let Err(error) = route.run().await {
+        if let Err(error) = asked.run().await {
             log.note(Event::Failed {
                 kind: error.kind(),
                 message: error.to_string(),

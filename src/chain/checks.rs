@@ -35,8 +35,8 @@ impl<L: Level> Chain<L> {
 
     /// Checks what one turn or call adds: the tier that it pins, and the budgets that it draws on.
     pub(crate) fn check_use(&self, pinned: Option<&str>, budgets: &[Budget]) -> Result<(), Error> {
-        if let Some(pinned) =
-            pinned.filter(|pinned| self.inner.tiers.iter().all(|tier| *tier.id != **pinned))
+        if let Some(pinned) = pinned
+            && self.inner.tiers.iter().all(|tier| *tier.id != *pinned)
         {
             return Err(Error::bad_input(format!(
                 "the chain `{}` has no tier `{pinned}`",
@@ -81,7 +81,8 @@ pub(crate) fn check_specs(tools: &[ToolSpec]) -> Result<(), Error> {
         let name = tool.name();
         if !is_legal_name(name) {
             return Err(Error::setup(format!(
-                "{name:?} is not a legal tool name: use up to 64 ASCII letters, digits, `_` and `-`, starting with a letter or `_`"
+                "{name:?} is not a legal tool name: use up to 64 ASCII letters, digits, \
+                `_` and `-`, starting with a letter or `_`"
             )));
         }
         if !names.insert(name) {
@@ -90,7 +91,8 @@ pub(crate) fn check_specs(tools: &[ToolSpec]) -> Result<(), Error> {
         if tool.schema()["type"] != "object" {
             return Err(bad_schema(
                 tool,
-                r#"its root must have `"type": "object"`, as a struct's does: wrap a list or an enum in one"#,
+                "its root must have `\"type\": \"object\"`, as a struct's does: wrap a list or an \
+                enum in one",
             ));
         }
         if is_deeper_than(tool.schema(), MAX_SCHEMA_DEPTH) {

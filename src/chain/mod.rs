@@ -1,13 +1,20 @@
 //! The fallback chain: tiers in order of preference, and how a request moves along them.
 
+// For one request, `drive` asks `routing`, which is pure, for each move. A `runner` makes one try
+// at one tier, and its `attempt` is one exchange with one endpoint.
+
 mod attempt;
 mod breaker;
 mod call;
 mod checks;
+mod drive;
+mod estimate;
+mod exhausted;
 mod guard;
-mod lane;
 mod policy;
-mod route;
+mod request;
+mod routing;
+mod runner;
 mod status;
 mod tier;
 
@@ -22,7 +29,7 @@ pub(crate) use checks::bad_schema;
 #[cfg(all(feature = "config", feature = "mcp"))]
 pub(crate) use checks::check_specs;
 pub use policy::{Blame, Handling, Policy};
-pub(crate) use route::{Place, Route};
+pub(crate) use request::{ChainRequest, Place};
 pub use status::{Settings, TierStatus};
 pub use tier::Tier;
 
@@ -137,7 +144,8 @@ impl<L: Level> Chain<L> {
         self.with(|settings| settings.backoff = clock::bounded(first_wait))
     }
 
-    /// A longer `Retry-After` moves on to the next tier at once. The default is 5 seconds.
+    /// A longer `Retry-After` moves on to the next tier at once. So does an attempt that took
+    /// longer than this to fail, if a later tier is ready. The default is 5 seconds.
     #[must_use]
     pub fn max_retry_wait(self, limit: Duration) -> Self {
         self.with(|settings| settings.max_retry_wait = clock::bounded(limit))
@@ -191,8 +199,8 @@ impl<L: Level> Chain<L> {
     }
 
     /// Also starts the next tier when one has shown no output for this long. The first to show
-    /// output wins, and the other is cancelled without blame. Off by default, since both may be
-    /// billed.
+    /// output wins, and the other is cancelled without blame. If the later tier wins, that is a
+    /// fallback with the reason `outrun`. Off by default, since both may be billed.
     #[must_use]
     pub fn hedge_after(self, wait: Duration) -> Self {
         self.with(|settings| settings.hedge_after = Some(clock::bounded(wait)))
@@ -235,7 +243,9 @@ impl<L: Level> Chain<L> {
 
     /// Closes every breaker, and forgets rate limits and spent retries.
     pub fn reset_health(&self) {
-        self.inner.tiers.iter().for_each(AnyTier::reset);
+        for tier in &self.inner.tiers {
+            tier.reset();
+        }
     }
 
     fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
@@ -318,11 +328,9 @@ impl<L: Level> Chain<L> {
 
     /// Removes every tier's keys from `text`.
     pub(crate) fn redact(&self, text: &mut String) {
-        self.inner
-            .tiers
-            .iter()
-            .flat_map(|tier| &tier.endpoints)
-            .for_each(|endpoint| endpoint.adapter.redact(text));
+        for endpoint in self.inner.tiers.iter().flat_map(|tier| &tier.endpoints) {
+            endpoint.adapter.redact(text);
+        }
     }
 }
 

@@ -98,8 +98,8 @@ impl TierStatus {
             capability: tier.capability(),
             endpoints: tier.endpoints.len(),
             breaker: states.min().unwrap_or(BreakerState::Closed),
-            retry_after: tier.blocked_for(),
-            free_slots: tier.slots.as_ref().map(|slots| slots.available_permits()),
+            retry_after: tier.blocked().map(|blocked| blocked.wait),
+            free_slots: tier.free_slots(),
         }
     }
 }

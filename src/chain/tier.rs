@@ -9,8 +9,9 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 
 use super::breaker::Breaker;
+use super::routing::Blocked;
 use crate::providers::{
-    Adapter, Capability, Exchange, Failure, Level, ModelSpec, Reply, SetupError, ToolSpec,
+    Adapter, Capability, Exchange, Failure, Level, ModelSpec, Price, Reply, SetupError, ToolSpec,
 };
 use crate::{BoxFuture, clock};
 
@@ -27,7 +28,7 @@ pub struct Tier<L> {
 pub(super) struct AnyTier {
     pub(super) id: Arc<str>,
     /// Never empty.
-    pub(super) endpoints: Vec<Endpoint>,
+    pub(super) endpoints: Vec<TierEndpoint>,
     max_concurrency: Option<usize>,
     pub(super) slots: Option<Arc<Semaphore>>,
     pub(super) max_queue_wait: Option<Duration>,
@@ -41,8 +42,9 @@ struct Counters {
     requests: AtomicU64,
 }
 
+/// One address or key behind a tier.
 #[derive(Clone)]
-pub(super) struct Endpoint {
+pub(super) struct TierEndpoint {
     pub(super) adapter: Arc<dyn AnyAdapter>,
     pub(super) spec: ModelSpec,
     pub(super) model: Arc<str>,
@@ -109,7 +111,7 @@ impl<L: Level> Tier<L> {
     pub fn endpoint(mut self, weight: u32, adapter: impl Adapter<Level = L>) -> Self {
         let spec = adapter.spec();
         let AnyTier { id, endpoints, .. } = &mut self.inner;
-        endpoints.push(Endpoint {
+        endpoints.push(TierEndpoint {
             adapter: Arc::new(adapter),
             model: spec.name().into(),
             provider: spec.provider().into(),
@@ -180,13 +182,26 @@ impl AnyTier {
         self.endpoints.iter().map(|endpoint| &endpoint.spec)
     }
 
-    /// How long until some endpoint takes requests, if none does now.
-    pub(super) fn blocked_for(&self) -> Option<Duration> {
-        self.endpoints
-            .iter()
-            .map(|endpoint| endpoint.breaker.blocked().map(|blocked| blocked.wait))
-            .min()
-            .flatten()
+    /// The shortest block, if every endpoint has one.
+    pub(super) fn blocked(&self) -> Option<Blocked> {
+        let mut shortest: Option<Blocked> = None;
+        for endpoint in &self.endpoints {
+            let blocked = endpoint.breaker.blocked()?;
+            if shortest.is_none_or(|shortest| blocked.wait < shortest.wait) {
+                shortest = Some(blocked);
+            }
+        }
+        shortest
+    }
+
+    /// The endpoints that take requests now.
+    pub(super) fn available(&self) -> impl Iterator<Item = usize> {
+        (0..self.endpoints.len()).filter(|&at| self.endpoints[at].breaker.blocked().is_none())
+    }
+
+    /// How many more requests it would take at once, if that is limited.
+    pub(super) fn free_slots(&self) -> Option<usize> {
+        self.slots.as_deref().map(Semaphore::available_permits)
     }
 
     /// Picks among the endpoints in `candidates`, in proportion to their weights.
@@ -235,7 +250,7 @@ impl AnyTier {
 
     #[cfg(any(feature = "measure", feature = "testing"))]
     pub(super) fn with_own_breakers(&self) -> Self {
-        let fresh = |endpoint: &Endpoint| Endpoint {
+        let fresh = |endpoint: &TierEndpoint| TierEndpoint {
             breaker: Arc::default(),
             ..endpoint.clone()
         };
@@ -247,9 +262,9 @@ impl AnyTier {
 
     pub(super) fn reset(&self) {
         self.counters.retries_owed.store(0, Ordering::Relaxed);
-        self.endpoints
-            .iter()
-            .for_each(|endpoint| endpoint.breaker.reset());
+        for endpoint in &self.endpoints {
+            endpoint.breaker.reset();
+        }
     }
 
     pub(super) fn check(&self, tools: &[ToolSpec]) -> Result<(), String> {
@@ -270,16 +285,17 @@ impl AnyTier {
     }
 }
 
-impl Endpoint {
+impl TierEndpoint {
     fn check(&self, tools: &[ToolSpec]) -> Result<(), String> {
-        let prices = self.spec.price().map(|price| {
-            [
+        let is_sound = |price: Price| {
+            let rates = [
                 price.input,
                 price.output,
                 price.cached_input,
                 price.cache_write,
-            ]
-        });
+            ];
+            rates.iter().all(|rate| rate.is_finite() && *rate >= 0.0)
+        };
         if self.capability.is_none() {
             Err(format!(
                 "the model `{}` has no declared capability, and none is guessed",
@@ -290,11 +306,7 @@ impl Endpoint {
             || self.spec.max_output_tokens() == 0
         {
             Err("weight, window_tokens and max_output_tokens must be above zero".to_owned())
-        } else if prices
-            .into_iter()
-            .flatten()
-            .any(|price| !price.is_finite() || price < 0.0)
-        {
+        } else if !self.spec.price().is_none_or(is_sound) {
             Err("a price must be a number that is not negative".to_owned())
         } else {
             self.adapter.check(tools).map_err(|error| error.to_string())

@@ -23,7 +23,9 @@ impl Report {
     /// The figures of turns or calls that have already run, such as those in a store.
     pub fn from_records<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
         let mut tally = Tally::default();
-        records.into_iter().for_each(|record| tally.add(record));
+        for record in records {
+            tally.add(record);
+        }
         tally.into_report()
     }
 }
@@ -40,7 +42,8 @@ pub struct TierReport {
     pub errors: u64,
     /// How often the tier was passed over without a request.
     pub skipped: u64,
-    /// The errors, the skips and the times that the close gate gave up, by reason, commonest first.
+    /// The errors, the skips, and the times that it was outrun or that the close gate gave up on
+    /// it, by reason, commonest first.
     pub failures: Vec<Failures>,
     /// The time to the first text, reasoning or arguments.
     #[serde(rename = "first_output_ms")]

@@ -17,9 +17,10 @@ pub(super) struct Tally {
 #[derive(Default)]
 struct TierTally {
     report: TierReport,
-    /// The output tokens of the answers that reported them, and the seconds that those answers
-    /// took.
-    output: (f64, f64),
+    /// The output tokens of the answers that reported them.
+    output_tokens: f64,
+    /// The time that those answers took.
+    output_seconds: f64,
     unpriced: bool,
 }
 
@@ -68,24 +69,10 @@ impl Tally {
     }
 
     fn add_requests(&mut self, record: &Record) {
-        // The fallback that follows a failed attempt is the same failure, and is not counted again.
-        let mut just_failed = HashSet::new();
         for entry in record.entries() {
             match &entry.event {
-                Event::Attempted(attempt) => {
-                    self.tier(&attempt.tier).add(attempt);
-                    just_failed.extend(attempt.reason.map(|_| &attempt.tier));
-                }
-                Event::Replied { .. } => just_failed.clear(),
-                Event::Fallback(Fallback {
-                    tier,
-                    reason,
-                    message,
-                }) if !just_failed.remove(tier) => {
-                    let tier = self.tier(tier);
-                    tier.report.skipped += u64::from(*reason != Reason::Undelivered);
-                    tier.add_failure(*reason, message);
-                }
+                Event::Attempted(attempt) => self.tier(&attempt.tier).add(attempt),
+                Event::Fallback(fallback) => self.tier(&fallback.tier).add_fallback(fallback),
                 _ => {}
             }
         }
@@ -93,11 +80,13 @@ impl Tally {
 
     fn add_conduct(&mut self, record: &Record, owes_deliverable: bool) {
         let tried: HashSet<&str> = record.attempts().map(|attempt| &*attempt.tier).collect();
-        tried
-            .into_iter()
-            .for_each(|tier| self.conduct(tier).turns += 1);
+        for tier in tried {
+            self.conduct(tier).turns += 1;
+        }
 
-        let (mut speaker, mut in_round, mut awaits_first_try) = (None, false, owes_deliverable);
+        let mut speaker = None;
+        let mut in_round = false;
+        let mut awaits_first_try = owes_deliverable;
         for entry in record.entries() {
             let delivered = match &entry.event {
                 Event::Replied { tier, .. } => {
@@ -148,10 +137,8 @@ impl TierTally {
                     .record(attempt.first_output_ms.unwrap_or(attempt.total_ms));
                 report.total.record(attempt.total_ms);
                 if let Some(tokens) = attempt.usage.output_tokens {
-                    self.output = (
-                        self.output.0 + tokens as f64,
-                        self.output.1 + attempt.total_ms / 1000.0,
-                    );
+                    self.output_tokens += tokens as f64;
+                    self.output_seconds += attempt.total_ms / 1000.0;
                 }
             }
             Some(Reason::Cancelled) => {}
@@ -159,6 +146,14 @@ impl TierTally {
                 report.errors += 1;
                 self.add_failure(reason, attempt.message.as_deref().unwrap_or_default());
             }
+        }
+    }
+
+    fn add_fallback(&mut self, fallback: &Fallback) {
+        self.report.skipped += u64::from(fallback.skipped);
+        // Any other follows a failed attempt, which has been counted.
+        if fallback.skipped || matches!(fallback.reason, Reason::Undelivered | Reason::Outrun) {
+            self.add_failure(fallback.reason, &fallback.message);
         }
     }
 
@@ -180,7 +175,8 @@ impl TierTally {
     fn finish(self) -> TierReport {
         let Self {
             mut report,
-            output: (tokens, seconds),
+            output_tokens: tokens,
+            output_seconds: seconds,
             unpriced,
         } = self;
         report

@@ -147,7 +147,8 @@ async fn every_request_is_sent_once_whatever_the_others_met() {
 #[tokio::test(start_paused = true)]
 async fn requests_overlap_up_to_the_concurrency_and_report_progress() {
     let chain = Chain::new("chain", Script::new([after_ms(1000)]).forced("tier"));
-    let (seen, began) = (Arc::new(Mutex::new(Vec::new())), Instant::now());
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let began = Instant::now();
     let log = seen.clone();
     let bench = Bench::new().requests(4).concurrency(2);
     let bench = bench
@@ -166,10 +167,8 @@ async fn requests_overlap_up_to_the_concurrency_and_report_progress() {
 
 #[tokio::test(start_paused = true)]
 async fn endpoints_share_the_requests_and_cost_adds_up() {
-    let (east, west) = (
-        Script::new([after_ms(1).usage(500_000, 0)]),
-        Script::new([after_ms(1).usage(0, 0)]),
-    );
+    let east = Script::new([after_ms(1).usage(500_000, 0)]);
+    let west = Script::new([after_ms(1).usage(0, 0)]);
     let model = ModelSpec::new("model", 1000, 100).with_capability(Capability::TextOnly);
     let model = model.with_price(Price::new(2.0, 0.0));
     let tier = Tier::new("tier", east.dynamic(model.clone())).endpoint(1, west.dynamic(model));
@@ -190,10 +189,13 @@ async fn endpoints_share_the_requests_and_cost_adds_up() {
 
 #[tokio::test(start_paused = true)]
 async fn a_replay_runs_reads_and_no_write_and_neither_pauses_nor_stores() {
-    let (reads, writes, store) = (Arc::default(), Arc::default(), store::memory());
-    let calls = ["save", "refund", "mail"]
-        .into_iter()
-        .fold(call("look"), |say, tool| say.and_call(tool, r#"{"n":1}"#));
+    let reads = Arc::default();
+    let writes = Arc::default();
+    let store = store::memory();
+    let mut calls = call("look");
+    for tool in ["save", "refund", "mail"] {
+        calls = calls.and_call(tool, r#"{"n":1}"#);
+    }
     let script = Script::new([calls, Say::text("Done.")]);
     let agent = Agent::builder("agent", Chain::new("chain", script.forced("tier")))
         .tool(counting("look", Effect::Read, &reads))
@@ -296,6 +298,18 @@ async fn records_tell_a_skip_from_a_failure() {
         counts,
         [("small", 0, 0, 1), ("down", 1, 1, 0), ("up", 1, 0, 0)]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outrun_tier_is_listed_and_is_neither_an_error_nor_a_skip() {
+    let chain = Chain::new("chain", Script::new([after_ms(900)]).forced("slow"))
+        .fallback(Script::new([after_ms(1)]).forced("quick"))
+        .hedge_after(Duration::from_millis(100));
+    let record = chain.call("Hi").await.unwrap().record;
+
+    let slow = Report::from_records([&record]).tiers.remove(1);
+    assert_eq!((slow.requests, slow.errors, slow.skipped), (1, 0, 0));
+    assert_eq!(reasons(&slow), [(Reason::Outrun, 1)]);
 }
 
 #[tokio::test]

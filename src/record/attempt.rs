@@ -30,6 +30,21 @@ pub struct Attempt {
     pub usage: Usage,
     /// US dollars. `None` without usage or without a price.
     pub cost: Option<f64>,
+    /// What budgets were charged in place of `usage` and `cost`, if the attempt got output that the
+    /// provider did not wholly report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Estimate>,
+}
+
+/// What an attempt probably used: the reported counts, and a token for every four bytes of what
+/// they leave out.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// The tokens.
+    pub usage: Usage,
+    /// US dollars. `None` without a price.
+    pub cost: Option<f64>,
 }
 
 impl Attempt {
@@ -46,12 +61,26 @@ impl Attempt {
             total_ms: 0.0,
             usage: Usage::default(),
             cost: None,
+            estimate: None,
         }
+    }
+
+    /// The tokens that count against a budget.
+    pub(crate) fn charged_tokens(&self) -> u64 {
+        let usage = self.estimate.map_or(self.usage, |estimate| estimate.usage);
+        usage.total_tokens().unwrap_or_default()
+    }
+
+    /// The US dollars that count against a budget.
+    pub(crate) fn charged_cost(&self) -> f64 {
+        let cost = self.estimate.map_or(self.cost, |estimate| estimate.cost);
+        cost.unwrap_or_default()
     }
 }
 
 /// The chain moved past a tier.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StoredFallback")]
 #[non_exhaustive]
 pub struct Fallback {
     /// The tier that was left.
@@ -60,6 +89,8 @@ pub struct Fallback {
     pub reason: Reason,
     /// The details.
     pub message: String,
+    /// Whether it was left without being sent the request.
+    pub skipped: bool,
 }
 
 impl Fallback {
@@ -69,6 +100,102 @@ impl Fallback {
             tier,
             reason: Reason::Undelivered,
             message,
+            skipped: false,
+        }
+    }
+}
+
+/// A [`Fallback`] as any release wrote it. The first wrote no `skipped`.
+#[derive(Deserialize)]
+struct StoredFallback {
+    tier: Arc<str>,
+    reason: Reason,
+    message: String,
+    skipped: Option<bool>,
+}
+
+impl StoredFallback {
+    /// Two of the first release's reasons could come from a skip or from a provider, and its own
+    /// words tell which. They stay as they are here, whatever later releases say.
+    fn was_a_skip_in_the_first_release(&self) -> bool {
+        match self.reason {
+            Reason::NoToolSupport
+            | Reason::CannotForce
+            | Reason::NoImageSupport
+            | Reason::NoPdfSupport
+            | Reason::CircuitOpen
+            | Reason::Saturated => true,
+            Reason::ContextOverflow => self.message.starts_with("the request has at least "),
+            Reason::RateLimited => self.message.starts_with("the tier is rate-limited for "),
+            _ => false,
+        }
+    }
+}
+
+impl From<StoredFallback> for Fallback {
+    fn from(stored: StoredFallback) -> Self {
+        Self {
+            skipped: stored
+                .skipped
+                .unwrap_or_else(|| stored.was_a_skip_in_the_first_release()),
+            tier: stored.tier,
+            reason: stored.reason,
+            message: stored.message,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_first_releases_skips_are_told_from_its_failures() {
+        let cases = [
+            (
+                "no-tool-support",
+                "the request carries tools, and this tier is text-only",
+                true,
+            ),
+            (
+                "circuit-open",
+                "the tier is open after failures for another 9.5s",
+                true,
+            ),
+            ("saturated", "the tier is at its max_concurrency", true),
+            (
+                "rate-limited",
+                "the tier is rate-limited for another 20.0s",
+                true,
+            ),
+            ("rate-limited", "Too many requests.", false),
+            (
+                "context-overflow",
+                "the request has at least 9 tokens, and the window is 8",
+                true,
+            ),
+            ("context-overflow", "The prompt is too long.", false),
+            (
+                "undelivered",
+                "no valid call to `submit` in 2 recovery rounds",
+                false,
+            ),
+        ];
+        for (reason, message, skipped) in cases {
+            let mut stored = json!({"tier": "a", "reason": reason, "message": message});
+            assert_eq!(
+                Fallback::deserialize(&stored).unwrap().skipped,
+                skipped,
+                "{message}"
+            );
+            stored["skipped"] = json!(!skipped);
+            assert_eq!(
+                Fallback::deserialize(&stored).unwrap().skipped,
+                !skipped,
+                "{message}"
+            );
         }
     }
 }

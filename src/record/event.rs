@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, CallOutcome, Cause, Decision, Effect, Fallback, Timestamp};
-use crate::providers::{Message, Reply, ToolSpec};
+use crate::providers::{Message, Reason, Reply, ToolSpec};
 
 /// An event, with its place and time in the record.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -160,6 +160,9 @@ impl Event {
     pub(crate) fn format(&self) -> u32 {
         match self {
             Self::Repeated { .. } => 2,
+            Self::Fallback(fallback) if fallback.reason == Reason::Outrun => 2,
+            // A policy or an adapter may give an attempt any reason.
+            Self::Attempted(attempt) if attempt.reason == Some(Reason::Outrun) => 2,
             _ => 1,
         }
     }

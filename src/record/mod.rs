@@ -13,7 +13,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use action::{Action, CallOutcome, Cause, Decision, Effect};
-pub use attempt::{Attempt, Fallback};
+pub use attempt::{Attempt, Estimate, Fallback};
 pub use event::{Entry, ErrorKind, Event, Offer, OpenDraft, Start};
 pub use index::{Index, Status};
 use serde::{Deserialize, Serialize};

@@ -4,6 +4,7 @@ use std::future::pending;
 use std::marker::PhantomData;
 
 use serde_json::{Map, json};
+use tierline_providers::internal;
 
 use super::script::Fault;
 use super::{Say, Script, Seen};
@@ -67,11 +68,14 @@ impl<L: Level> Adapter for ScriptedModel<L> {
             tokio::time::sleep(say.delay).await;
         }
         if !matches!(say.fault, Some(Fault::Fail(_) | Fault::Raw { .. })) {
-            exchange.report_usage(Usage::new(say.usage.0, say.usage.1));
-            say.words().for_each(|word| exchange.report_text(word));
+            show(&say, exchange);
         }
         let mut failure = match say.fault {
-            None => return Ok(reply(say)),
+            None => {
+                // Like most providers, it counts only a reply that reaches its end.
+                exchange.report_usage(Usage::new(say.input_tokens, say.output_tokens));
+                return Ok(reply(say));
+            }
             Some(Fault::Stall) => pending().await,
             Some(Fault::Cut) => Failure::new(Reason::Unavailable, "the scripted stream was cut"),
             Some(Fault::Fail(reason)) => Failure::new(reason, "scripted failure"),
@@ -82,24 +86,30 @@ impl<L: Level> Adapter for ScriptedModel<L> {
     }
 }
 
+fn show(say: &Say, exchange: &Exchange<'_>) {
+    for word in say.words() {
+        exchange.report_text(word);
+    }
+    let arguments: usize = say.calls.iter().map(|(_, arguments)| arguments.len()).sum();
+    if say.thought.is_some() || !say.calls.is_empty() {
+        exchange.report_output();
+        let thought = say.thought.as_deref().unwrap_or_default();
+        internal::progress(exchange).output_bytes += thought.len() + arguments;
+    }
+}
+
 fn reply(say: Say) -> Reply {
-    let thought = say
-        .thought
-        .map(|thought| Map::from_iter([("thought".to_owned(), json!(thought))]));
-    let reply = thought
-        .into_iter()
-        .fold(Reply::new(), Reply::with_reasoning);
-    let reply = if say.text.is_empty() {
-        reply
-    } else {
-        reply.with_text(say.text)
-    };
-    say.calls
-        .into_iter()
-        .fold(reply, |reply, (tool, arguments)| {
-            reply.with_call(tool, arguments)
-        })
-        .with_finish(say.finish)
+    let mut reply = Reply::new();
+    if let Some(thought) = say.thought {
+        reply = reply.with_reasoning(Map::from_iter([("thought".to_owned(), json!(thought))]));
+    }
+    if !say.text.is_empty() {
+        reply = reply.with_text(say.text);
+    }
+    for (tool, arguments) in say.calls {
+        reply = reply.with_call(tool, arguments);
+    }
+    reply.with_finish(say.finish)
 }
 
 fn seen(exchange: &Exchange<'_>) -> Seen {

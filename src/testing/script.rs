@@ -17,7 +17,8 @@ pub struct Say {
     pub(super) calls: Vec<(String, String)>,
     pub(super) thought: Option<String>,
     pub(super) finish: Finish,
-    pub(super) usage: (u64, u64),
+    pub(super) input_tokens: u64,
+    pub(super) output_tokens: u64,
     pub(super) delay: Duration,
     pub(super) retry_after: Option<Duration>,
     pub(super) fault: Option<Fault>,
@@ -36,7 +37,8 @@ impl Say {
     pub fn text(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
-            usage: (10, 5),
+            input_tokens: 10,
+            output_tokens: 5,
             ..Self::default()
         }
     }
@@ -84,11 +86,13 @@ impl Say {
         }
     }
 
-    /// Reports these counts.
+    /// Reports these counts when the reply ends. One that is cut or stalls reports none, except
+    /// that Anthropic's protocol gives the input first.
     #[must_use]
     pub fn usage(self, input_tokens: u64, output_tokens: u64) -> Self {
         Self {
-            usage: (input_tokens, output_tokens),
+            input_tokens,
+            output_tokens,
             ..self
         }
     }
@@ -166,7 +170,12 @@ type Player = dyn FnMut(&Seen) -> Say + Send;
 
 /// What a model will say, and the requests that it has had. Clones share both.
 #[derive(Clone)]
-pub struct Script(Arc<Mutex<(Box<Player>, Vec<Seen>)>>);
+pub struct Script(Arc<Mutex<Stage>>);
+
+struct Stage {
+    player: Box<Player>,
+    requests: Vec<Seen>,
+}
 
 impl Script {
     /// Says these in order, and then repeats the last.
@@ -181,7 +190,10 @@ impl Script {
 
     /// Decides each reply from its request.
     pub fn from_fn(reply: impl FnMut(&Seen) -> Say + Send + 'static) -> Self {
-        Self(Arc::new(Mutex::new((Box::new(reply), Vec::new()))))
+        Self(Arc::new(Mutex::new(Stage {
+            player: Box::new(reply),
+            requests: Vec::new(),
+        })))
     }
 
     /// A model that does as it is asked: it calls the forced tool or else the first, without
@@ -202,11 +214,11 @@ impl Script {
 
     /// The requests so far.
     pub fn requests(&self) -> Vec<Seen> {
-        lock(&self.0).1.clone()
+        lock(&self.0).requests.clone()
     }
 
     pub(super) fn play(&self, seen: Seen) -> Say {
-        let (player, requests) = &mut *lock(&self.0);
+        let Stage { player, requests } = &mut *lock(&self.0);
         let say = player(&seen);
         requests.push(seen);
         say
@@ -216,7 +228,7 @@ impl Script {
 impl fmt::Debug for Script {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Script")
-            .field("requests", &lock(&self.0).1.len())
+            .field("requests", &lock(&self.0).requests.len())
             .finish_non_exhaustive()
     }
 }

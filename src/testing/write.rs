@@ -62,7 +62,14 @@ fn object(arguments: &str) -> Value {
 }
 
 fn chat(say: &Say) -> Written {
-    let call = |index: usize, name: &str, arguments: &str| json!({"index": index, "id": format!("call_{index}"), "type": "function", "function": {"name": name, "arguments": arguments}});
+    let call = |index: usize, name: &str, arguments: &str| {
+        json!({
+            "index": index,
+            "id": format!("call_{index}"),
+            "type": "function",
+            "function": {"name": name, "arguments": arguments},
+        })
+    };
     let mut deltas = vec![json!({"role": "assistant", "reasoning_content": say.thought})];
     deltas.extend(say.words().map(|word| json!({"content": word})));
     let mut calls = Vec::new();
@@ -73,10 +80,18 @@ fn chat(say: &Say) -> Written {
         calls.push(call(index, name, arguments));
     }
     let finish = finish(say, ["stop", "tool_calls", "length"]);
-    let usage = json!({"prompt_tokens": say.usage.0, "completion_tokens": say.usage.1});
-    let message = json!({"role": "assistant", "content": say.text, "reasoning_content": say.thought, "tool_calls": calls});
+    let usage = json!({"prompt_tokens": say.input_tokens, "completion_tokens": say.output_tokens});
+    let message = json!({
+        "role": "assistant",
+        "content": say.text,
+        "reasoning_content": say.thought,
+        "tool_calls": calls,
+    });
     Written {
-        whole: json!({"choices": [{"index": 0, "message": message, "finish_reason": finish}], "usage": usage}),
+        whole: json!({
+            "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+            "usage": usage,
+        }),
         content: deltas
             .iter()
             .map(|delta| json!({"choices": [{"index": 0, "delta": delta}]}))
@@ -90,17 +105,32 @@ fn chat(say: &Say) -> Written {
 }
 
 fn responses(say: &Say) -> Written {
-    let thought = say.thought.iter().map(
-        |thought| json!({"type": "reasoning", "id": "rs_0", "summary": [], "encrypted_content": thought}),
-    );
-    let text = json!({"type": "message", "id": "msg_0", "role": "assistant", "content": [{"type": "output_text", "text": say.text}]});
-    let calls = say.calls.iter().enumerate().map(|(index, (name, arguments))| {
-        json!({"type": "function_call", "id": format!("fc_{index}"), "call_id": format!("call_{index}"), "name": name, "arguments": arguments})
-    });
-    let output: Vec<Value> = thought
-        .chain((!say.text.is_empty()).then_some(text))
-        .chain(calls)
-        .collect();
+    let mut output = Vec::new();
+    if let Some(thought) = &say.thought {
+        output.push(json!({
+            "type": "reasoning",
+            "id": "rs_0",
+            "summary": [],
+            "encrypted_content": thought,
+        }));
+    }
+    if !say.text.is_empty() {
+        output.push(json!({
+            "type": "message",
+            "id": "msg_0",
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": say.text}],
+        }));
+    }
+    for (index, (name, arguments)) in say.calls.iter().enumerate() {
+        output.push(json!({
+            "type": "function_call",
+            "id": format!("fc_{index}"),
+            "call_id": format!("call_{index}"),
+            "name": name,
+            "arguments": arguments,
+        }));
+    }
     let words = say
         .words()
         .map(|word| json!({"type": "response.output_text.delta", "delta": word}));
@@ -108,7 +138,8 @@ fn responses(say: &Say) -> Written {
         .iter()
         .map(|item| json!({"type": "response.output_item.done", "item": item}));
     let status = finish(say, ["completed", "completed", "incomplete"]);
-    let whole = json!({"status": status, "output": output, "usage": {"input_tokens": say.usage.0, "output_tokens": say.usage.1}});
+    let usage = json!({"input_tokens": say.input_tokens, "output_tokens": say.output_tokens});
+    let whole = json!({"status": status, "output": output, "usage": usage});
     Written {
         content: words.chain(items).collect(),
         ending: vec![json!({"type": format!("response.{status}"), "response": whole})],
@@ -117,18 +148,17 @@ fn responses(say: &Say) -> Written {
 }
 
 fn messages(say: &Say) -> Written {
-    let mut content =
-        vec![json!({"type": "message_start", "message": {"usage": {"input_tokens": say.usage.0}}})];
+    // Anthropic counts the input at the start, with a token or so of output.
+    let so_far = json!({"input_tokens": say.input_tokens, "output_tokens": 1});
+    let mut content = vec![json!({"type": "message_start", "message": {"usage": so_far}})];
     let mut blocks = Vec::new();
     let mut add = |block: Value, empty: Value, deltas: Vec<Value>| {
         let index = blocks.len();
         content
             .push(json!({"type": "content_block_start", "index": index, "content_block": empty}));
-        content.extend(
-            deltas.iter().map(
-                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
-            ),
-        );
+        for delta in deltas {
+            content.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
+        }
         content.push(json!({"type": "content_block_stop", "index": index}));
         blocks.push(block);
     };
@@ -140,24 +170,28 @@ fn messages(say: &Say) -> Written {
     }
     if !say.text.is_empty() {
         let block = |text: &str| json!({"type": "text", "text": text});
-        add(
-            block(&say.text),
-            block(""),
-            say.words()
-                .map(|word| json!({"type": "text_delta", "text": word}))
-                .collect(),
-        );
+        let deltas = say
+            .words()
+            .map(|word| json!({"type": "text_delta", "text": word}));
+        add(block(&say.text), block(""), deltas.collect());
     }
     for (index, (name, arguments)) in say.calls.iter().enumerate() {
-        let block = |input: Value| json!({"type": "tool_use", "id": format!("toolu_{index}"), "name": name, "input": input});
+        let id = format!("toolu_{index}");
+        let block = |input| json!({"type": "tool_use", "id": id, "name": name, "input": input});
         let deltas =
             halves(arguments).map(|half| json!({"type": "input_json_delta", "partial_json": half}));
         add(block(object(arguments)), block(json!({})), deltas.into());
     }
     let stop = finish(say, ["end_turn", "tool_use", "max_tokens"]);
-    let usage = json!({"input_tokens": say.usage.0, "output_tokens": say.usage.1});
+    let usage = json!({"input_tokens": say.input_tokens, "output_tokens": say.output_tokens});
     Written {
-        whole: json!({"type": "message", "role": "assistant", "content": blocks, "stop_reason": stop, "usage": usage}),
+        whole: json!({
+            "type": "message",
+            "role": "assistant",
+            "content": blocks,
+            "stop_reason": stop,
+            "usage": usage,
+        }),
         content,
         ending: vec![
             json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}),
@@ -167,18 +201,23 @@ fn messages(say: &Say) -> Written {
 }
 
 fn gemini(say: &Say) -> Written {
-    let calls = say.calls.iter().enumerate().map(|(index, (name, arguments))| {
-        json!({"functionCall": {"name": name, "args": object(arguments)}, "thoughtSignature": say.thought.as_ref().filter(|_| index == 0)})
-    });
-    let parts: Vec<Value> = say
-        .words()
-        .map(|word| json!({"text": word}))
-        .chain(calls)
-        .collect();
+    let mut parts: Vec<Value> = say.words().map(|word| json!({"text": word})).collect();
+    for (index, (name, arguments)) in say.calls.iter().enumerate() {
+        parts.push(json!({
+            "functionCall": {"name": name, "args": object(arguments)},
+            "thoughtSignature": say.thought.as_ref().filter(|_| index == 0),
+        }));
+    }
     let last = |parts: &[Value]| {
         json!({
-            "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish(say, ["STOP", "STOP", "MAX_TOKENS"])}],
-            "usageMetadata": {"promptTokenCount": say.usage.0, "candidatesTokenCount": say.usage.1},
+            "candidates": [{
+                "content": {"role": "model", "parts": parts},
+                "finishReason": finish(say, ["STOP", "STOP", "MAX_TOKENS"]),
+            }],
+            "usageMetadata": {
+                "promptTokenCount": say.input_tokens,
+                "candidatesTokenCount": say.output_tokens,
+            },
         })
     };
     Written {

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use tierline::chain::{Handling, Policy};
 use tierline::providers::{
-    Capability, Content, Failure, ForcedTools, Message, Price, Reason, Reply, Request, Tools,
+    Capability, Content, Failure, ForcedTools, Message, Reason, Reply, Request, Tools,
 };
 use tierline::testing::{Say, Script};
-use tierline::{Advice, Budget, Chain, ErrorKind};
+use tierline::{Advice, Chain, ErrorKind};
 use tokio::time::Instant;
 
 use crate::support::*;
@@ -39,7 +39,8 @@ async fn the_guard_skips_a_tier_that_cannot_serve_the_request() {
         ),
     ];
     for (capability, request, reason) in cases {
-        let (weak, able) = (says("weak"), says("able"));
+        let weak = says("weak");
+        let able = says("able");
         let chain = Chain::new(
             "c",
             weak.dynamic(spec("weak", capability).with_limits(1000, 100)),
@@ -53,6 +54,7 @@ async fn the_guard_skips_a_tier_that_cannot_serve_the_request() {
         );
         let answer = chain.call(request).await.unwrap();
         assert_eq!(fallbacks(&answer.record), [("weak", reason)]);
+        assert_eq!(skips(&answer.record), ["weak"]);
         assert_eq!(
             (weak.requests().len(), answer.reply.text().as_str()),
             (0, "able")
@@ -85,6 +87,7 @@ async fn each_reason_is_retried_or_not_as_documented() {
             (requests, vec![("a", reason)])
         );
         assert_eq!(answer.record.attempts().count(), requests + 1);
+        assert!(skips(&answer.record).is_empty());
     }
 }
 
@@ -100,6 +103,25 @@ async fn backoff_doubles_with_jitter() {
     assert!(
         (Duration::from_millis(5250)..=Duration::from_millis(7003)).contains(&started.elapsed())
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_failure_is_retried_only_when_no_later_tier_is_ready() {
+    let slow = Script::new([Say::fail(Reason::Unavailable).after(secs(6))]);
+    let backup = Script::new([Say::text("b"), Say::fail(Reason::Quota)]);
+    let chain = pair(&slow, &backup).retries(1).breaker_failures(100);
+    let a = ("a", Some(Reason::Unavailable));
+
+    let answer = chain.call("Hi").await.unwrap();
+    assert_eq!(attempts(&answer.record), [a, ("b", None)]);
+    let error = chain.call("Hi").await.unwrap_err();
+    assert_eq!(
+        attempts(error.record().unwrap()),
+        [a, ("b", Some(Reason::Quota)), a]
+    );
+    let error = chain.call("Hi").await.unwrap_err();
+    assert_eq!(attempts(error.record().unwrap()), [a, a]);
+    assert_eq!(skips(error.record().unwrap()), ["b"]);
 }
 
 #[tokio::test]
@@ -203,43 +225,6 @@ async fn a_policy_rejects_replies_reclassifies_and_overrides() {
             ("a", Some(Reason::Timeout)),
             ("a", None)
         ]
-    );
-}
-
-#[tokio::test]
-async fn failed_attempts_are_costed_and_a_missing_price_is_not_zero() {
-    let priced = |script: &Script, name| {
-        script.dynamic(spec(name, Capability::TextOnly).with_price(Price::new(1e6, 2e6)))
-    };
-    let (cut, whole) = (
-        Script::new([Say::text("Ha").usage(3, 1).then_cut()]),
-        Script::new([Say::text("Hi").usage(3, 2)]),
-    );
-    let budget = Budget::new().max_cost(12.0);
-    let chain = Chain::new("c", priced(&cut, "a"))
-        .fallback(priced(&whole, "b"))
-        .retries(0);
-    let record = chain.call("Hi").budget(&budget).await.unwrap().record;
-    assert_eq!(
-        (
-            record.usage().total_tokens(),
-            record.cost(),
-            budget.spent_cost()
-        ),
-        (Some(9), Some(12.0), 12.0)
-    );
-    assert_eq!(
-        chain.call("Hi").budget(&budget).await.unwrap_err().kind(),
-        ErrorKind::Limit
-    );
-
-    let half_priced = Chain::new("c", priced(&cut, "a"))
-        .fallback(whole.text_only("b"))
-        .retries(0);
-    assert_eq!(half_priced.call("Hi").await.unwrap().record.cost(), None);
-    assert_mentions(
-        half_priced.call("Hi").budget(&budget).await.unwrap_err(),
-        &["`b` has no price"],
     );
 }
 

@@ -2,9 +2,10 @@
 
 use futures_util::future::join_all;
 use tierline::chain::BreakerState;
-use tierline::providers::{ForcedTools, Reason};
+use tierline::providers::{Adapter, Exchange, Failure, ForcedTools, ModelSpec, Reason, Reply};
 use tierline::testing::{Say, Script};
 use tierline::{Agent, Chain, Tier};
+use tierline_providers::internal;
 use tokio::time::{Instant, advance, timeout};
 
 use crate::support::*;
@@ -74,6 +75,30 @@ async fn cancellations_and_callers_faults_never_count() {
     chain.call("Hi").await.unwrap();
     timeout(secs(1), chain.call("Hi")).await.unwrap_err();
     assert_eq!(texts(&chain, 1).await, ["a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_that_says_nothing_of_the_endpoint_never_counts() {
+    struct Blameless(Reason);
+    impl Adapter for Blameless {
+        type Level = ForcedTools;
+
+        fn spec(&self) -> ModelSpec {
+            ModelSpec::new("a", 1000, 1000)
+        }
+
+        async fn send(&self, _: &Exchange<'_>) -> Result<Reply, Failure> {
+            Err(internal::blameless(Failure::new(
+                self.0,
+                "too many open files",
+            )))
+        }
+    }
+    for reason in [Reason::Unavailable, Reason::Auth] {
+        let chain = before_b(Blameless(reason).into()).breaker_failures(1);
+        assert_eq!(texts(&chain, 2).await, ["b", "b"]);
+        assert_eq!(chain.tiers()[0].breaker, BreakerState::Closed);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -168,7 +193,8 @@ async fn a_full_tier_queues_or_moves_on() {
 
 #[tokio::test]
 async fn endpoints_share_by_weight_and_cover_for_each_other() {
-    let (heavy, light) = (says("heavy"), says("light"));
+    let heavy = says("heavy");
+    let light = says("light");
     texts(
         &before_b(Tier::weighted("a", 3, heavy.forced("m")).endpoint(1, light.forced("m"))),
         8,

@@ -3,7 +3,9 @@
 #![expect(clippy::unwrap_used, reason = "helpers of tests fail by panicking too")]
 
 mod arguments;
+mod budgets;
 mod chain;
+mod chain_order;
 mod config;
 mod dialects;
 mod gate;

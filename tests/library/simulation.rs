@@ -58,7 +58,7 @@ impl Dice {
     }
 
     /// Anything a model or a provider might do. Whatever is in a broken reply is marked `CUT`.
-    fn say(&self, _: &Seen) -> Say {
+    fn say(&self, seen: &Seen) -> Say {
         let id = self.serial.fetch_add(1, Ordering::Relaxed);
         let note = |mark: &str| json!({"id": format!("{mark}{id}")});
         let faults = [
@@ -68,7 +68,8 @@ impl Dice {
             Reason::RateLimited,
             Reason::Quota,
         ];
-        let say = match self.roll(20) {
+        let kind = self.roll(20);
+        let say = match kind {
             0 | 1 => {
                 return Say::fail(faults[self.roll(5) as usize]).retry_after(secs(self.roll(8)));
             }
@@ -92,9 +93,14 @@ impl Dice {
             _ => submit(7),
         };
         let delay = Duration::from_millis(self.roll(2) * self.roll(7000));
-        self.all_tokens.fetch_add(15, Ordering::Relaxed);
+        // A cut or a stall reports no usage, and is charged by the size of its request and output.
+        let (least, most) = match kind {
+            2 | 3 => (1, 200 + seen.body.to_string().len() as u64 / 4),
+            _ => (15, 15),
+        };
+        self.all_tokens.fetch_add(most, Ordering::Relaxed);
         self.sure_tokens
-            .fetch_add(if delay.is_zero() { 15 } else { 0 }, Ordering::Relaxed);
+            .fetch_add(if delay.is_zero() { least } else { 0 }, Ordering::Relaxed);
         say.after(delay)
     }
 }
@@ -286,7 +292,9 @@ impl World {
         let recorded: u64 = records
             .iter()
             .flatten()
-            .filter_map(|record| record.usage().total_tokens())
+            .flat_map(Record::attempts)
+            .map(|attempt| attempt.estimate.map_or(attempt.usage, |it| it.usage))
+            .filter_map(|usage| usage.total_tokens())
             .sum();
         let charged = self.budget.spent_tokens();
         let (sure, all) = (

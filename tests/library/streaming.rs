@@ -5,7 +5,7 @@ use std::time::Duration;
 use tierline::chain::BreakerState;
 use tierline::providers::{Adapter, Exchange, Failure, ModelSpec, Reason, Reply, TextOnly};
 use tierline::testing::{Say, Script};
-use tierline::{Agent, Chain, ErrorKind, Event};
+use tierline::{Agent, Chain, ErrorKind, Event, Tier};
 use tokio::time::{Instant, sleep};
 
 use crate::support::*;
@@ -137,9 +137,12 @@ async fn the_stream_is_the_record_plus_text() {
         .tool(lookup())
         .build()
         .unwrap();
-    let (mut events, mut stored) = (agent.turn((), "Hi").stream(), Vec::new());
+    let mut events = agent.turn((), "Hi").stream();
+    let mut stored = Vec::new();
     while let Some(event) = events.next().await {
-        stored.extend(Some(event).filter(|event| !matches!(event, Event::Text { .. })));
+        if !matches!(event, Event::Text { .. }) {
+            stored.push(event);
+        }
     }
     let outcome = events.finish().await.unwrap();
     assert_eq!(
@@ -168,7 +171,7 @@ async fn the_turn_limit_ends_the_attempt_in_flight_and_records_it() {
         (error.kind(), attempts(record)),
         (ErrorKind::Limit, vec![("a", Some(Reason::Cancelled))])
     );
-    assert_eq!(record.usage().total_tokens(), Some(15));
+    assert!(record.attempts().all(|attempt| attempt.estimate.is_some()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -194,8 +197,54 @@ async fn the_first_to_show_output_wins_a_hedge_and_the_other_is_not_blamed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn only_a_hedge_that_wins_is_a_fallback_and_needs_the_second_format() {
+    let race = async |a: Say| {
+        let b = Script::new([Say::text("b").after(secs(2))]);
+        let chain = pair(&Script::new([a]), &b).retries(2).backoff(secs(9));
+        chain.hedge_after(secs(2)).call("Hi").await.unwrap().record
+    };
+    let kept = race(Say::text("a").after(secs(3))).await;
+    assert_eq!((fallbacks(&kept), kept.format()), (vec![], 1));
+
+    for a in [Say::text("").then_stall(), Say::fail(Reason::Unavailable)] {
+        let lost = race(a).await;
+        assert_eq!(fallbacks(&lost), [("a", Reason::Outrun)]);
+        assert_eq!((skips(&lost), lost.format()), (vec![], 2));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tier_that_is_outrun_in_its_queue_was_skipped() {
+    let busy = Script::new([Say::text("One").then_stall()]);
+    let chain = Chain::new("c", Tier::new("a", busy.forced("a")).max_concurrency(1))
+        .fallback(says("b").forced("b"))
+        .hedge_after(secs(1));
+    let mut holder = chain.call("Hi").stream();
+    holder.next().await;
+
+    let record = chain.call("Hi").await.unwrap().record;
+    assert_eq!(fallbacks(&record), [("a", Reason::Outrun)]);
+    assert_eq!(skips(&record), ["a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn time_that_the_reader_is_away_starts_no_hedge() {
+    let spare = says("b");
+    let chain = trickling(4).fallback(spare.forced("b"));
+    let mut events = chain.hedge_after(secs(2)).call("Hi").stream();
+    events.next().await;
+    sleep(secs(60)).await;
+    assert_eq!(events.finish().await.unwrap().reply.text(), "done");
+    assert!(spare.requests().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_hedge_that_fails_does_not_take_the_turn_with_it() {
-    for hedge in [Say::fail(Reason::Quota), Say::text("One").then_stall()] {
+    for hedge in [
+        Say::fail(Reason::Quota),
+        Say::fail(Reason::ContentFilter),
+        Say::text("One").then_stall(),
+    ] {
         let slow = Script::new([Say::text("a").after(secs(10))]);
         let answer = pair(&slow, &Script::new([hedge]))
             .hedge_after(secs(1))

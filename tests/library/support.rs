@@ -109,6 +109,15 @@ pub(crate) fn fallbacks(record: &Record) -> Vec<(&str, Reason)> {
         .collect()
 }
 
+/// The tiers that were passed over without a request.
+pub(crate) fn skips(record: &Record) -> Vec<&str> {
+    record
+        .fallbacks_taken()
+        .filter(|fallback| fallback.skipped)
+        .map(|fallback| &*fallback.tier)
+        .collect()
+}
+
 pub(crate) fn attempts(record: &Record) -> Vec<(&str, Option<Reason>)> {
     record
         .attempts()

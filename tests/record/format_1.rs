@@ -13,7 +13,7 @@ use tierline::record::CallOutcome::{Ran, Unknown};
 use tierline::record::Status;
 use tierline::store::{self, Filter, Query, Store};
 use tierline::testing::Script;
-use tierline::{Agent, Chain, Decision, Effect, Record, Tool, ToolError};
+use tierline::{Agent, Chain, Decision, Effect, Event, Record, Tool, ToolError};
 
 use crate::desk::{assert_says, outcomes, record, script, types};
 
@@ -109,6 +109,27 @@ async fn the_store_and_the_json_are_read_whole_and_agree() {
         Vec::from_iter(waiting.iter().map(Record::turn)),
         ["paused", "delivered"]
     );
+}
+
+#[test]
+fn its_fallbacks_say_whether_the_tier_was_sent_a_request() {
+    let mut seen = 0;
+    for record in serialised() {
+        let mut asked = HashSet::new();
+        for entry in record.entries() {
+            match &entry.event {
+                Event::Requested { tier, .. } => {
+                    asked.insert(tier);
+                }
+                Event::Fallback(fallback) => {
+                    assert_eq!(fallback.skipped, !asked.contains(&fallback.tier));
+                    seen += 1;
+                }
+                _ => {}
+            }
+        }
+    }
+    assert!(seen > 0);
 }
 
 #[tokio::test]

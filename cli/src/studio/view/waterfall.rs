@@ -3,7 +3,7 @@
 //! The line leaves out the time that a turn was at rest, or an hour's wait for a person would
 //! flatten the rest.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -66,8 +66,6 @@ struct Fold<'a> {
     /// The steps that have not ended, by attempt and by call.
     requests: HashMap<u32, usize>,
     writes: HashMap<&'a str, usize>,
-    /// Leaving one of these tiers is a fallback. Leaving any other is a skip.
-    just_failed: HashSet<&'a str>,
 }
 
 impl Waterfall {
@@ -123,14 +121,13 @@ impl<'a> Fold<'a> {
                     .length_ms = None;
             }
             Event::Attempted(attempt) => self.end_request(attempt),
-            Event::Replied { .. } => self.just_failed.clear(),
-            Event::Fallback(Fallback { tier, reason, .. }) => {
-                let was_tried = self.just_failed.remove(&**tier) || *reason == Reason::Undelivered;
-                let kind = if was_tried {
-                    Kind::Fallback
-                } else {
-                    Kind::Skip
-                };
+            Event::Fallback(Fallback {
+                tier,
+                reason,
+                skipped,
+                ..
+            }) => {
+                let kind = if *skipped { Kind::Skip } else { Kind::Fallback };
                 self.push(
                     *seq,
                     kind,
@@ -200,12 +197,13 @@ impl<'a> Fold<'a> {
         }
     }
 
-    fn end_request(&mut self, attempt: &'a Attempt) {
+    fn end_request(&mut self, attempt: &Attempt) {
         let Some(at) = self.requests.remove(&attempt.attempt) else {
             return;
         };
         let step = &mut self.waterfall.steps[at];
-        (step.length_ms, step.first_output_ms) = (Some(attempt.total_ms), attempt.first_output_ms);
+        step.length_ms = Some(attempt.total_ms);
+        step.first_output_ms = attempt.first_output_ms;
         step.status = attempt
             .reason
             .map_or("answered".to_owned(), |reason| reason.to_string());
@@ -214,8 +212,6 @@ impl<'a> Fold<'a> {
             Some(Reason::Cancelled) => Tone::Plain,
             Some(_) => Tone::Bad,
         };
-        self.just_failed
-            .extend(attempt.reason.map(|_| &*attempt.tier));
     }
 
     /// A write has had a step since it began. Any other call is first heard of when it is settled.

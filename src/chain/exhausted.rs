@@ -1,0 +1,61 @@
+//! The error of a request that no tier answered.
+
+use std::time::Duration;
+
+use super::routing::{Candidate, Cause};
+use crate::providers::Reason;
+use crate::record::ErrorKind;
+use crate::{Advice, Error};
+
+const PASSING: &[Reason] = &[
+    Reason::RateLimited,
+    Reason::Unavailable,
+    Reason::Timeout,
+    Reason::BadResponse,
+    Reason::CircuitOpen,
+    Reason::Saturated,
+    Reason::Outrun,
+];
+const BAD_SETUP: &[Reason] = &[Reason::Auth, Reason::Quota, Reason::ModelNotFound];
+
+/// Names each cause, and gives the most hopeful advice that any of them allows.
+pub(super) fn exhausted(chain: &str, causes: &[Cause<impl Candidate>]) -> Error {
+    let any = |reasons: &[Reason]| {
+        causes
+            .iter()
+            .any(|cause| reasons.contains(&cause.failure.reason))
+    };
+    let (kind, advice) = if any(PASSING) {
+        (ErrorKind::Exhausted, Advice::TryLater)
+    } else if any(BAD_SETUP) {
+        (ErrorKind::Exhausted, Advice::FixSetup)
+    } else if any(&[Reason::ContentFilter]) {
+        (ErrorKind::Refused, Advice::FixInput)
+    } else {
+        (ErrorKind::Exhausted, Advice::FixInput)
+    };
+    let retry_after = match advice {
+        Advice::TryLater => causes.iter().filter_map(wait_for).min(),
+        _ => None,
+    };
+
+    let causes: Vec<String> = causes
+        .iter()
+        .map(|cause| format!("`{}` ({})", cause.tier.id(), cause.failure))
+        .collect();
+    let mut message = format!(
+        "no tier of the chain `{chain}` answered: {}",
+        causes.join("; ")
+    );
+    if let Some(wait) = retry_after {
+        message += &format!("; try again in {:.1}s", wait.as_secs_f64());
+    }
+    Error::new(kind, advice, message).with_retry_after(retry_after)
+}
+
+fn wait_for(cause: &Cause<impl Candidate>) -> Option<Duration> {
+    match cause.tier.blocked() {
+        Some(blocked) => Some(blocked.wait),
+        None => cause.failure.retry_after,
+    }
+}

@@ -1,0 +1,54 @@
+//! One model request, as a turn or a call hands it to a chain.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Chain;
+use crate::providers::Request;
+use crate::run::Log;
+
+/// An endpoint of a tier.
+#[derive(Clone, Debug)]
+pub(crate) struct Place {
+    pub(crate) tier: Arc<str>,
+    pub(crate) endpoint: usize,
+}
+
+/// A request, and the terms on which the chain is to get it answered.
+pub(crate) struct ChainRequest<'a> {
+    pub(crate) chain: &'a Chain,
+    pub(crate) request: &'a Request,
+    pub(crate) log: &'a Log,
+    /// The tool to force on the tiers that can.
+    pub(crate) force: Option<&'a str>,
+    /// Where the last reply came from. The request starts there and wraps around.
+    pub(crate) start: Option<&'a Place>,
+    pub(crate) given_up: &'a [Arc<str>],
+    pub(crate) pinned: Option<&'a str>,
+    pub(crate) may_hedge: bool,
+    pub(crate) buffered: bool,
+}
+
+/// Measures time, less what the work stood still for its reader, which is no tier's fault.
+pub(super) struct Stopwatch<'a> {
+    log: &'a Log,
+    pub(super) started: Instant,
+    away_at_start: Duration,
+}
+
+impl<'a> Stopwatch<'a> {
+    pub(super) fn start(log: &'a Log) -> Self {
+        Self {
+            log,
+            started: Instant::now(),
+            away_at_start: log.time_away(),
+        }
+    }
+
+    pub(super) fn elapsed(&self) -> Duration {
+        let away = self.log.time_away() - self.away_at_start;
+        self.started.elapsed().saturating_sub(away)
+    }
+}

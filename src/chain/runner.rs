@@ -1,0 +1,255 @@
+//! One try at one tier: a wait, a slot, an endpoint and an attempt. Routing decides what follows.
+
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tierline_providers::internal;
+use tokio::sync::SemaphorePermit;
+use tokio::time::{sleep, timeout};
+
+use super::attempt::{Failed, Flight};
+use super::breaker::Pass;
+use super::request::{ChainRequest, Place};
+use super::routing::{Blocked, Candidate, Order, Outcome, Phase, Report, Setback};
+use super::tier::AnyTier;
+use super::{Blame, Handling, guard};
+use crate::providers::{Failure, Reason, Reply};
+use crate::{BoxFuture, Error, lock};
+
+/// A try that is under way. Dropping it abandons the request, and frees the slot and the probe.
+pub(super) struct Runner<'a> {
+    work: BoxFuture<'a, News>,
+    /// Where the work says how far it has come, if anyone needs to know.
+    phase: Option<Arc<Mutex<Phase>>>,
+    reported: Phase,
+}
+
+/// What a runner has to say. Only a report of a phase is not the last that it says.
+pub(super) enum News {
+    Report(Report),
+    Answered(Answered),
+    StoreFailed(Error),
+}
+
+pub(super) struct Answered {
+    pub(super) place: Place,
+    pub(super) forced: bool,
+    pub(super) reply: Reply,
+}
+
+impl<'a> Runner<'a> {
+    pub(super) fn start(order: Order<LiveTier<'a>>, reports_phases: bool) -> Self {
+        let phase = reports_phases.then(|| Arc::new(Mutex::new(Phase::Waiting)));
+        let signal = phase.clone();
+        let reached = move |phase| {
+            if let Some(signal) = &signal {
+                *lock(signal) = phase;
+            }
+        };
+        Self {
+            // Boxed so that a hedge can move into the main's place, and takes no room until then.
+            work: Box::pin(order.tier.try_once(order.wait, order.avoid, reached)),
+            phase,
+            reported: Phase::Waiting,
+        }
+    }
+
+    pub(super) fn poll_news(&mut self, cx: &mut Context<'_>) -> Poll<News> {
+        if let Poll::Ready(news) = self.work.as_mut().poll(cx) {
+            return Poll::Ready(news);
+        }
+        match self.phase.as_deref().map(|phase| *lock(phase)) {
+            Some(phase) if phase != self.reported => {
+                self.reported = phase;
+                Poll::Ready(News::Report(Report::Reached(phase)))
+            }
+            _ => Poll::Pending,
+        }
+    }
+}
+
+/// A real tier, as one request finds it.
+#[derive(Clone, Copy)]
+pub(super) struct LiveTier<'a> {
+    asked: &'a ChainRequest<'a>,
+    tier: &'a AnyTier,
+}
+
+/// All that one attempt needs from what requests share.
+struct Admission<'a> {
+    _slot: Option<SemaphorePermit<'a>>,
+    endpoint: usize,
+    pass: Pass<'a>,
+}
+
+impl<'a> LiveTier<'a> {
+    pub(super) fn new(asked: &'a ChainRequest<'a>, tier: &'a AnyTier) -> Self {
+        Self { asked, tier }
+    }
+
+    async fn try_once(
+        self,
+        wait: Duration,
+        avoid: Vec<usize>,
+        reached: impl Fn(Phase) + Sync,
+    ) -> News {
+        let Self { asked, tier } = self;
+        let ended = |outcome| News::Report(Report::Ended(outcome));
+        if !wait.is_zero() {
+            sleep(wait).await;
+        }
+        let admission = match self.admit(&avoid).await {
+            Ok(admission) => admission,
+            Err(outcome) => return ended(outcome),
+        };
+        if let Err(error) = asked.log.check_budgets() {
+            return ended(Outcome::OverBudget(error));
+        }
+
+        let endpoint = &tier.endpoints[admission.endpoint];
+        let forced = asked.force.filter(|_| tier.capability().can_force_tool());
+        let wants_text = asked.log.has_reader() && !asked.buffered;
+        let exchange = internal::exchange(asked.request, forced, &endpoint.issuer, wants_text);
+        let flight = Flight::new(asked, &tier.id, endpoint, &exchange);
+        reached(Phase::Sent);
+        if let Err(error) = asked.log.flush().await {
+            return News::StoreFailed(error);
+        }
+        match flight.fly(|| reached(Phase::Answering)).await {
+            Ok(reply) => {
+                admission.pass.succeeded();
+                tier.earn_retry();
+                let place = Place {
+                    tier: tier.id.clone(),
+                    endpoint: admission.endpoint,
+                };
+                News::Answered(Answered {
+                    place,
+                    forced: forced.is_some(),
+                    reply,
+                })
+            }
+            Err(failed) => ended(Outcome::Failed(self.share_failure(admission, failed))),
+        }
+    }
+
+    /// Tells other requests of a failure, before the slot is freed for the next in the queue.
+    fn share_failure(self, admission: Admission<'_>, failed: Failed) -> Setback {
+        let Failed { failure, took } = failed;
+        let handling = self.handling(&failure);
+        admission
+            .pass
+            .failed(handling.blame, self.asked.chain.settings());
+        if let (Reason::RateLimited, Some(hint)) = (failure.reason, failure.retry_after) {
+            self.tier.endpoints[admission.endpoint]
+                .breaker
+                .rate_limit(hint);
+        }
+        Setback {
+            failure,
+            handling,
+            endpoint: admission.endpoint,
+            took,
+            jitter: fastrand::f64(),
+        }
+    }
+
+    fn handling(self, failure: &Failure) -> Handling {
+        let chain = &self.asked.chain.inner;
+        let mut handling = chain.policy.handling(failure.reason);
+        if let Some(retryable) = failure.retryable {
+            handling.retry = retryable;
+        }
+        if failure.reason == Reason::ContentFilter && chain.settings.fall_back_on_content_filter {
+            handling.next_tier = true;
+        }
+        if internal::is_blameless(failure) {
+            handling.blame = Blame::None;
+        }
+        handling
+    }
+
+    /// Takes a slot, and an endpoint that takes requests.
+    async fn admit(self, avoid: &[usize]) -> Result<Admission<'a>, Outcome> {
+        loop {
+            if let Some(blocked) = self.tier.blocked() {
+                return Err(Outcome::Blocked(blocked));
+            }
+            let slot = self.take_slot().await?;
+            // The tier's health may have changed in the queue.
+            if let Some(endpoint) = self.choose(avoid)
+                && let Some(pass) = self.tier.endpoints[endpoint].breaker.enter()
+            {
+                return Ok(Admission {
+                    _slot: slot,
+                    endpoint,
+                    pass,
+                });
+            }
+        }
+    }
+
+    async fn take_slot(self) -> Result<Option<SemaphorePermit<'a>>, Outcome> {
+        let Some(slots) = &self.tier.slots else {
+            return Ok(None);
+        };
+        let slot = match self.tier.max_queue_wait {
+            None => slots.acquire().await.ok(),
+            Some(Duration::ZERO) => slots.try_acquire().ok(),
+            Some(limit) => timeout(limit, slots.acquire())
+                .await
+                .ok()
+                .and_then(Result::ok),
+        };
+        slot.map(Some).ok_or(Outcome::Saturated)
+    }
+
+    /// Prefers the endpoint that last answered, which has the prompt cache, then any that has not
+    /// just failed.
+    fn choose(self, avoid: &[usize]) -> Option<usize> {
+        if self.tier.endpoints.len() == 1 {
+            return Some(0);
+        }
+        let (failed, fresh): (Vec<usize>, Vec<usize>) =
+            self.tier.available().partition(|at| avoid.contains(at));
+        if let Some(start) = self.asked.start
+            && start.tier == self.tier.id
+            && fresh.contains(&start.endpoint)
+        {
+            return Some(start.endpoint);
+        }
+        self.tier
+            .pick(if fresh.is_empty() { &failed } else { &fresh })
+    }
+}
+
+impl Candidate for LiveTier<'_> {
+    fn id(&self) -> &Arc<str> {
+        &self.tier.id
+    }
+
+    fn max_wait(&self) -> Option<Duration> {
+        self.tier.max_wait
+    }
+
+    fn objection(&self) -> Option<Failure> {
+        guard::objection(self.tier, internal::view(self.asked.request))
+    }
+
+    fn blocked(&self) -> Option<Blocked> {
+        self.tier.blocked()
+    }
+
+    fn is_full(&self) -> bool {
+        self.tier.free_slots() == Some(0)
+    }
+
+    fn has_endpoint_besides(&self, failed: &[usize]) -> bool {
+        self.tier.available().any(|at| !failed.contains(&at))
+    }
+
+    fn spend_retry(&self, allowance: u32) -> bool {
+        self.tier.spend_retry(allowance)
+    }
+}
