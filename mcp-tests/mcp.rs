@@ -5,6 +5,7 @@
 )]
 
 use std::fs::{self, File};
+use std::io;
 use std::process::Command;
 use std::time::Duration;
 
@@ -44,8 +45,9 @@ impl Folder {
     /// tier's key.
     fn config(&self, keys: &str) -> Result<Config, Error> {
         let text = format!(
-            "[[tier]]\nid = 'unused'\nprovider = 'openai-chat'\nmodel = 'none'\napi_key_env = 'HOME'\n\
-            base_url = 'http://127.0.0.1:1/v1'\nsupports_tools = true\ncan_force_tool = true\n\
+            "[[tier]]\nid = 'unused'\nprovider = 'openai-chat'\nmodel = 'none'\n\
+            api_key_env = 'HOME'\nbase_url = 'http://127.0.0.1:1/v1'\n\
+            supports_tools = true\ncan_force_tool = true\n\
             window_tokens = 9000\nmax_output_tokens = 100\n\
             [[mcp]]\nid = 'notes'\ncommand = ['{SERVER}']\n{keys}"
         );
@@ -267,6 +269,33 @@ async fn a_server_behind_a_launcher_ends_too() {
     folder.assert_server_ends();
 }
 
+#[test]
+fn a_runtime_that_exits_lets_a_server_tidy_up_after_its_input_ends() {
+    let folder = Folder::new();
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_all().build().unwrap().block_on(async {
+        let tidy = folder.command(SERVER, &["tidy"]);
+        Server::start("notes", tidy, AMPLE).await.unwrap();
+    });
+    assert_eq!(folder.notes(), "tidied up\n");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_server_that_outstays_its_input_gets_sigterm_and_then_sigkill() {
+    let folder = Folder::new();
+    let stubborn = r#"trap "echo TERM >> notes.txt" TERM
+        "$0" tidy; while :; do sleep 0.1 & wait; done"#;
+    let mut launcher = folder.command("sh", &["-c", stubborn, SERVER]);
+    let (mut held_open, writer) = io::pipe().unwrap();
+    launcher.stderr(writer);
+    drop(Server::start("notes", launcher, AMPLE).await.unwrap());
+    tierline::mcp::wait_for_dropped_servers();
+    assert_eq!(folder.notes(), "tidied up\nTERM\n");
+    // The pipe ends only with the last process that has it.
+    io::copy(&mut held_open, &mut io::sink()).unwrap();
+}
+
 #[tokio::test]
 async fn in_the_file_a_tools_keys_override_its_servers() {
     let keys = "only = ['notes.add', 'notes.read', 'crash']\nprefix = 'my_'\n\
@@ -293,7 +322,13 @@ async fn in_the_file_a_tools_keys_override_its_servers() {
             Approval::Draft,
             true,
         ),
-        ("my_notes_read", Effect::Read, "notes", Approval::Auto, true),
+        (
+            "my_notes_read",
+            Effect::Read,
+            "notes",
+            Approval::Draft,
+            true,
+        ),
         (
             "my_crash",
             Effect::Consequential,
@@ -331,16 +366,18 @@ async fn a_files_server_gets_the_idempotency_key_and_the_actor_and_no_tiers_key(
 #[tokio::test]
 async fn a_mistake_in_the_file_is_an_error_with_its_line() {
     let second = |id: &str| format!("[[mcp]]\nid = '{id}'\ncommand = ['{SERVER}']");
+    let mut folders = Vec::new();
     for (keys, line, expected) in [
         (
             "[mcp.tool.notes_add]\ngrant = 'notes'",
             11,
             r#"has no tool "notes_add": it has ["notes.add""#,
         ),
-        ("only = ['absent']", 11, r#"has no tool "absent""#),
+        ("only = ['absent', 'lost']", 11, r#"has no tool "absent""#),
+        ("only = ['absent', 'lost']", 11, r#"has no tool "lost""#),
         (
             "only = ['count']\n[mcp.tool.crash]",
-            11,
+            15,
             "`only` leaves it out",
         ),
         ("efect = 'read'", 14, "efect"),
@@ -361,6 +398,9 @@ async fn a_mistake_in_the_file_is_an_error_with_its_line() {
             error.contains(&format!("tierline.toml:{line}: ")) && error.contains(expected),
             "{error}"
         );
+        folders.push(folder);
+    }
+    for folder in folders {
         folder.assert_server_ends();
     }
 }

@@ -88,7 +88,8 @@ impl ServerHandler for Notes {
 fn describe(name: &'static str) -> Tool {
     let schema = match name {
         "notes.add" => {
-            json!({"type": "object", "required": ["text"], "properties": {"text": {"type": "string"}}})
+            let properties = json!({"text": {"type": "string"}});
+            json!({"type": "object", "required": ["text"], "properties": properties})
         }
         _ => json!({}),
     };
@@ -119,6 +120,11 @@ async fn main() -> Result<(), Box<dyn Error>> {
                 .await?,
         ),
     }
-    // It outstays its input, so that only being killed ends it.
+    if env::args().nth(1).as_deref() == Some("tidy") {
+        // A last message must find its pipe still open.
+        writeln!(io::stdout())?;
+        return Ok(add("tidied up")?);
+    }
+    // It outstays its input, so that only a signal ends it.
     pending().await
 }

@@ -15,20 +15,29 @@ use tierline::testing::{Say, Script};
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
+const SETTINGS: &str = "
+[chain]
+backoff = '10ms'
+
+[deliverable]
+id = 'submit'
+input = { type = 'object', required = ['job'], properties = { job = { type = 'integer' } } }
+";
+
 #[tokio::main]
 async fn main() -> Result<()> {
     println!("| turns | completed | failed | time | peak memory |\n|--:|--:|--:|--:|--:|");
     for turns in [10_000, 100_000] {
-        let (primary, backup) = (erratic(1).serve().await?, erratic(2).serve().await?);
+        let primary = erratic(1).serve().await?;
+        let backup = erratic(2).serve().await?;
         let tier = |id: &str, provider: &str, url: String| {
             format!(
-                "[[tier]]\nid = '{id}'\nprovider = '{provider}'\nmodel = 'claude-haiku-4-5'\nbase_url = '{url}'\n"
+                "[[tier]]\nid = '{id}'\nprovider = '{provider}'\nmodel = 'claude-haiku-4-5'\n\
+                 base_url = '{url}'\n"
             )
         };
         let config = [
-            "[chain]\nbackoff = '10ms'\n[deliverable]\nid = 'submit'\n".to_owned(),
-            "input = { type = 'object', required = ['job'], properties = { job = { type = 'integer' } } }\n"
-                .to_owned(),
+            SETTINGS.to_owned(),
             tier("primary", "openai-chat", primary.url()),
             tier("backup", "anthropic", backup.url()),
         ];
@@ -68,13 +77,14 @@ fn run(turns: u64, config: &str) -> Result<()> {
     // The input stays open until the memory has been read, which keeps the process alive.
     let mut input = BufWriter::new(batch.stdin.take().ok_or("no input")?);
     let feeder = thread::spawn(move || {
-        (0..turns).try_for_each(|job| {
-            writeln!(input, "{}", json!({"id": job, "prompt": job.to_string()}))
-        })?;
+        for job in 0..turns {
+            writeln!(input, "{}", json!({"id": job, "prompt": job.to_string()}))?;
+        }
         input.flush().map(|()| input)
     });
     let mut lines = BufReader::new(batch.stdout.take().ok_or("no output")?).lines();
-    let (mut answered, mut completed) = (HashSet::new(), 0);
+    let mut answered = HashSet::new();
+    let mut completed = 0;
     for line in lines.by_ref().take(turns as usize) {
         let result: Value = line?.parse()?;
         assert!(

@@ -1,29 +1,52 @@
 //! Stopping on request, without cutting a write in half.
+//!
+//! An interrupt is Ctrl-C, the SIGTERM with which a service manager stops a process, or the SIGHUP
+//! of a terminal that has closed.
 
-use std::future::pending;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use std::{io, process};
+
+use tokio::sync::watch;
+use tokio::time::sleep;
 
 use crate::setup::FileAgent;
 use crate::terminal::{self, Exit};
 
-/// Waits for Ctrl-C, or for the SIGTERM with which a service manager stops a process.
-pub(crate) async fn requested() {
-    tokio::select! {
-        Ok(()) = tokio::signal::ctrl_c() => {}
-        Some(()) = terminated() => {}
-        else => pending().await,
-    }
+/// How long work that should end at once is waited for.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// How many interrupts there have been.
+static COUNT: LazyLock<watch::Sender<u32>> = LazyLock::new(watch::Sender::default);
+static COMMAND_ANSWERS: AtomicBool = AtomicBool::new(false);
+
+/// Starts counting interrupts. It must be called on the runtime.
+pub(crate) fn listen() -> io::Result<()> {
+    system::listen(|| COUNT.send_modify(|count| *count = count.saturating_add(1)))
 }
 
-#[cfg(unix)]
-async fn terminated() -> Option<()> {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    signal(SignalKind::terminate()).ok()?.recv().await
+/// Runs a command, and drops it at an interrupt unless it has [taken those on](take_on).
+pub(crate) async fn unless_stopped<T>(command: impl Future<Output = T>) -> Option<T> {
+    // A command that blocks its thread, as on a file that is a pipe, cannot be dropped.
+    let last_resort = tokio::spawn(async {
+        must_stop().await;
+        sleep(GRACE).await;
+        process::exit(Exit::Interrupted as i32)
+    });
+    let ended = tokio::select! {
+        ended = command => Some(ended),
+        () = must_stop() => None,
+    };
+    last_resort.abort();
+    ended
 }
 
-#[cfg(not(unix))]
-async fn terminated() -> Option<()> {
-    None
+/// Leaves interrupts to the command from now on, and gives the wait for the first. The command
+/// answers it with [`wind_down`].
+pub(crate) fn take_on() -> impl Future<Output = ()> {
+    COMMAND_ANSWERS.store(true, Ordering::SeqCst);
+    counted(1)
 }
 
 /// Lets writes that have started finish and be recorded, unless there is a second interrupt.
@@ -31,8 +54,105 @@ pub(crate) async fn wind_down(agent: &FileAgent) -> Exit {
     terminal::note("interrupted: a write that has started will finish first");
     tokio::select! {
         () = agent.drain() => {}
-        () = requested() => {}
+        () = counted(2) => {}
     }
     terminal::note("`tierline turns --running` lists what can be resumed");
     Exit::Interrupted
+}
+
+/// Waits for `work`, but only a moment once there has been an interrupt.
+pub(crate) async fn briefly_if_requested<T>(work: impl Future<Output = T>) -> Option<T> {
+    let out_of_patience = async {
+        counted(1).await;
+        sleep(GRACE).await;
+    };
+    tokio::select! {
+        done = work => Some(done),
+        () = out_of_patience => None,
+    }
+}
+
+async fn must_stop() {
+    counted(1).await;
+    if COMMAND_ANSWERS.load(Ordering::SeqCst) {
+        counted(2).await;
+        sleep(GRACE).await;
+    }
+}
+
+async fn counted(interrupts: u32) {
+    let mut count = COUNT.subscribe();
+    // The sender is a static, so it is not dropped.
+    let _ = count.wait_for(|count| *count >= interrupts).await;
+}
+
+#[cfg(unix)]
+mod system {
+    use std::fs;
+    use std::io::{self, IsTerminal as _};
+    use std::time::{Duration, Instant};
+
+    use tokio::signal::unix::{SignalKind, signal};
+
+    /// A terminal that closes sends SIGHUP twice, and systemd may send one right after SIGTERM.
+    /// Neither is a person who insists.
+    const ECHO: Duration = Duration::from_millis(250);
+
+    pub(super) fn listen(count: fn()) -> io::Result<()> {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut hangup = if is_under_nohup() {
+            None
+        } else {
+            Some(signal(SignalKind::hangup())?)
+        };
+        tokio::spawn(async move {
+            let mut latest: Option<Instant> = None;
+            loop {
+                let is_echo = tokio::select! {
+                    biased;
+                    Some(()) = interrupt.recv() => false,
+                    Some(()) = terminate.recv() => false,
+                    Some(()) = async { hangup.as_mut()?.recv().await } => {
+                        latest.is_some_and(|latest| latest.elapsed() < ECHO)
+                    }
+                    else => return,
+                };
+                if !is_echo {
+                    latest = Some(Instant::now());
+                    count();
+                }
+            }
+        });
+        Ok(())
+    }
+
+    /// Whether SIGHUP was inherited as ignored. A system that does not say is taken to be so
+    /// whenever it could be: `nohup` leaves no output on a terminal.
+    fn is_under_nohup() -> bool {
+        match ignored_signals() {
+            Some(mask) => mask & (1 << (SignalKind::hangup().as_raw_value() - 1)) != 0,
+            None => !io::stdout().is_terminal() && !io::stderr().is_terminal(),
+        }
+    }
+
+    fn ignored_signals() -> Option<u128> {
+        let status = fs::read_to_string("/proc/self/status").ok()?;
+        let mask = status
+            .lines()
+            .find_map(|line| line.strip_prefix("SigIgn:"))?;
+        u128::from_str_radix(mask.trim(), 16).ok()
+    }
+}
+
+#[cfg(not(unix))]
+mod system {
+    pub(super) fn listen(count: fn()) -> std::io::Result<()> {
+        tokio::spawn(async move {
+            while tokio::signal::ctrl_c().await.is_ok() {
+                count();
+            }
+        });
+        Ok(())
+    }
 }

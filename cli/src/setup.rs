@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tierline::config::Config;
-use tierline::store::{self, Store};
+use tierline::store::{self, Store, StoreError};
 use tierline::{Agent, Error};
+use tokio::sync::Mutex;
 
 use crate::args::Places;
 use crate::terminal::{self, quoted};
@@ -16,6 +17,16 @@ const DEFAULT_STORE: &str = ".tierline/record.db";
 
 /// The agent that a file describes.
 pub(crate) type FileAgent = Agent<(), Value>;
+
+/// The store that was opened last, to be closed however the command ends.
+static OPEN_STORE: Mutex<Option<Arc<dyn Store>>> = Mutex::const_new(None);
+
+pub(crate) async fn close_store() -> Result<(), StoreError> {
+    match OPEN_STORE.lock().await.take() {
+        Some(store) => store.close().await,
+        None => Ok(()),
+    }
+}
 
 impl Places {
     pub(crate) fn config_path(&self) -> &Path {
@@ -28,7 +39,8 @@ impl Places {
         }
         let config = Config::from_env().map_err(|error| {
             Error::bad_input(format!(
-                "there is no {DEFAULT_CONFIG}, and {error}. Set one, write a file with `tierline init`, or try `tierline demo`"
+                "there is no {DEFAULT_CONFIG}, and {error}. Set one, write a file with \
+                 `tierline init`, or try `tierline demo`"
             ))
         })?;
         let tiers: Vec<String> = config
@@ -44,17 +56,13 @@ impl Places {
         Ok(config)
     }
 
-    /// The file's agent, on the store.
-    pub(crate) async fn agent(&self) -> Result<FileAgent, Error> {
-        let builder = self.load_config()?.agent().await?;
-        builder.store(self.open_store().await?).build()
-    }
-
     pub(crate) async fn open_store(&self) -> Result<Arc<dyn Store>, Error> {
-        match self.sqlite_path()? {
-            Some(path) => Ok(store::sqlite(path).await?),
-            None => Ok(store::postgres(self.store_location()).await?),
-        }
+        let store = match self.sqlite_path()? {
+            Some(path) => store::sqlite(path).await?,
+            None => store::postgres(self.store_location()).await?,
+        };
+        *OPEN_STORE.lock().await = Some(store.clone());
+        Ok(store)
     }
 
     /// The store, or `None` if it is a file that does not exist. Looking must not create one.
@@ -69,15 +77,17 @@ impl Places {
     /// The flags that a later command needs to reach the same file and store. A URL may hold a
     /// password.
     pub(crate) fn flags(&self) -> String {
-        let config = self
-            .config
-            .as_ref()
-            .map(|path| format!(" --config {}", quoted(&path.to_string_lossy())));
-        let store = self.store.as_ref().map(|_| match self.sqlite_path() {
-            Ok(Some(path)) => format!(" --store {}", quoted(&path.to_string_lossy())),
-            _ => r#" --store "$TIERLINE_STORE""#.to_owned(),
-        });
-        config.into_iter().chain(store).collect()
+        let mut flags = String::new();
+        if let Some(path) = &self.config {
+            flags += &format!(" --config {}", quoted(&path.to_string_lossy()));
+        }
+        if self.store.is_some() {
+            flags += &match self.sqlite_path() {
+                Ok(Some(path)) => format!(" --store {}", quoted(&path.to_string_lossy())),
+                _ => r#" --store "$TIERLINE_STORE""#.to_owned(),
+            };
+        }
+        flags
     }
 
     /// Where the store is, without any password.

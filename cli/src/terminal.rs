@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write as _};
-use std::io::{self, Write as _};
+use std::io::Write as _;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
-use indicatif::{MultiProgress, ProgressBar};
+use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 use tierline::{Error, ErrorKind};
 use tracing::field::Field;
@@ -16,14 +17,16 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt as _};
 use tracing_subscriber::util::SubscriberInitExt as _;
 
+use crate::output;
+
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const WARN: Style = AnsiColor::Yellow.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default();
 
-/// All progress bars, so that a line can be written without tearing one.
-static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+static STDOUT_COLOUR: LazyLock<ColorChoice> = LazyLock::new(|| anstream::stdout().current_choice());
+static STDERR_COLOUR: LazyLock<ColorChoice> = LazyLock::new(|| anstream::stderr().current_choice());
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -106,30 +109,19 @@ pub(crate) fn excerpt(text: &str, most_chars: usize) -> Plain<String> {
         .flat_map(|word| " ".chars().chain(word.chars()))
         .skip(1);
     let mut start: String = flat.by_ref().take(most_chars).collect();
-    start.extend(flat.next().map(|_| '…'));
+    if flat.next().is_some() {
+        start.push('…');
+    }
     Plain(start)
 }
 
-pub(crate) fn try_json_line(value: &Value) -> io::Result<()> {
-    BARS.suspend(|| {
-        io::stdout()
-            .lock()
-            .write_all(format!("{value}\n").as_bytes())
-    })
-}
-
-/// Here and below, a reader that has gone away is no reason to abandon a turn.
+/// Here and below, nothing blocks or fails: output that was lost is reported as the command exits.
 pub(crate) fn json_line(value: &Value) {
-    let _ = try_json_line(value);
+    output::STDOUT.send(format!("{value}\n").as_bytes());
 }
 
 pub(crate) fn write(text: impl Display) {
-    let mut stdout = anstream::stdout();
-    let _ = BARS.suspend(|| {
-        stdout
-            .write_all(text.to_string().as_bytes())
-            .and_then(|()| stdout.flush())
-    });
+    output::STDOUT.send(&styled(&text.to_string(), *STDOUT_COLOUR));
 }
 
 pub(crate) fn line(text: impl Display) {
@@ -138,21 +130,34 @@ pub(crate) fn line(text: impl Display) {
 
 /// Writes a line to standard error.
 pub(crate) fn aside(text: impl Display) {
-    let text = format!("{text}\n");
-    let _ = BARS.suspend(|| anstream::stderr().write_all(text.as_bytes()));
+    output::stderr().send(&styled(&format!("{text}\n"), *STDERR_COLOUR));
+}
+
+/// `text` with its styles, or without them if `colour` says so.
+fn styled(text: &str, colour: ColorChoice) -> Vec<u8> {
+    let mut stream = AutoStream::new(Vec::new(), colour);
+    // Writing to memory does not fail.
+    let _ = stream.write_all(text.as_bytes());
+    stream.into_inner()
 }
 
 pub(crate) fn note(text: impl Display) {
     aside(format_args!("{DIM}note:{DIM:#} {}", Plain(text)));
 }
 
+pub(crate) fn warning(text: impl Display) {
+    aside(format_args!("{WARN}warning:{WARN:#} {}", Plain(text)));
+}
+
 pub(crate) fn error(text: impl Display) {
     aside(format_args!("{BAD}error:{BAD:#} {}", Plain(text)));
 }
 
-/// Shows `bar` on standard error, if that is a terminal.
-pub(crate) fn progress(bar: ProgressBar) -> ProgressBar {
-    BARS.add(bar)
+/// A bar on standard error, which is shown if that is a terminal.
+pub(crate) fn progress(template: &str) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    output::BARS.add(ProgressBar::new(0).with_style(style))
 }
 
 /// Sends the library's warnings to standard error.
@@ -173,9 +178,6 @@ impl<S: Subscriber> Layer<S> for Warnings {
                 let _ = write!(message, "{value:?}");
             }
         });
-        aside(format_args!(
-            "{WARN}warning:{WARN:#} {}",
-            excerpt(&message, 400)
-        ));
+        warning(excerpt(&message, 400));
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tracing::{Instrument as _, Span};
 
 use super::Outcome;
@@ -155,17 +155,30 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     }
 
     async fn read_all(&self, calls: Range<usize>) -> Result<(), Error> {
-        let time_left = self.time_left_for(calls.start)?;
+        self.time_left_for(calls.start)?;
         self.log.flush().await?;
-        join_all(calls.map(|at| self.read(at, time_left))).await;
+        let reads = join_all(calls.map(|at| self.read(at))).await;
+        reads.into_iter().collect()
+    }
+
+    async fn read(&self, at: usize) -> Result<(), Error> {
+        self.log.note(match self.screen(at).await {
+            Verdict::Cleared(mut call) => {
+                self.reserve(at, &mut call).await?;
+                let time_left = self.time_left_for(at).unwrap_or_default();
+                call.run(&self.setup.definition.chain, time_left).await
+            }
+            Verdict::Stopped(event) => event,
+        });
         Ok(())
     }
 
-    async fn read(&self, at: usize, time_left: Duration) {
-        self.log.note(match self.screen(at).await {
-            Verdict::Cleared(call) => call.run(&self.setup.definition.chain, time_left).await,
-            Verdict::Stopped(event) => event,
-        });
+    /// Waits until the machine has room for a call. No intent is stored yet, so a turn that ends
+    /// here runs the call when it is resumed.
+    async fn reserve(&self, at: usize, call: &mut Cleared<Ctx>) -> Result<(), Error> {
+        let time_left = self.time_left_for(at).unwrap_or_default();
+        let reserved = timeout(time_left, call.reserve()).await;
+        reserved.map_err(|_| self.out_of_time())?
     }
 
     async fn write(&self, at: usize) -> Result<(), Error> {
@@ -187,7 +200,8 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
 
     /// A write runs in a task of its own, so that it finishes and is recorded even if the turn is
     /// dropped.
-    async fn run_to_the_end(&self, at: usize, call: Cleared<Ctx>) -> Result<(), Error> {
+    async fn run_to_the_end(&self, at: usize, mut call: Cleared<Ctx>) -> Result<(), Error> {
+        self.log.while_owned(self.reserve(at, &mut call)).await?;
         let log = self.log.clone();
         let chain = self.setup.definition.chain.clone();
         let intent = Event::Running {

@@ -27,7 +27,8 @@ pub(super) fn file() -> Result<String, Error> {
     }
     let tier = |(provider, variable, model): &(&str, &str, &str)| {
         format!(
-            "[[tier]]\nid = '{provider}'\nprovider = '{provider}'\nmodel = '{model}'\napi_key_env = '{variable}'\n"
+            "[[tier]]\nid = '{provider}'\nprovider = '{provider}'\nmodel = '{model}'\n\
+             api_key_env = '{variable}'\n"
         )
     };
     Ok(found.iter().map(tier).collect())

@@ -1,28 +1,28 @@
 //! A tool that is a program: arguments on its standard input, and its result on its standard
 //! output.
 
+use std::collections::BTreeSet;
+use std::fs::File;
 use std::hash::Hasher as _;
-use std::io;
+use std::io::{self, Seek as _, Write as _};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 
 use fnv::FnvHasher;
-use futures_util::future::try_join3;
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncReadExt as _, AsyncWriteExt as _};
 use tokio::process;
 
+use super::descriptors;
+use super::exit::{Exit, Overflow};
 use crate::child::Child;
-use crate::tool::MAX_RESULT_BYTES;
-use crate::{Context, ToolError, facts};
-
-const MAX_STDERR_BYTES: u64 = 64 << 10;
+use crate::tool::{Program, Running, Slot};
+use crate::{BoxFuture, Context, Effect, Error, ToolError};
 
 /// Where a file's programs run, and what they must not see.
 pub(super) struct Workplace {
     pub(super) folder: PathBuf,
-    pub(super) hidden: Vec<String>,
+    pub(super) hidden: BTreeSet<String>,
 }
 
 pub(super) struct Command {
@@ -34,11 +34,9 @@ pub(super) struct Command {
 }
 
 impl Workplace {
-    pub(super) fn command(
-        self: &Arc<Self>,
-        words: &[String],
-    ) -> Result<Arc<Command>, &'static str> {
-        let (program, arguments) = words.split_first().ok_or("command is empty")?;
+    /// `None` if there are no words.
+    pub(super) fn command(self: &Arc<Self>, words: &[String]) -> Option<Command> {
+        let (program, arguments) = words.split_first()?;
         // A bare name is looked up on PATH, and any other is relative to the file.
         let is_bare = Path::new(program).components().count() == 1;
         let program: PathBuf = if is_bare {
@@ -51,13 +49,12 @@ impl Workplace {
         }
         let mut hasher = FnvHasher::default();
         hasher.write(words.join("\0").as_bytes());
-        let revision = format!("{:016x}", hasher.finish());
-        Ok(Arc::new(Command {
+        Some(Command {
             workplace: self.clone(),
             program,
             arguments: arguments.to_vec(),
-            revision,
-        }))
+            revision: format!("{:016x}", hasher.finish()),
+        })
     }
 }
 
@@ -75,62 +72,73 @@ impl Command {
         process
     }
 
-    pub(super) async fn run(
-        self: Arc<Self>,
-        context: Context,
-        arguments: Value,
-    ) -> Result<String, ToolError> {
+    fn spawn(&self, context: &Context, input: &str) -> io::Result<Child> {
+        // The input is whole before the program exists. Through a pipe, a program that outlived a
+        // crash of this process would act on a part of it.
+        let mut file = nameless_file()?;
+        file.write_all(input.as_bytes())?;
+        file.rewind()?;
+
         let mut process = self.process();
-        process.env("TIERLINE_IDEMPOTENCY_KEY", context.idempotency_key());
-        process.env("TIERLINE_ACTOR", context.actor().unwrap_or_default());
-        process.stderr(Stdio::piped());
-        let child = Child::spawn(process)
-            .map_err(|error| format!("`{}` could not start: {error}", self.program.display()))?;
-        converse(child, arguments.to_string())
-            .await
-            .map_err(|error| ToolError::unknown(error.to_string()))?
+        process
+            .env("TIERLINE_IDEMPOTENCY_KEY", context.idempotency_key())
+            .env("TIERLINE_ACTOR", context.actor().unwrap_or_default())
+            .stdin(file)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        Child::spawn(process)
     }
 }
 
-async fn converse(mut child: Child, input: String) -> io::Result<Result<String, ToolError>> {
-    let (stdout, mut stdin) = child.pipes()?;
-    let mut stderr = child.0.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
-    let send = async move {
-        // A program need not read its input.
-        let _ = stdin.write_all(input.as_bytes()).await;
-        Ok(())
-    };
-    let output = async {
-        let output = read(stdout, MAX_RESULT_BYTES as u64 + 1).await?;
-        if output.len() > MAX_RESULT_BYTES {
-            Err(io::Error::other(facts::oversized_result(MAX_RESULT_BYTES)))
-        } else {
-            Ok(output)
-        }
-    };
-    let complaint = async {
-        let complaint = read(&mut stderr, MAX_STDERR_BYTES).await?;
-        tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await?;
-        Ok(complaint)
-    };
-    let ((), output, complaint) = try_join3(send, output, complaint).await?;
-    let status = child.0.wait().await?;
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
+impl Program<()> for Command {
+    fn reserve(&self) -> BoxFuture<'_, Result<Slot, Error>> {
+        Box::pin(descriptors::reserve(&self.program))
+    }
+
+    fn start(
+        &self,
+        context: Context,
+        arguments: Value,
+    ) -> BoxFuture<'_, Result<Running, ToolError>> {
+        Box::pin(async move {
+            let input = arguments.to_string();
+            let child = descriptors::outwait_shortage(|| self.spawn(&context, &input))
+                .await
+                .map_err(|why| format!("`{}` could not start: {why}", self.program.display()))?;
+            let overflow = match context.action().effect() {
+                Some(Effect::Read) => Overflow::Kill,
+                _ => Overflow::Discard,
+            };
+            Ok(Box::pin(result(child, overflow)) as Running)
+        })
+    }
+}
+
+async fn result(child: Child, overflow: Overflow) -> Result<String, ToolError> {
+    let exit = Exit::of(child, overflow)
+        .await
+        .map_err(|error| ToolError::unknown(error.to_string()))?;
     let reason = || {
-        format!("{} ({status})", text(&complaint))
-            .trim_start()
-            .to_owned()
+        let reason = format!("{} ({})", exit.stderr, exit.status);
+        reason.trim_start().to_owned()
     };
-    Ok(match status.code() {
-        Some(0) => Ok(text(&output)),
+    match exit.status.code() {
+        Some(0) => Ok(exit.stdout),
         Some(_) => Err(reason().into()),
         // A signal may have come at any point in its work.
         None => Err(ToolError::unknown(reason())),
-    })
+    }
 }
 
-async fn read(pipe: impl AsyncRead + Unpin, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    pipe.take(limit).read_to_end(&mut bytes).await?;
-    Ok(bytes)
+/// It is in memory, so it needs no folder that can be written to.
+#[cfg(target_os = "linux")]
+fn nameless_file() -> io::Result<File> {
+    use rustix::fs::{MemfdFlags, memfd_create};
+
+    Ok(memfd_create("arguments", MemfdFlags::CLOEXEC)?.into())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn nameless_file() -> io::Result<File> {
+    tempfile::tempfile()
 }

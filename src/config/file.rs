@@ -1,220 +1,340 @@
 //! The keys of the file.
+//!
+//! A key that a table must have is an `Option` too. Where it is `None`, a mistake has been
+//! reported, and the rest of the table is still checked. An `offset` is where a table starts.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
-use serde_json::{Map, Value, json};
-use toml::Spanned;
+use serde_json::{Value, json};
 
 use super::Maybe as _;
+use super::table::Table;
 use crate::Tool;
-use crate::providers::Effort;
 use crate::providers::host::AnyHost;
+use crate::providers::{Effort, Price};
 use crate::record::Effect;
 use crate::tool::Approval;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+/// What a tier must say of a model that the catalog does not know.
+const DECLARATIONS: [&str; 4] = [
+    "supports_tools",
+    "can_force_tool",
+    "window_tokens",
+    "max_output_tokens",
+];
+
 pub(super) struct File {
-    pub(super) chain: Option<Spanned<ChainTable>>,
-    #[serde(default)]
-    pub(super) tier: Vec<Spanned<TierTable>>,
-    #[serde(default)]
+    pub(super) chain: ChainTable,
+    pub(super) tiers: Vec<TierTable>,
     pub(super) agent: AgentTable,
-    #[serde(default)]
-    pub(super) tool: Vec<Spanned<ToolTable>>,
-    #[serde(default)]
-    pub(super) mcp: Vec<Spanned<McpTable>>,
-    pub(super) deliverable: Option<Spanned<DeliverableTable>>,
+    pub(super) tools: Vec<ToolTable>,
+    pub(super) servers: Vec<McpTable>,
+    pub(super) deliverable: Option<DeliverableTable>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+impl File {
+    pub(super) fn read(top: &mut Table<'_>) -> Self {
+        Self {
+            chain: top.table("chain", ChainTable::read).unwrap_or_default(),
+            tiers: top.tables("tier", TierTable::read),
+            agent: top.table("agent", AgentTable::read).unwrap_or_default(),
+            tools: top.tables("tool", ToolTable::read),
+            servers: top.tables("mcp", McpTable::read),
+            deliverable: top.table("deliverable", DeliverableTable::read),
+        }
+    }
+}
+
+#[derive(Default)]
 pub(super) struct ChainTable {
+    pub(super) offset: usize,
     pub(super) id: Option<String>,
     pub(super) retries: Option<u32>,
     pub(super) retry_budget: Option<u32>,
-    #[serde(deserialize_with = "duration")]
     pub(super) backoff: Option<Duration>,
-    #[serde(deserialize_with = "duration")]
     pub(super) max_retry_wait: Option<Duration>,
-    #[serde(deserialize_with = "duration")]
     pub(super) connect_timeout: Option<Duration>,
-    #[serde(deserialize_with = "duration")]
     pub(super) first_output_timeout: Option<Duration>,
-    #[serde(deserialize_with = "duration")]
     pub(super) idle_timeout: Option<Duration>,
-    #[serde(deserialize_with = "duration")]
     pub(super) attempt_timeout: Option<Duration>,
+    pub(super) reader_timeout: Option<Duration>,
     pub(super) breaker_failures: Option<u32>,
-    #[serde(deserialize_with = "duration")]
     pub(super) breaker_cooldown: Option<Duration>,
-    #[serde(deserialize_with = "duration")]
     pub(super) hedge_after: Option<Duration>,
     pub(super) fall_back_on_content_filter: Option<bool>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+impl ChainTable {
+    fn read(table: &mut Table<'_>) -> Self {
+        Self {
+            offset: table.offset(),
+            id: table.get("id"),
+            retries: table.get("retries"),
+            retry_budget: table.get("retry_budget"),
+            backoff: table.duration("backoff"),
+            max_retry_wait: table.duration("max_retry_wait"),
+            connect_timeout: table.duration("connect_timeout"),
+            first_output_timeout: table.time_limit("first_output_timeout"),
+            idle_timeout: table.time_limit("idle_timeout"),
+            attempt_timeout: table.time_limit("attempt_timeout"),
+            reader_timeout: table.time_limit("reader_timeout"),
+            breaker_failures: table.count("breaker_failures"),
+            breaker_cooldown: table.duration("breaker_cooldown"),
+            hedge_after: table.duration("hedge_after"),
+            fall_back_on_content_filter: table.get("fall_back_on_content_filter"),
+        }
+    }
+}
+
 pub(super) struct TierTable {
-    pub(super) id: String,
-    #[serde(deserialize_with = "host")]
-    pub(super) provider: AnyHost,
-    pub(super) model: String,
-    pub(super) base_url: Option<String>,
-    pub(super) api_key_env: Option<String>,
-    pub(super) weight: Option<u32>,
-    #[serde(default)]
-    pub(super) endpoint: Vec<EndpointTable>,
+    pub(super) offset: usize,
+    pub(super) id: Option<String>,
+    pub(super) provider: Option<AnyHost>,
+    pub(super) model: Option<String>,
+    pub(super) own_endpoint: EndpointTable,
+    pub(super) other_endpoints: Vec<EndpointTable>,
+    /// Those of the [`DECLARATIONS`] that it lacks.
+    pub(super) undeclared: Vec<&'static str>,
     pub(super) supports_tools: Option<bool>,
     pub(super) can_force_tool: Option<bool>,
     pub(super) supports_images: Option<bool>,
     pub(super) supports_pdfs: Option<bool>,
     pub(super) window_tokens: Option<u32>,
     pub(super) max_output_tokens: Option<u32>,
-    pub(super) price: Option<PriceTable>,
+    pub(super) price: Option<Price>,
     pub(super) stream: Option<bool>,
     pub(super) temperature: Option<f64>,
     pub(super) top_p: Option<f64>,
     pub(super) reasoning: Option<Effort>,
     pub(super) thinking_budget: Option<u32>,
     pub(super) prompt_caching: Option<bool>,
-    #[serde(default)]
     pub(super) headers: BTreeMap<String, String>,
-    #[serde(default)]
-    pub(super) body: Map<String, Value>,
+    pub(super) body: BTreeMap<String, Value>,
     pub(super) max_concurrency: Option<usize>,
-    #[serde(default, deserialize_with = "duration")]
     pub(super) max_queue_wait: Option<Duration>,
-    #[serde(default, deserialize_with = "duration")]
     pub(super) max_wait: Option<Duration>,
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
+impl TierTable {
+    fn read(table: &mut Table<'_>) -> Self {
+        let host = |name: String| name.parse::<AnyHost>().map_err(|error| error.to_string());
+        let mut undeclared = DECLARATIONS.to_vec();
+        undeclared.retain(|key| !table.has(key));
+        Self {
+            offset: table.offset(),
+            id: table.require("id"),
+            provider: table.insist_on("provider").convert("provider", host),
+            model: table.require("model"),
+            own_endpoint: EndpointTable::read(table),
+            other_endpoints: table.tables("endpoint", EndpointTable::read),
+            undeclared,
+            supports_tools: table.get("supports_tools"),
+            can_force_tool: table.get("can_force_tool"),
+            supports_images: table.get("supports_images"),
+            supports_pdfs: table.get("supports_pdfs"),
+            window_tokens: table.count("window_tokens"),
+            max_output_tokens: table.count("max_output_tokens"),
+            price: table.table("price", price),
+            stream: table.get("stream"),
+            temperature: table.get("temperature"),
+            top_p: table.get("top_p"),
+            reasoning: table.get("reasoning"),
+            thinking_budget: table.get("thinking_budget"),
+            prompt_caching: table.get("prompt_caching"),
+            headers: table.map("headers", Table::get),
+            body: table.map("body", Table::get),
+            max_concurrency: table.count("max_concurrency"),
+            max_queue_wait: table.duration("max_queue_wait"),
+            max_wait: table.duration("max_wait"),
+        }
+    }
+}
+
+fn price(table: &mut Table<'_>) -> Price {
+    let input = table.require("input").unwrap_or_default();
+    let output = table.require("output").unwrap_or_default();
+    let cached_input = table.get("cached_input").unwrap_or(input);
+    let cache_write = table.get("cache_write").unwrap_or(input);
+    Price::new(input, output).with_cache(cached_input, cache_write)
+}
+
+#[derive(Clone)]
 pub(super) struct EndpointTable {
     pub(super) base_url: Option<String>,
     pub(super) api_key_env: Option<String>,
-    pub(super) weight: Option<u32>,
+    pub(super) weight: u32,
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct PriceTable {
-    pub(super) input: f64,
-    pub(super) output: f64,
-    pub(super) cached_input: Option<f64>,
-    pub(super) cache_write: Option<f64>,
+impl EndpointTable {
+    fn read(table: &mut Table<'_>) -> Self {
+        Self {
+            base_url: table.get("base_url"),
+            api_key_env: table.get("api_key_env"),
+            weight: table.count("weight").unwrap_or(1),
+        }
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Default)]
 pub(super) struct AgentTable {
-    pub(super) id: Option<String>,
+    pub(super) offset: usize,
+    id: Option<String>,
     pub(super) prompt: String,
     pub(super) max_steps: Option<u32>,
     pub(super) max_tool_calls: Option<usize>,
+    pub(super) max_repeats: Option<u32>,
     pub(super) max_tokens: Option<u64>,
     pub(super) max_cost: Option<f64>,
-    #[serde(deserialize_with = "duration")]
     pub(super) turn_timeout: Option<Duration>,
+    pub(super) lease: Option<Duration>,
 }
 
-/// Declares tables that also take the keys which set a tool's gates. `serde(flatten)` would do, but
-/// its errors name neither the key nor the line.
-macro_rules! tables_with_gates {
-    ($(struct $name:ident { $($own_keys:tt)* })*) => {$(
-        #[derive(Clone, Deserialize)]
-        #[serde(deny_unknown_fields)]
-        #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
-        pub(super) struct $name {
-            $($own_keys)*
-            #[serde(default, deserialize_with = "duration")]
-            timeout: Option<Duration>,
-            grant: Option<String>,
-            scope: Option<String>,
-            failure_mode: Option<String>,
-            approval: Option<Approval>,
-            #[serde(default, deserialize_with = "duration")]
-            approval_expires_after: Option<Duration>,
-            idempotent: Option<bool>,
+impl AgentTable {
+    fn read(table: &mut Table<'_>) -> Self {
+        Self {
+            offset: table.offset(),
+            id: table.get("id"),
+            prompt: table.get("prompt").unwrap_or_default(),
+            max_steps: table.count("max_steps"),
+            max_tool_calls: table.get("max_tool_calls"),
+            max_repeats: table.count("max_repeats"),
+            max_tokens: table.get("max_tokens"),
+            max_cost: table.get("max_cost"),
+            turn_timeout: table.time_limit("turn_timeout"),
+            lease: table.time_limit("lease"),
         }
+    }
 
-        #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
-        impl $name {
-            /// Sets the gates that the table has keys for, and leaves the others as they are.
-            pub(super) fn gate(&self, mut tool: Tool) -> Tool {
-                tool.info.idempotent = self.idempotent.unwrap_or(tool.info.idempotent);
-                tool.maybe(self.timeout, Tool::timeout)
-                    .maybe(self.grant.clone(), Tool::grant)
-                    .maybe(self.scope.clone(), Tool::scope)
-                    .maybe(self.failure_mode.clone(), Tool::failure_mode)
-                    .maybe(self.approval, Tool::approval)
-                    .maybe(self.approval_expires_after, Tool::approval_expires_after)
-            }
+    pub(super) fn id(&self) -> &str {
+        self.id.as_deref().unwrap_or("assistant")
+    }
+}
+
+pub(super) struct ToolTable {
+    pub(super) offset: usize,
+    pub(super) id: Option<String>,
+    pub(super) description: String,
+    pub(super) effect: Option<Effect>,
+    pub(super) input: Value,
+    pub(super) command: Option<Vec<String>>,
+    pub(super) gates: Gates,
+}
+
+impl ToolTable {
+    fn read(table: &mut Table<'_>) -> Self {
+        Self {
+            offset: table.offset(),
+            id: table.require("id"),
+            description: table.get("description").unwrap_or_default(),
+            effect: table.require("effect"),
+            input: table.get("input").unwrap_or_else(any_object),
+            command: table.require("command"),
+            gates: Gates::read(table),
         }
-    )*};
-}
-
-tables_with_gates! {
-    struct ToolTable {
-        pub(super) id: String,
-        #[serde(default)]
-        pub(super) description: String,
-        pub(super) effect: Effect,
-        #[serde(default = "no_arguments")]
-        pub(super) input: Value,
-        pub(super) command: Vec<String>,
-    }
-
-    struct McpTable {
-        pub(super) id: String,
-        pub(super) command: Vec<String>,
-        #[serde(default, deserialize_with = "duration")]
-        pub(super) start_timeout: Option<Duration>,
-        #[serde(default)]
-        pub(super) prefix: String,
-        pub(super) only: Option<Vec<String>>,
-        pub(super) effect: Option<Effect>,
-        #[serde(default)]
-        pub(super) tool: BTreeMap<String, McpToolTable>,
-    }
-
-    struct McpToolTable {
-        pub(super) effect: Option<Effect>,
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[cfg_attr(not(feature = "mcp"), expect(dead_code))]
+pub(super) struct McpTable {
+    pub(super) offset: usize,
+    pub(super) id: Option<String>,
+    pub(super) command: Option<Vec<String>>,
+    pub(super) start_timeout: Option<Duration>,
+    pub(super) prefix: String,
+    pub(super) only: Option<Vec<String>>,
+    pub(super) for_all_tools: McpToolTable,
+    pub(super) tools: BTreeMap<String, McpToolTable>,
+}
+
+impl McpTable {
+    fn read(table: &mut Table<'_>) -> Self {
+        Self {
+            offset: table.offset(),
+            id: table.require("id"),
+            command: table.require("command"),
+            start_timeout: table.time_limit("start_timeout"),
+            prefix: table.get("prefix").unwrap_or_default(),
+            only: table.get("only"),
+            for_all_tools: McpToolTable::read(table),
+            tools: table.map("tool", |tools, name| tools.table(name, McpToolTable::read)),
+        }
+    }
+}
+
+#[cfg_attr(not(feature = "mcp"), expect(dead_code))]
+pub(super) struct McpToolTable {
+    pub(super) offset: usize,
+    pub(super) effect: Option<Effect>,
+    pub(super) gates: Gates,
+}
+
+impl McpToolTable {
+    fn read(table: &mut Table<'_>) -> Self {
+        Self {
+            offset: table.offset(),
+            effect: table.get("effect"),
+            gates: Gates::read(table),
+        }
+    }
+}
+
+/// The keys that every kind of tool takes.
+pub(super) struct Gates {
+    timeout: Option<Duration>,
+    grant: Option<String>,
+    scope: Option<String>,
+    failure_mode: Option<String>,
+    approval: Option<Approval>,
+    approval_expires_after: Option<Duration>,
+    idempotent: Option<bool>,
+}
+
+impl Gates {
+    fn read(table: &mut Table<'_>) -> Self {
+        Self {
+            timeout: table.time_limit("timeout"),
+            grant: table.get("grant"),
+            scope: table.get("scope"),
+            failure_mode: table.get("failure_mode"),
+            approval: table.get("approval"),
+            approval_expires_after: table.duration("approval_expires_after"),
+            idempotent: table.get("idempotent"),
+        }
+    }
+
+    /// Sets the gates that the table has keys for, and leaves the others as they are.
+    pub(super) fn apply(&self, mut tool: Tool) -> Tool {
+        tool.info.idempotent = self.idempotent.unwrap_or(tool.info.idempotent);
+        tool.maybe(self.timeout, Tool::timeout)
+            .maybe(self.grant.clone(), Tool::grant)
+            .maybe(self.scope.clone(), Tool::scope)
+            .maybe(self.failure_mode.clone(), Tool::failure_mode)
+            .maybe(self.approval, Tool::approval)
+            .maybe(self.approval_expires_after, Tool::approval_expires_after)
+    }
+}
+
 pub(super) struct DeliverableTable {
-    pub(super) id: String,
-    #[serde(default)]
+    pub(super) offset: usize,
+    pub(super) id: Option<String>,
     pub(super) description: String,
     pub(super) input: Value,
     pub(super) recovery_rounds: Option<u32>,
 }
 
-fn no_arguments() -> Value {
+impl DeliverableTable {
+    fn read(table: &mut Table<'_>) -> Self {
+        Self {
+            offset: table.offset(),
+            id: table.require("id"),
+            description: table.get("description").unwrap_or_default(),
+            input: table.require("input").unwrap_or_else(any_object),
+            recovery_rounds: table.get("recovery_rounds"),
+        }
+    }
+}
+
+fn any_object() -> Value {
     json!({"type": "object"})
-}
-
-fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    let expected = |cause: &dyn std::fmt::Display| {
-        D::Error::custom(format!(
-            r#"expected a duration such as "250ms" or "10s": {cause}"#
-        ))
-    };
-    let text = String::deserialize(deserializer).map_err(|_| expected(&"this is not a string"))?;
-    humantime::parse_duration(&text)
-        .map(Some)
-        .map_err(|error| expected(&error))
-}
-
-fn host<'de, D: Deserializer<'de>>(deserializer: D) -> Result<AnyHost, D::Error> {
-    String::deserialize(deserializer)?
-        .parse()
-        .map_err(D::Error::custom)
 }

@@ -1,18 +1,18 @@
 //! The file's `[[mcp]]` tables, and the tools that their servers give.
 
+use std::collections::HashSet;
+use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
-use toml::Spanned;
+use futures_util::future::join_all;
 
-use super::Maybe as _;
+use super::UNNAMED;
 use super::command::{Command, Workplace};
 use super::file::McpTable;
 use super::source::Source;
 use crate::chain::check_specs;
 use crate::mcp::Server;
-use crate::tool::Approval;
 use crate::{Effect, Error, Tool};
 
 /// Long enough for a launcher such as `npx` to fetch the server first.
@@ -22,82 +22,115 @@ pub(super) struct Servers(Vec<Declared>);
 
 /// A server that has not been started.
 struct Declared {
+    id: String,
     table: McpTable,
-    command: Arc<Command>,
-    /// The table's file and line, for errors that only the running server reveals.
+    command: Command,
+    /// The table's file and line, for mistakes that only the running server reveals.
     place: String,
 }
 
 impl Servers {
     pub(super) fn read(
-        tables: &[Spanned<McpTable>],
+        tables: Vec<McpTable>,
         source: &Source<'_>,
         workplace: &Arc<Workplace>,
-    ) -> Result<Self, Error> {
-        let mut servers: Vec<Declared> = Vec::new();
-        for spanned in tables {
-            let table = spanned.get_ref().clone();
-            let fault =
-                |what: &str| source.locate(spanned, &format_args!("mcp `{}`: {what}", table.id));
-            if servers.iter().any(|earlier| earlier.table.id == table.id) {
-                return Err(fault("two servers have this id"));
+    ) -> Self {
+        let mut ids = HashSet::new();
+        let mut servers = Vec::new();
+        for table in tables {
+            let id = table.id.as_deref().unwrap_or(UNNAMED).to_owned();
+            let report = |offset, what: &str| source.report(offset, format!("mcp `{id}`: {what}"));
+            if table.id.is_some() && !ids.insert(id.clone()) {
+                report(table.offset, "two servers have this id");
             }
-            if let Some(name) = table.tool.keys().find(|name| !takes(&table, name)) {
-                return Err(fault(&format!(
-                    "the tool {name:?} has settings, and `only` leaves it out"
-                )));
+            for (name, own) in table.tools.iter().filter(|(name, _)| !takes(&table, name)) {
+                let mistake = format!("the tool {name:?} has settings, and `only` leaves it out");
+                report(own.offset, &mistake);
             }
-            let command = workplace.command(&table.command).map_err(fault)?;
-            servers.push(Declared {
-                table,
-                command,
-                place: source.place(spanned.span().start),
-            });
+            let Some(words) = &table.command else {
+                continue;
+            };
+            match workplace.command(words) {
+                Some(command) => servers.push(Declared {
+                    id,
+                    place: source.place(table.offset),
+                    table,
+                    command,
+                }),
+                None => report(table.offset, "command is empty"),
+            }
         }
-        Ok(Self(servers))
+        Self(servers)
     }
 
-    /// Starts the servers side by side, and adds their tools to `tools`.
+    /// Starts the servers side by side, and adds their tools to `tools`. An error has a line for
+    /// each mistake.
     pub(super) async fn add_tools(&self, mut tools: Vec<Tool>) -> Result<Vec<Tool>, Error> {
-        let started = try_join_all(self.0.iter().map(Declared::start)).await?;
-        for (server, added) in self.0.iter().zip(started) {
-            tools.extend(added);
-            let specs: Vec<_> = tools.iter().map(|tool| tool.info.spec.clone()).collect();
-            check_specs(&specs)
-                .and_then(|()| {
-                    tools
-                        .iter()
-                        .try_for_each(|tool| tool.input.compile().map(drop))
-                })
-                .map_err(|error| {
-                    let (place, id) = (&server.place, &server.table.id);
-                    Error::setup(format!(
-                        "{place}: mcp `{id}`: {error} (see the keys `only` and `prefix`)"
-                    ))
-                })?;
+        let name_of = |tool: &Tool| tool.info.spec.name().to_owned();
+        let mut names: HashSet<String> = tools.iter().map(name_of).collect();
+        let mut mistakes = Vec::new();
+        let started = join_all(self.0.iter().map(Declared::start)).await;
+        for (declared, server) in self.0.iter().zip(started) {
+            let Declared { id, place, .. } = declared;
+            let mut report = |mistake: String| mistakes.push(format!("{place}: {mistake}"));
+            let added = match server {
+                Ok(server) => declared.choose(&server, &mut report),
+                Err(error) => {
+                    report(error.to_string());
+                    continue;
+                }
+            };
+            for tool in added {
+                if let Err(error) = check(&tool, names.insert(name_of(&tool))) {
+                    report(format!(
+                        "mcp `{id}`: {error} (see the keys `only` and `prefix`)"
+                    ));
+                }
+                tools.push(tool);
+            }
         }
-        Ok(tools)
+        if mistakes.is_empty() {
+            Ok(tools)
+        } else {
+            Err(Error::setup(mistakes.join("\n")))
+        }
     }
 }
 
 impl Declared {
-    async fn start(&self) -> Result<Vec<Tool>, Error> {
-        let Self {
-            table,
-            command,
-            place,
-        } = self;
-        let limit = table.start_timeout.unwrap_or(START_TIMEOUT);
-        let server = Server::start(&table.id, command.process().into_std(), limit).await;
-        server
-            .and_then(|server| choose(table, &server.prefix(&table.prefix)))
-            .map(|tools| {
-                tools
-                    .into_iter()
-                    .map(|tool| tool.revision(&command.revision))
-                    .collect()
-            })
-            .map_err(|error| Error::setup(format!("{place}: {error}")))
+    async fn start(&self) -> Result<Server, Error> {
+        let limit = self.table.start_timeout.unwrap_or(START_TIMEOUT);
+        let server = Server::start(&self.id, self.command.process().into_std(), limit).await?;
+        Ok(server.prefix(&self.table.prefix))
+    }
+
+    fn choose(&self, server: &Server, mut report: impl FnMut(String)) -> Vec<Tool> {
+        let table = &self.table;
+        // A misspelt name would leave the real tool without the gate that was meant for it.
+        let named = match &table.only {
+            Some(only) => only.clone(),
+            None => table.tools.keys().cloned().collect(),
+        };
+        for name in named {
+            if let Err(error) = self.tool(server, &name) {
+                report(error.to_string());
+            }
+        }
+        let taken = server.names().filter(|name| takes(table, name));
+        taken
+            .filter_map(|name| self.tool(server, name).ok())
+            .collect()
+    }
+
+    fn tool(&self, server: &Server, name: &str) -> Result<Tool, Error> {
+        let (shared, own) = (&self.table.for_all_tools, self.table.tools.get(name));
+        let effect = own.and_then(|own| own.effect).or(shared.effect);
+        let tool = server.tool(name, effect.unwrap_or(Effect::Consequential))?;
+        let mut tool = shared.gates.apply(tool);
+        if let Some(own) = own {
+            tool = own.gates.apply(tool);
+        }
+        Ok(tool.revision(&self.command.revision))
     }
 }
 
@@ -108,31 +141,11 @@ fn takes(table: &McpTable, name: &str) -> bool {
         .is_none_or(|only| only.iter().any(|wanted| wanted == name))
 }
 
-fn choose(table: &McpTable, server: &Server) -> Result<Vec<Tool>, Error> {
-    let tool = |name: &str| {
-        let own = table.tool.get(name);
-        let effect = own
-            .and_then(|own| own.effect)
-            .or(table.effect)
-            .unwrap_or(Effect::Consequential);
-        let inherited = table.gate(server.tool(name, effect)?);
-        // The server's `approval` is meant for its writes.
-        let inherited = if effect == Effect::Read {
-            inherited.approval(Approval::Auto)
-        } else {
-            inherited
-        };
-        Ok(inherited.maybe(own, |tool, own| own.gate(tool)))
-    };
-    // A misspelt name would leave the real tool without the gate that was meant for it.
-    table
-        .tool
-        .keys()
-        .chain(table.only.iter().flatten())
-        .try_for_each(|name| tool(name).map(drop))?;
-    server
-        .names()
-        .filter(|name| takes(table, name))
-        .map(tool)
-        .collect()
+fn check(tool: &Tool, has_new_name: bool) -> Result<(), Error> {
+    if !has_new_name {
+        let name = tool.info.spec.name();
+        return Err(Error::setup(format!("two tools have the name `{name}`")));
+    }
+    check_specs(slice::from_ref(&tool.info.spec))?;
+    tool.input.compile().map(drop)
 }

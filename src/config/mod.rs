@@ -2,117 +2,87 @@
 
 mod ambient;
 mod command;
+mod descriptors;
+mod exit;
 mod file;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod source;
+mod table;
 mod tiers;
+mod tools;
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fmt, fs};
+use std::time::Duration;
 
 use serde_json::Value;
 
 use self::command::Workplace;
-use self::file::{AgentTable, DeliverableTable, ToolTable};
+use self::file::{AgentTable, File};
 use self::source::Source;
+use self::table::Table;
+use self::tools::Offered;
 use crate::agent::AgentBuilder;
-use crate::providers::{Dynamic, ToolSpec};
-use crate::{Agent, Chain, Deliverable, Error, Tool};
+use crate::providers::{Capability, Dynamic};
+use crate::{Agent, Budget, Chain, Error, Tool};
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
+/// What a table without its `id` is called while its other keys are checked.
+const UNNAMED: &str = "unnamed";
 
 /// A configuration file that has been read and checked. Nothing has been sent or started.
 pub struct Config {
     chain: Chain,
     agent: AgentTable,
-    tools: Vec<Tool>,
+    /// Whether the chain can carry the agent. One that cannot is still good for direct calls.
+    agent_fits: Result<(), Error>,
+    offered: Offered,
     #[cfg(feature = "mcp")]
     servers: mcp::Servers,
-    deliverable: Option<Deliverable>,
 }
 
 impl Config {
-    /// Reads a file. An error gives the line and the key, and never quotes the line, which might
-    /// hold a key.
+    /// Reads a file. An error lists every mistake with its line and key. It never quotes a line,
+    /// which might hold a key.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
-        let unreadable =
-            |cause: &dyn fmt::Display| Error::setup(format!("{}: {cause}", path.display()));
-        if fs::metadata(path)
-            .map_err(|error| unreadable(&error))?
-            .len()
-            > MAX_FILE_BYTES
-        {
-            return Err(unreadable(&format_args!(
-                "the file is larger than {} MiB",
-                MAX_FILE_BYTES >> 20
-            )));
-        }
-        Self::parse(
-            &fs::read_to_string(path).map_err(|error| unreadable(&error))?,
-            path,
-        )
+        Self::parse(&source::read(path.as_ref())?, path)
     }
 
     /// Reads `text` as if it were the file at `path`, in whose folder the tools run.
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, Error> {
         // A prompt that spans lines must read the same wherever the file was saved.
         let text = text.replace("\r\n", "\n");
-        let source = Source {
-            path: path.as_ref(),
-            text: &text,
-        };
-        let file = source.read()?;
-        let chain = tiers::chain(&file, &source)?;
+        let source = Source::new(path.as_ref(), &text);
+        let file = Table::top(&source, source.parse()?, File::read);
         let workplace = Arc::new(Workplace {
             folder: source.folder()?,
             hidden: tiers::key_variables(&file),
         });
+        let chain = tiers::chain(&file, &source);
+        let offered = tools::offered(&file, &chain, &workplace, &source);
 
+        #[cfg(feature = "mcp")]
+        let servers = mcp::Servers::read(file.servers, &source, &workplace);
         #[cfg(not(feature = "mcp"))]
-        if let Some(table) = file.mcp.first() {
-            return Err(source.locate(
-                table,
-                &"`[[mcp]]` needs tierline's `mcp` feature, which is off",
-            ));
+        for table in file.servers {
+            let mistake = "`[[mcp]]` needs tierline's `mcp` feature, which is off";
+            source.report(table.offset, mistake);
         }
 
-        let mut specs = Vec::new();
-        let mut tools = Vec::new();
-        for table in &file.tool {
-            let tool =
-                tool(table.get_ref(), &workplace).map_err(|error| source.locate(table, &error))?;
-            specs.push(tool.input.spec.clone());
-            chain
-                .check(&specs)
-                .and(tool.input.compile())
-                .map_err(|error| source.locate(table, &error))?;
-            tools.push(tool);
-        }
-        let deliverable = file.deliverable.as_ref().map(|table| {
-            let DeliverableTable {
-                id,
-                description,
-                input,
-                recovery_rounds,
-            } = table.get_ref();
-            let deliverable = Deliverable::from_spec(ToolSpec::new(id, description, input.clone()));
-            specs.push(deliverable.input.spec.clone());
-            chain
-                .check(&specs)
-                .and(deliverable.input.compile())
-                .map_err(|error| source.locate(table, &error))?;
-            Ok::<_, Error>(deliverable.maybe(*recovery_rounds, Deliverable::recovery_rounds))
-        });
+        let is_sound = !source.has_mistakes();
+        check_agent(&file.agent, !file.tools.is_empty(), &chain, &source);
+        let agent_fits = match source.verdict() {
+            Err(mistakes) if !is_sound => return Err(mistakes),
+            verdict => verdict,
+        };
         Ok(Self {
-            deliverable: deliverable.transpose()?,
-            #[cfg(feature = "mcp")]
-            servers: mcp::Servers::read(&file.mcp, &source, &workplace)?,
             chain,
             agent: file.agent,
-            tools,
+            agent_fits,
+            offered,
+            #[cfg(feature = "mcp")]
+            servers,
         })
     }
 
@@ -132,9 +102,14 @@ impl Config {
         &self.agent.prompt
     }
 
+    /// The agent's [lease](AgentBuilder::lease), if the file sets one.
+    pub fn lease(&self) -> Option<Duration> {
+        self.agent.lease
+    }
+
     /// The file's tools. This starts its MCP servers, which stop when their tools are dropped.
     pub async fn tools(&self) -> Result<Vec<Tool>, Error> {
-        let tools = self.tools.clone();
+        let tools = self.offered.tools.clone();
         #[cfg(feature = "mcp")]
         let tools = self.servers.add_tools(tools).await?;
         Ok(tools)
@@ -143,32 +118,33 @@ impl Config {
     /// The file's agent, to add a store to and build. A turn's output is its deliverable, or else
     /// its text as a JSON string.
     pub async fn agent(&self) -> Result<AgentBuilder<Dynamic, (), Value>, Error> {
+        self.agent_fits.clone()?;
         let agent = &self.agent;
-        Ok(Agent::builder(
-            agent.id.as_deref().unwrap_or("assistant"),
-            self.chain.clone(),
-        )
-        .prompt(self.prompt())
-        .maybe(agent.max_steps, AgentBuilder::max_steps)
-        .maybe(agent.max_tool_calls, AgentBuilder::max_tool_calls)
-        .maybe(agent.max_tokens, AgentBuilder::max_tokens)
-        .maybe(agent.max_cost, AgentBuilder::max_cost)
-        .maybe(agent.turn_timeout, AgentBuilder::turn_timeout)
-        .dynamic_tools(self.tools().await?)
-        .guarded_deliverable(self.deliverable.clone()))
+        Ok(Agent::builder(agent.id(), self.chain.clone())
+            .prompt(self.prompt())
+            .maybe(agent.max_steps, AgentBuilder::max_steps)
+            .maybe(agent.max_tool_calls, AgentBuilder::max_tool_calls)
+            .maybe(agent.max_repeats, AgentBuilder::max_repeats)
+            .maybe(agent.max_tokens, AgentBuilder::max_tokens)
+            .maybe(agent.max_cost, AgentBuilder::max_cost)
+            .maybe(agent.turn_timeout, AgentBuilder::turn_timeout)
+            .maybe(agent.lease, AgentBuilder::lease)
+            .dynamic_tools(self.tools().await?)
+            .guarded_deliverable(self.offered.deliverable.clone()))
     }
 }
 
-fn tool(table: &ToolTable, workplace: &Arc<Workplace>) -> Result<Tool, Error> {
-    let command = workplace
-        .command(&table.command)
-        .map_err(|fault| Error::setup(format!("tool `{}`: {fault}", table.id)))?;
-    let spec = ToolSpec::new(&table.id, &table.description, table.input.clone());
-    let revision = command.revision.clone();
-    let run = move |context, arguments| command.clone().run(context, arguments);
-    Ok(table
-        .gate(Tool::from_spec(spec, table.effect, run))
-        .revision(revision))
+/// Reports what the agent needs and the chain lacks.
+fn check_agent(agent: &AgentTable, has_tools: bool, chain: &Chain, source: &Source<'_>) {
+    if has_tools && let Some(tiers) = chain.below(Capability::UnforcedTools) {
+        let (id, chain) = (agent.id(), chain.id());
+        let mistake =
+            format!("the agent `{id}` declares tools, but its chain `{chain}` has {tiers}");
+        source.report(agent.offset, mistake);
+    }
+    if let Err(error) = chain.check_budget(&Budget::new().maybe(agent.max_cost, Budget::max_cost)) {
+        source.report(agent.offset, error);
+    }
 }
 
 /// Calls a builder's method only for a key that the file has.
@@ -187,7 +163,7 @@ impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Config")
             .field("chain", &self.chain)
-            .field("tools", &self.tools)
+            .field("tools", &self.offered.tools)
             .finish_non_exhaustive()
     }
 }

@@ -1,76 +1,124 @@
-//! A file's text, and errors that point into it.
+//! A file's text, and the mistakes that are found in it.
 
-use std::fmt;
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read as _;
 use std::path::{self, Path, PathBuf};
 
-use toml::Spanned;
+use toml::de::DeTable;
 
-use super::file::File;
 use crate::Error;
 
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
 pub(super) struct Source<'a> {
-    pub(super) path: &'a Path,
-    pub(super) text: &'a str,
+    path: &'a Path,
+    text: &'a str,
+    /// The offset of each line break.
+    breaks: Vec<usize>,
+    mistakes: RefCell<Vec<Mistake>>,
 }
 
-impl Source<'_> {
-    pub(super) fn read(&self) -> Result<File, Error> {
-        let explain = |error: &toml::de::Error, key: Option<String>| {
-            let offset = error.span().map_or(0, |span| span.start);
-            let key = key
-                .or_else(|| self.key_on_line(offset))
-                .map(|key| format!("`{key}`: "))
-                .unwrap_or_default();
-            self.error_at(offset, &format_args!("{key}{}", error.message()))
+#[derive(PartialEq, Eq, Hash)]
+struct Mistake {
+    line: usize,
+    message: String,
+}
+
+/// The text of the file at `path`.
+pub(super) fn read(path: &Path) -> Result<String, Error> {
+    let unusable = |why: &dyn Display| Error::setup(format!("{}: {why}", path.display()));
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| unusable(&error))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        let most = MAX_FILE_BYTES >> 20;
+        return Err(unusable(&format!("the file is larger than {most} MiB")));
+    }
+    match String::from_utf8(bytes) {
+        // UTF-16 with no byte order mark can pass for UTF-8, but it is full of zeros.
+        Ok(text) if !text.contains('\0') => Ok(text),
+        _ => Err(unusable(&"the file must be saved as UTF-8, and is not")),
+    }
+}
+
+impl<'a> Source<'a> {
+    pub(super) fn new(path: &'a Path, text: &'a str) -> Self {
+        Self {
+            path,
+            text,
+            breaks: text.match_indices('\n').map(|(at, _)| at).collect(),
+            mistakes: RefCell::default(),
+        }
+    }
+
+    /// The top-level table. Nothing can be said of what follows a syntax error, so that is reported
+    /// alone.
+    pub(super) fn parse(&self) -> Result<DeTable<'a>, Error> {
+        let error = match DeTable::parse(self.text) {
+            Ok(document) => return Ok(document.into_inner()),
+            Err(error) => error,
         };
-        let document =
-            toml::Deserializer::parse(self.text).map_err(|error| explain(&error, None))?;
-        serde_path_to_error::deserialize(document).map_err(|error| {
-            let path = error.path().to_string();
-            // `Spanned` adds a level of its own to the path.
-            let keys: Vec<&str> = path
-                .split('.')
-                .filter(|key| !key.is_empty() && !key.starts_with("$__"))
-                .collect();
-            explain(
-                error.inner(),
-                Some(keys.join(".")).filter(|key| !key.is_empty()),
-            )
-        })
+        let offset = error.span().map_or(0, |span| span.start);
+        let (place, message) = (self.place(offset), error.message());
+        Err(Error::setup(match self.key_on_line(offset) {
+            Some(key) => format!("{place}: `{key}`: {message}"),
+            None => format!("{place}: {message}"),
+        }))
     }
 
     pub(super) fn folder(&self) -> Result<PathBuf, Error> {
-        let file = path::absolute(self.path).map_err(|error| self.error_at(0, &error))?;
+        let file = path::absolute(self.path)
+            .map_err(|error| Error::setup(format!("{}: {error}", self.path.display())))?;
         Ok(file.parent().unwrap_or(&file).to_owned())
     }
 
-    pub(super) fn locate<T>(&self, table: &Spanned<T>, fault: &dyn fmt::Display) -> Error {
-        self.error_at(table.span().start, fault)
+    pub(super) fn report(&self, offset: usize, mistake: impl Display) {
+        self.mistakes.borrow_mut().push(Mistake {
+            line: self.line(offset),
+            message: mistake.to_string(),
+        });
     }
 
-    pub(super) fn error_at(&self, offset: usize, fault: &dyn fmt::Display) -> Error {
-        Error::setup(format!("{}: {fault}", self.place(offset)))
+    pub(super) fn has_mistakes(&self) -> bool {
+        !self.mistakes.borrow().is_empty()
+    }
+
+    /// Every mistake that was reported, once each and in the file's order.
+    pub(super) fn verdict(&self) -> Result<(), Error> {
+        let mut mistakes = self.mistakes.take();
+        mistakes.sort_by_key(|mistake| mistake.line);
+        let path = self.path.display();
+        let mut seen = HashSet::new();
+        let lines: Vec<String> = mistakes
+            .iter()
+            .filter(|mistake| seen.insert(*mistake))
+            .map(|Mistake { line, message }| format!("{path}:{line}: {message}"))
+            .collect();
+        let list = lines.join("\n");
+        match lines.len() {
+            0 => Ok(()),
+            1 => Err(Error::setup(list)),
+            count => Err(Error::setup(format!(
+                "{path} has {count} mistakes:\n{list}"
+            ))),
+        }
     }
 
     /// The file and line, as an error begins with them.
     pub(super) fn place(&self, offset: usize) -> String {
-        format!("{}:{}", self.path.display(), self.lines_before(offset) + 1)
+        format!("{}:{}", self.path.display(), self.line(offset))
     }
 
-    fn key_on_line(&self, offset: usize) -> Option<String> {
-        let (key, _) = self
-            .text
-            .lines()
-            .nth(self.lines_before(offset))?
-            .split_once('=')?;
-        Some(key.trim().to_owned())
+    fn key_on_line(&self, offset: usize) -> Option<&str> {
+        let line = self.text.lines().nth(self.line(offset) - 1)?;
+        line.split_once('=').map(|(key, _)| key.trim())
     }
 
-    fn lines_before(&self, offset: usize) -> usize {
-        self.text
-            .bytes()
-            .take(offset)
-            .filter(|byte| *byte == b'\n')
-            .count()
+    fn line(&self, offset: usize) -> usize {
+        self.breaks.partition_point(|at| *at < offset) + 1
     }
 }

@@ -1,48 +1,71 @@
 //! From the file's `[chain]` and `[[tier]]` tables to a chain.
 
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
-use super::Maybe as _;
-use super::file::{ChainTable, EndpointTable, File, PriceTable, TierTable};
+use super::file::{ChainTable, EndpointTable, File, TierTable};
 use super::source::Source;
+use super::{Maybe as _, UNNAMED};
+use crate::providers::host::{AnyHost, OpenAiChat};
 use crate::providers::{
     Adapter as _, Capability, Dynamic, HttpModel, Key, ModelSpec, Price, Provider, catalog,
 };
-use crate::{Chain, Error, Tier};
+use crate::{Chain, Tier};
 
-pub(super) fn chain(file: &File, source: &Source<'_>) -> Result<Chain, Error> {
-    let defaults = ChainTable::default();
-    let table = file
-        .chain
-        .as_ref()
-        .map_or(&defaults, |table| table.get_ref());
-    let mut chain: Option<Chain> = None;
-    for located in &file.tier {
-        let in_tier = |fault: String| {
-            source.locate(
-                located,
-                &format_args!("tier `{}`: {fault}", located.get_ref().id),
-            )
-        };
-        let tier = tier(located.get_ref(), table.connect_timeout).map_err(in_tier)?;
-        let longer = match chain {
-            Some(chain) => chain.fallback(tier),
-            None => Chain::new(table.id.as_deref().unwrap_or("default"), tier),
-        };
-        // Checking as the chain grows puts each fault at its own tier's line.
-        longer
-            .check(&[])
-            .map_err(|error| source.locate(located, &error))?;
-        chain = Some(longer);
+type Model = HttpModel<Dynamic, ModelSpec>;
+
+/// Takes the place of an address while something else is checked. Nothing is sent to it.
+const STAND_IN_URL: &str = "http://localhost";
+
+/// The chain of the tiers that are sound. If none is, it has a stand-in, so that the tools can
+/// still be checked.
+pub(super) fn chain(file: &File, source: &Source<'_>) -> Chain {
+    let table = &file.chain;
+    if file.tiers.is_empty() {
+        source.report(table.offset, "the chain is empty: add a [[tier]]");
     }
-    let in_table = |fault: &str| {
-        source.error_at(
-            file.chain.as_ref().map_or(0, |table| table.span().start),
-            &fault,
-        )
-    };
-    let chain = chain
-        .ok_or_else(|| in_table("the chain is empty: add a [[tier]]"))?
+    let mut ids = HashSet::new();
+    let mut sound = Vec::new();
+    for tier in &file.tiers {
+        let checked = checked_tier(tier, table.connect_timeout, source);
+        let Some(id) = &tier.id else { continue };
+        if ids.insert(id) {
+            sound.extend(checked);
+        } else {
+            source.report(tier.offset, format_args!("two tiers have the id `{id}`"));
+        }
+    }
+    let mut sound = sound.into_iter();
+    let first = sound.next().unwrap_or_else(|| {
+        let spec = stand_in_spec(UNNAMED).with_price(Price::new(0.0, 0.0));
+        stand_in_provider().model(spec).into()
+    });
+    let mut chain = Chain::new(table.id.as_deref().unwrap_or("default"), first);
+    for tier in sound {
+        chain = chain.fallback(tier);
+    }
+    let chain = with_settings(chain, table);
+    if let Err(error) = chain.check(&[]) {
+        source.report(table.offset, error);
+    }
+    chain
+}
+
+/// Every variable that a tier's key may be in.
+pub(super) fn key_variables(file: &File) -> BTreeSet<String> {
+    let mut variables = BTreeSet::new();
+    for tier in &file.tiers {
+        let named = endpoints(tier).filter_map(|endpoint| endpoint.api_key_env);
+        variables.extend(named);
+        if let Some(usual) = tier.provider.and_then(|host| host.key_variable()) {
+            variables.insert(usual.to_owned());
+        }
+    }
+    variables
+}
+
+fn with_settings(chain: Chain, table: &ChainTable) -> Chain {
+    chain
         .maybe(table.retries, Chain::retries)
         .maybe(table.retry_budget, Chain::retry_budget)
         .maybe(table.backoff, Chain::backoff)
@@ -50,172 +73,182 @@ pub(super) fn chain(file: &File, source: &Source<'_>) -> Result<Chain, Error> {
         .maybe(table.first_output_timeout, Chain::first_output_timeout)
         .maybe(table.idle_timeout, Chain::idle_timeout)
         .maybe(table.attempt_timeout, Chain::attempt_timeout)
+        .maybe(table.reader_timeout, Chain::reader_timeout)
         .maybe(table.breaker_failures, Chain::breaker_failures)
         .maybe(table.breaker_cooldown, Chain::breaker_cooldown)
         .maybe(table.hedge_after, Chain::hedge_after)
         .maybe(
             table.fall_back_on_content_filter,
             Chain::fall_back_on_content_filter,
-        );
-    chain
-        .check(&[])
-        .map_err(|error| in_table(&error.to_string()))?;
-    Ok(chain)
+        )
 }
 
-/// Every variable that a tier's key may be in.
-pub(super) fn key_variables(file: &File) -> Vec<String> {
-    let of_tier = |tier: &TierTable| {
-        let named = endpoints(tier)
-            .into_iter()
-            .filter_map(|endpoint| endpoint.api_key_env);
-        named.chain(tier.provider.key_variable().map(str::to_owned))
+/// The tier, unless it cannot be used. All that is wrong with it is reported.
+fn checked_tier(
+    table: &TierTable,
+    connect_timeout: Option<Duration>,
+    source: &Source<'_>,
+) -> Option<Tier<Dynamic>> {
+    let id = table.id.as_deref().unwrap_or(UNNAMED);
+    let report = |fault: &str| source.report(table.offset, format_args!("tier `{id}`: {fault}"));
+    let spec = spec(table, report);
+    if let Some(host) = table.provider {
+        let tier = tier(id, table, host, &spec, connect_timeout);
+        match Chain::new(id, tier.clone()).check(&[]) {
+            Ok(()) => return Some(tier),
+            Err(error) => source.report(table.offset, error),
+        }
+    }
+    for part in each_part_alone(table, &spec) {
+        if let Err(fault) = part.check(&[]) {
+            report(&fault.to_string());
+        }
+    }
+    None
+}
+
+fn tier(
+    id: &str,
+    table: &TierTable,
+    host: AnyHost,
+    spec: &ModelSpec,
+    connect_timeout: Option<Duration>,
+) -> Tier<Dynamic> {
+    let model_at = |endpoint: EndpointTable| {
+        let key = endpoint.api_key_env.as_deref().map(Key::from_env);
+        let mut provider = Provider::new(host)
+            .maybe(endpoint.base_url, Provider::base_url)
+            .maybe(key, Provider::key)
+            .maybe(connect_timeout, Provider::connect_timeout);
+        for (name, value) in &table.headers {
+            provider = provider.header(name, value);
+        }
+        let mut model = with_model_settings(provider.model(spec.clone()), table);
+        for (name, value) in &table.body {
+            model = model.body_field(name, value.clone());
+        }
+        model
     };
-    file.tier
-        .iter()
-        .flat_map(|tier| of_tier(tier.get_ref()))
-        .collect()
+    let first = model_at(table.own_endpoint.clone());
+    let claims_tools = table.supports_tools == Some(true) || table.can_force_tool == Some(true);
+    if let Some(level) = first.spec().capability()
+        && claims_tools
+        && Some(level) < spec.capability()
+    {
+        tracing::warn!("tier `{id}` counts as {level}: its provider or its settings allow no more");
+    }
+    let mut tier = Tier::weighted(id, table.own_endpoint.weight, first);
+    for endpoint in endpoints(table).skip(1) {
+        tier = tier.endpoint(endpoint.weight, model_at(endpoint));
+    }
+    tier.maybe(table.max_concurrency, Tier::max_concurrency)
+        .maybe(table.max_queue_wait, Tier::max_queue_wait)
+        .maybe(table.max_wait, Tier::max_wait)
+}
+
+/// A model's check stops at its first fault. These models have one part of the tier each, so
+/// together they show them all.
+fn each_part_alone(table: &TierTable, spec: &ModelSpec) -> Vec<Model> {
+    let mut parts = Vec::new();
+    for variable in endpoints(table).filter_map(|endpoint| endpoint.api_key_env) {
+        let provider = stand_in_provider().key(Key::from_env(&variable));
+        parts.push(provider.model(spec.clone()));
+    }
+    for (name, value) in &table.headers {
+        parts.push(stand_in_provider().header(name, value).model(spec.clone()));
+    }
+    for (name, value) in &table.body {
+        let model = stand_in_provider().model(spec.clone());
+        parts.push(model.body_field(name, value.clone()));
+    }
+    let Some(host) = table.provider else {
+        return parts;
+    };
+    for endpoint in endpoints(table) {
+        // Without a key of its own, the address decides whether the host's usual one is needed.
+        let key = endpoint.api_key_env.map(|_| Key::new("stand-in"));
+        let provider = Provider::new(host)
+            .maybe(endpoint.base_url, Provider::base_url)
+            .maybe(key, Provider::key);
+        parts.push(provider.model(spec.clone()));
+    }
+    let provider = Provider::new(host).base_url(STAND_IN_URL);
+    parts.push(with_model_settings(provider.model(spec.clone()), table));
+    parts
 }
 
 /// The tier's own endpoint, then the others. One without an address shares the tier's, and then its
 /// key too.
-fn endpoints(tier: &TierTable) -> Vec<EndpointTable> {
-    let own = EndpointTable {
-        base_url: tier.base_url.clone(),
-        api_key_env: tier.api_key_env.clone(),
-        weight: tier.weight,
-    };
-    let others = tier
-        .endpoint
-        .iter()
-        .cloned()
-        .map(|other| match other.base_url {
-            Some(_) => other,
-            None => EndpointTable {
-                api_key_env: other.api_key_env.or(own.api_key_env.clone()),
-                weight: other.weight,
-                ..own.clone()
-            },
-        });
-    [own.clone()].into_iter().chain(others).collect()
-}
-
-fn tier(table: &TierTable, connect_timeout: Option<Duration>) -> Result<Tier<Dynamic>, String> {
-    let spec = spec(table)?;
-    let mut models = endpoints(table).into_iter().map(|endpoint| {
-        let provider = Provider::new(table.provider)
-            .maybe(endpoint.base_url, Provider::base_url)
-            .maybe(
-                endpoint.api_key_env.as_deref().map(Key::from_env),
-                Provider::key,
-            )
-            .maybe(connect_timeout, Provider::connect_timeout);
-        let provider = table
-            .headers
-            .iter()
-            .fold(provider, |provider, (name, value)| {
-                provider.header(name, value)
-            });
-        (
-            endpoint.weight.unwrap_or(1),
-            configure(provider.model(spec.clone()), table),
-        )
+fn endpoints(tier: &TierTable) -> impl Iterator<Item = EndpointTable> {
+    let own = &tier.own_endpoint;
+    let others = tier.other_endpoints.iter().cloned().map(|mut other| {
+        if other.base_url.is_none() {
+            other.base_url = own.base_url.clone();
+            other.api_key_env = other.api_key_env.or_else(|| own.api_key_env.clone());
+        }
+        other
     });
-    let (weight, first) = models.next().ok_or("it has no endpoint")?;
-    let is_declared = table.supports_tools == Some(true) || table.can_force_tool == Some(true);
-    if let Some(lowered) = first
-        .spec()
-        .capability()
-        .filter(|level| is_declared && Some(*level) < spec.capability())
-    {
-        tracing::warn!(
-            "tier `{}` counts as {lowered}: its provider or its settings allow no more",
-            table.id
-        );
-    }
-    Ok(models
-        .fold(
-            Tier::weighted(&*table.id, weight, first),
-            |tier, (weight, model)| tier.endpoint(weight, model),
-        )
-        .maybe(table.max_concurrency, Tier::max_concurrency)
-        .maybe(table.max_queue_wait, Tier::max_queue_wait)
-        .maybe(table.max_wait, Tier::max_wait))
+    [own.clone()].into_iter().chain(others)
 }
 
-fn configure(
-    model: HttpModel<Dynamic, ModelSpec>,
-    table: &TierTable,
-) -> HttpModel<Dynamic, ModelSpec> {
-    let model = model
+fn with_model_settings(model: Model, table: &TierTable) -> Model {
+    model
         .maybe(table.stream, HttpModel::stream)
         .maybe(table.max_output_tokens, HttpModel::max_output_tokens)
         .maybe(table.temperature, HttpModel::temperature)
         .maybe(table.top_p, HttpModel::top_p)
         .maybe(table.reasoning, HttpModel::reasoning)
         .maybe(table.thinking_budget, HttpModel::thinking_budget)
-        .maybe(table.prompt_caching, HttpModel::prompt_caching);
-    table.body.iter().fold(model, |model, (name, value)| {
-        model.body_field(name, value.clone())
-    })
+        .maybe(table.prompt_caching, HttpModel::prompt_caching)
 }
 
-fn spec(table: &TierTable) -> Result<ModelSpec, String> {
-    let known = catalog::find(&table.model).map_or_else(|| declared(table), Ok)?;
-    let usual = known.capability().unwrap_or(Capability::TextOnly);
-    let capability = match (
-        table.supports_tools.unwrap_or(usual.supports_tools()),
-        table.can_force_tool,
-    ) {
-        (false, Some(true)) => return Err("can_force_tool needs supports_tools".to_owned()),
-        (false, _) => Capability::TextOnly,
-        (true, forces) if forces.unwrap_or(usual.can_force_tool()) => Capability::ForcedTools,
-        (true, _) => Capability::UnforcedTools,
+fn spec(table: &TierTable, report: impl Fn(&str)) -> ModelSpec {
+    let base = match &table.model {
+        Some(model) => catalog::find(model).unwrap_or_else(|| {
+            check_declared(model, table, &report);
+            stand_in_spec(model)
+        }),
+        None => stand_in_spec(UNNAMED),
     };
-    let window = table.window_tokens.unwrap_or(known.window_tokens());
-    let output = table.max_output_tokens.unwrap_or(known.max_output_tokens());
-    Ok(known
-        .with_capability(capability)
+    let usual = base.capability().unwrap_or(Capability::TextOnly);
+    let supports_tools = table.supports_tools.unwrap_or(usual.supports_tools());
+    if !supports_tools && table.can_force_tool == Some(true) {
+        report("can_force_tool needs supports_tools");
+    }
+    let capability = if !supports_tools {
+        Capability::TextOnly
+    } else if table.can_force_tool.unwrap_or(usual.can_force_tool()) {
+        Capability::ForcedTools
+    } else {
+        Capability::UnforcedTools
+    };
+    let window = table.window_tokens.unwrap_or(base.window_tokens());
+    let output = table.max_output_tokens.unwrap_or(base.max_output_tokens());
+    base.with_capability(capability)
         .with_limits(window, output)
-        .maybe(table.price.map(price), ModelSpec::with_price)
+        .maybe(table.price, ModelSpec::with_price)
         .maybe(table.supports_images, ModelSpec::with_images)
-        .maybe(table.supports_pdfs, ModelSpec::with_pdfs))
+        .maybe(table.supports_pdfs, ModelSpec::with_pdfs)
 }
 
-/// A model that the catalog does not know. Nothing about it is guessed.
-fn declared(table: &TierTable) -> Result<ModelSpec, String> {
-    let keys = [
-        ("supports_tools", table.supports_tools.is_some()),
-        ("can_force_tool", table.can_force_tool.is_some()),
-        ("window_tokens", table.window_tokens.is_some()),
-        ("max_output_tokens", table.max_output_tokens.is_some()),
-    ];
-    let missing: Vec<&str> = keys
-        .into_iter()
-        .filter(|(_, is_set)| !is_set)
-        .map(|(key, _)| key)
-        .collect();
-    match (table.window_tokens, table.max_output_tokens) {
-        _ if table.model.trim().is_empty() => Err("model is empty".to_owned()),
-        (Some(window), Some(output)) if missing.is_empty() => {
-            Ok(ModelSpec::new(table.model.clone(), window, output))
-        }
-        _ => Err(format!(
-            "the catalog does not know the model `{}`, so it needs {}",
-            table.model,
-            missing.join(", ")
-        )),
+/// Nothing is guessed about a model that the catalog does not know.
+fn check_declared(model: &str, table: &TierTable, report: impl Fn(&str)) {
+    if model.trim().is_empty() {
+        report("model is empty");
+    } else if !table.undeclared.is_empty() {
+        let missing = table.undeclared.join(", ");
+        report(&format!(
+            "the catalog does not know the model `{model}`, so it needs {missing}"
+        ));
     }
 }
 
-fn price(
-    PriceTable {
-        input,
-        output,
-        cached_input,
-        cache_write,
-    }: PriceTable,
-) -> Price {
-    Price::new(input, output)
-        .with_cache(cached_input.unwrap_or(input), cache_write.unwrap_or(input))
+/// A model that can do everything, so that it causes no mistake of its own. A sound tier replaces
+/// all of it but the name.
+fn stand_in_spec(name: &str) -> ModelSpec {
+    ModelSpec::new(name.to_owned(), u32::MAX, u32::MAX).with_capability(Capability::ForcedTools)
+}
+
+fn stand_in_provider() -> Provider<OpenAiChat> {
+    Provider::new(OpenAiChat).base_url(STAND_IN_URL)
 }

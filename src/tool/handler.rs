@@ -1,4 +1,5 @@
-//! The application's functions with their types erased, and the net under them.
+//! The application's functions with their types erased, and running them so that neither a panic
+//! nor a hang takes the turn with it.
 
 use std::any::Any;
 use std::future::ready;
@@ -11,10 +12,12 @@ use futures_util::FutureExt as _;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::SemaphorePermit;
+use tokio::time::timeout;
 
 use super::input::typed;
 use super::{Context, ToolError};
-use crate::{BoxFuture, facts};
+use crate::{BoxFuture, Effect, Error, facts};
 
 /// The cap on a tool's output.
 pub(crate) const MAX_RESULT_BYTES: usize = 16 << 20;
@@ -24,9 +27,56 @@ type Erased<Ctx, T> =
 
 type Convert<Args> = fn(Value) -> Result<Args, serde_json::Error>;
 
-/// The inner error is for a tool that ran, and whose output cannot be written down.
-pub(super) type Handler<Ctx> = Erased<Ctx, Result<String, serde_json::Error>>;
+/// What a tool that ran gave. The error is for an output that cannot be written down.
+type Output = Result<String, serde_json::Error>;
+
 pub(super) type Rule<Ctx> = Arc<dyn Fn(&Ctx, &Value) -> bool + Send + Sync>;
+
+/// What runs when a tool is called.
+pub(super) enum Handler<Ctx> {
+    Function(Erased<Ctx, Output>),
+    #[cfg_attr(not(feature = "config"), expect(dead_code))]
+    Program(Arc<dyn Program<Ctx>>),
+}
+
+/// A tool that needs something scarce of the machine, and may have to wait for it.
+pub(crate) trait Program<Ctx>: Send + Sync {
+    /// Waits for the call's turn. Nothing has happened yet, so a crash or an error here leaves the
+    /// call to be run when the turn is resumed.
+    fn reserve(&self) -> BoxFuture<'_, Result<Slot, Error>>;
+
+    /// Starts the call. That may have to wait too, and a write's timeout does not run meanwhile.
+    fn start(
+        &self,
+        context: Context<Ctx>,
+        arguments: Value,
+    ) -> BoxFuture<'_, Result<Running, ToolError>>;
+}
+
+/// A program's share of the machine, to be held until it has ended.
+pub(crate) type Slot = SemaphorePermit<'static>;
+
+/// A program that has started, and then its result.
+pub(crate) type Running = BoxFuture<'static, Result<String, ToolError>>;
+
+impl<Ctx> Handler<Ctx> {
+    /// Waits until a call could start.
+    pub(super) async fn reserve(&self) -> Result<Option<Slot>, Error> {
+        match self {
+            Self::Function(_) => Ok(None),
+            Self::Program(program) => program.reserve().await.map(Some),
+        }
+    }
+}
+
+impl<Ctx> Clone for Handler<Ctx> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Function(function) => Self::Function(function.clone()),
+            Self::Program(program) => Self::Program(program.clone()),
+        }
+    }
+}
 
 /// A tool's scope check, or a deliverable's.
 pub(crate) struct Check<Ctx>(Erased<Ctx, ()>);
@@ -49,7 +99,7 @@ impl<Ctx> Check<Ctx> {
         arguments: &Value,
         limit: Duration,
     ) -> Result<(), ToolError> {
-        guarded(&self.0, context, arguments.clone(), limit).await
+        within(limit, async { self.0(context, arguments.clone()).await }).await
     }
 }
 
@@ -66,9 +116,9 @@ pub(super) fn erase<Ctx, Args: 'static, Fut, Out: Serialize + 'static>(
 where
     Fut: Future<Output = Result<Out, ToolError>> + Send + 'static,
 {
-    with_arguments(convert, move |context, arguments| {
+    Handler::Function(with_arguments(convert, move |context, arguments| {
         run(context, arguments).map(|ran| ran.map(to_text))
-    })
+    }))
 }
 
 /// A rule that cannot be evaluated asks a person.
@@ -95,17 +145,38 @@ where
     })
 }
 
-/// Runs the application's code so that neither a panic nor a hang can take the turn with it.
-pub(super) async fn guarded<Ctx, T>(
-    function: &Erased<Ctx, T>,
+/// Runs a tool for at most `limit`.
+pub(super) async fn guarded<Ctx>(
+    handler: &Handler<Ctx>,
     context: Context<Ctx>,
     arguments: Value,
     limit: Duration,
+) -> Result<Output, ToolError> {
+    let program = match handler {
+        Handler::Function(function) => {
+            return within(limit, async { function(context, arguments).await }).await;
+        }
+        Handler::Program(program) => program,
+    };
+    // A write that timed out before it started would be `unknown`, and never be done.
+    let is_read = context.action().effect() == Some(Effect::Read);
+    let start = program.start(context, arguments);
+    let text = if is_read {
+        within(limit, async { start.await?.await }).await?
+    } else {
+        within(limit, start.await?).await?
+    };
+    Ok(Ok(text))
+}
+
+/// Code that panics or runs out of time may have got anywhere, so its effect is in doubt.
+async fn within<T>(
+    limit: Duration,
+    run: impl Future<Output = Result<T, ToolError>>,
 ) -> Result<T, ToolError> {
-    let run = AssertUnwindSafe(async { function(context, arguments).await }).catch_unwind();
-    match tokio::time::timeout(limit, run).await {
+    match timeout(limit, AssertUnwindSafe(run).catch_unwind()).await {
         Ok(Ok(result)) => result,
-        Ok(Err(_panic)) => Err(facts::PANICKED.into()),
+        Ok(Err(_panic)) => Err(ToolError::unknown(facts::PANICKED)),
         Err(_elapsed) => Err(ToolError::unknown(facts::timed_out(limit))),
     }
 }
@@ -120,3 +191,6 @@ fn to_text<Out: Serialize + 'static>(mut output: Out) -> Result<String, serde_js
         json => Ok(json),
     }
 }
+
+#[cfg(all(test, feature = "config"))]
+mod tests;

@@ -8,12 +8,15 @@ pub(crate) mod pipeline;
 
 use std::fmt;
 use std::marker::PhantomData;
+#[cfg(feature = "config")]
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use context::Context;
 pub use error::ToolError;
-pub(crate) use handler::{Check, MAX_RESULT_BYTES};
+pub(crate) use handler::{Check, MAX_RESULT_BYTES, Slot};
+#[cfg(feature = "config")]
+pub(crate) use handler::{Program, Running};
 pub(crate) use input::Input;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -86,7 +89,7 @@ pub struct ToolInfo {
     pub revision: Option<String>,
 }
 
-/// Whether a write waits for a person. Reads never do.
+/// Whether a call waits for a person.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -188,7 +191,7 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
     }
 
     /// Whether calls wait for a person. The default is `Pause` for a consequential tool and `Auto`
-    /// for a write.
+    /// for any other.
     #[must_use]
     pub fn approval(mut self, approval: Approval) -> Self {
         self.info.approval = approval;
@@ -278,6 +281,16 @@ impl<Ctx: Send + Sync + 'static> Tool<Ctx> {
         Self::assemble(Input::untyped(spec), effect, handler::erase(Ok, run))
     }
 
+    /// A tool that is a program of its own.
+    #[cfg(feature = "config")]
+    pub(crate) fn from_program(
+        input: Input,
+        effect: Effect,
+        program: Arc<dyn Program<Ctx>>,
+    ) -> Self {
+        Self::assemble(input, effect, Handler::Program(program))
+    }
+
     /// This tool with the same gates up to approval, and then neither a wait nor an effect.
     #[cfg(feature = "measure")]
     pub(crate) fn stubbed(&self) -> Self {
@@ -298,7 +311,7 @@ impl<Ctx, Args> Clone for Tool<Ctx, Args> {
         Self {
             info: self.info.clone(),
             input: self.input.clone(),
-            handler: Arc::clone(&self.handler),
+            handler: self.handler.clone(),
             check: self.check.clone(),
             approval_rule: self.approval_rule.clone(),
             args: PhantomData,

@@ -10,9 +10,9 @@ use tokio::time::Instant;
 use tracing::Instrument as _;
 
 use super::handler::guarded;
-use super::{Approval, Context, MAX_RESULT_BYTES, Tool, ToolError};
+use super::{Approval, Context, MAX_RESULT_BYTES, Slot, Tool, ToolError};
 use crate::record::{CallOutcome, Cause, Effect, Event, Timestamp};
-use crate::{Chain, clock, facts, telemetry};
+use crate::{Chain, Error, clock, facts, telemetry};
 
 /// Where the gates leave a call.
 pub(crate) enum Verdict<Ctx> {
@@ -26,6 +26,7 @@ pub(crate) struct Cleared<Ctx> {
     tool: Arc<Tool<Ctx>>,
     context: Context<Ctx>,
     arguments: Value,
+    slot: Option<Slot>,
 }
 
 pub(crate) async fn screen<Ctx>(
@@ -97,10 +98,17 @@ pub(crate) async fn screen<Ctx>(
         tool: tool.clone(),
         context,
         arguments,
+        slot: None,
     })
 }
 
 impl<Ctx> Cleared<Ctx> {
+    /// Waits until the machine has room for the call, which then keeps that room until it has run.
+    pub(crate) async fn reserve(&mut self) -> Result<(), Error> {
+        self.slot = self.tool.handler.reserve().await?;
+        Ok(())
+    }
+
     /// Runs the tool for its timeout or `time_left`, whichever is less, and gives the event that
     /// settles the call.
     pub(crate) async fn run(self, chain: &Chain, time_left: Duration) -> Event {
@@ -108,6 +116,7 @@ impl<Ctx> Cleared<Ctx> {
             tool,
             context,
             arguments,
+            slot: _slot,
         } = self;
         let (action, started) = (context.action(), Instant::now());
         let span = telemetry::tool_span(action);

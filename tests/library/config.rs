@@ -1,5 +1,8 @@
 //! The configuration file.
 
+use std::fs;
+use std::time::Duration;
+
 use tierline::config::Config;
 use tierline::providers::Capability;
 use tierline::testing::{Say, Script};
@@ -37,7 +40,7 @@ fn an_error_gives_the_line_and_the_key() {
         (format!("{TIER}max_wait = 5s"), &["t.toml:9", "max_wait"]),
         (
             format!("{TIER}max_concurrency = 0"),
-            &["t.toml:1", "max_concurrency"],
+            &["t.toml:9", "max_concurrency"],
         ),
         (
             format!("{TIER}api_key_env = 'TIERLINE_NEVER_SET'"),
@@ -89,12 +92,143 @@ fn an_error_gives_the_line_and_the_key() {
     }
 }
 
+/// Each `#` comment is a part of the mistake that must be reported on its line, and no other may be.
+const ALL_WRONG: &str = r#"colour = "red"  # `colour`: unknown key
+[chain]
+retries = "two"  # `chain.retries`: invalid type
+idle_timeout = "0s"  # `chain.idle_timeout`: it must be above zero
+retrys = 1  # `chain.retrys`: unknown key
+bakoff = "1s"  # `chain.bakoff`: unknown key
+
+[[tier]]  # needs max_output_tokens # price must be # base_url # NEVER_SET # header name # `tools`
+id = "a"
+provider = "llama.cpp"
+model = "m"
+supports_tools = "yes"  # `tier[0].supports_tools`: invalid type
+can_force_tool = true
+window_tokens = 0  # `tier[0].window_tokens`: it must be above zero
+base_url = "localhost:8080"
+api_key_env = "TIERLINE_NEVER_SET"
+price = { input = -1, outpt = 2 }  # `tier[0].price.output`: this key is missing # outpt
+headers = { "a b" = "c", d = 4 }  # `tier[0].headers.d`: invalid type
+body = { tools = [] }
+[[tier.endpoint]]
+wieght = 2  # `tier[0].endpoint[0].wieght`: unknown key
+
+[[tier]]  # `tier[1].model`: this key is missing # NOR_THIS # two tiers have the id `a`
+id = "a"
+provider = "antropic"  # unknown provider `antropic`
+api_key_env = "TIERLINE_NOR_THIS"
+
+[[tier]]
+id = "plain"
+provider = "llama.cpp"
+model = "m"
+supports_tools = false
+can_force_tool = false
+window_tokens = 9000
+max_output_tokens = 100
+
+[agent]  # cannot call tools: `plain` # max_cost cannot be kept
+max_cost = 1.0
+max_steps = 0  # `agent.max_steps`: it must be above zero
+lease = 30  # `agent.lease`: expected a duration
+
+[[tool]]  # /required # command is empty # not a legal tool name
+id = "look up"
+effect = "raed"  # unknown variant `raed`
+command = []
+input = { type = "object", required = 3 }
+
+[[tool]]  # `tool[1].effect`: this key is missing
+id = "submit"
+command = "date"  # `tool[1].command`: invalid type
+timeout = "0s"  # `tool[1].timeout`: it must be above zero
+
+[mcp]  # expected an array of tables # command is empty
+id = "notes"
+command = []
+only = []
+[mcp.tool.add]  # `only` leaves it out
+aproval = "pause"  # `mcp[0].tool.add.aproval`: unknown key
+
+[deliverable]  # two tools have the name `submit` # its root must have
+id = "submit"
+input = { type = "array" }
+"#;
+
+#[test]
+fn every_mistake_is_reported_in_one_run_and_none_twice() {
+    let error = parse(ALL_WRONG).unwrap_err().to_string();
+    let mut total = 0;
+    for (number, line) in (1..).zip(ALL_WRONG.lines()) {
+        let place = format!("t.toml:{number}: ");
+        let told: Vec<_> = error
+            .lines()
+            .filter(|told| told.starts_with(&place))
+            .collect();
+        let expected: Vec<_> = line.split('#').skip(1).map(str::trim).collect();
+        assert_eq!(told.len(), expected.len(), "{line}\n{error}");
+        assert_mentions(told.concat(), &expected);
+        total += told.len();
+    }
+    assert!(error.starts_with(&format!("t.toml has {total} mistakes:\n")));
+}
+
+#[tokio::test]
+async fn a_chain_that_cannot_carry_the_agent_is_still_good_for_calls() {
+    let text = format!(
+        "{}[agent]\nmax_cost = 1\n[[tool]]\nid = 'a'\neffect = 'read'\ncommand = ['x']",
+        TIER.replace("true", "false")
+    );
+    let config = parse(&text).unwrap();
+    assert_eq!(config.tools().await.unwrap().len(), 1);
+    assert_mentions(
+        config.agent().await.unwrap_err(),
+        &["t.toml:9", "cannot call tools: `local`", "has no price"],
+    );
+}
+
+#[test]
+fn a_file_in_another_encoding_is_told_to_be_utf8() {
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("t.toml");
+    let latin1 = [b"# caf\xe9\n", TIER.as_bytes()].concat();
+    for bytes in [utf16(&format!("\u{feff}{TIER}")), utf16(TIER), latin1] {
+        fs::write(&path, bytes).unwrap();
+        let error = Config::load(&path).unwrap_err();
+        assert_mentions(error, &["t.toml", "must be saved as UTF-8"]);
+    }
+}
+
+#[tokio::test]
+async fn the_agents_keys_reach_it() {
+    let script = Script::new([
+        Say::call("poll", "{}").and_call("poll", "{}"),
+        Say::text("Done."),
+    ]);
+    let server = script.serve().await.unwrap();
+    let text = format!(
+        "{TIER}base_url = '{}'\n[agent]\nlease = '7s'\nmax_repeats = 1\n\
+         [[tool]]\nid = 'poll'\neffect = 'read'\ncommand = ['cargo', '--version']",
+        server.url()
+    );
+    let config = parse(&text).unwrap();
+    assert_eq!(config.lease(), Some(Duration::from_secs(7)));
+    let agent = config.agent().await.unwrap().build().unwrap();
+    agent.turn((), "Hi").await.unwrap();
+    assert_mentions(&script.requests()[1].results[1], &["repeated"]);
+}
+
 #[test]
 fn a_key_that_is_pasted_into_the_file_is_not_printed() {
     for line in [
         "api_key = 'sk-canary-0123456789abcdef'",
         "api_key_env = 'sk-canary-0123456789abcdef'",
         "api_key_env = sk-canary-01",
+        "headers = 'Authorization: sk-canary-01'",
+        "[[tool]]\ncommand = 'curl -u sk-canary-01'",
     ] {
         let error = parse(&format!("{TIER}{line}")).unwrap_err().to_string();
         assert!(!error.contains("canary"), "{error}");
@@ -140,7 +274,8 @@ fn the_catalog_fills_in_a_known_model_and_hosts_and_settings_lower_it() {
     ];
     for (provider, model, extra, capability) in cases {
         let text = format!(
-            "[[tier]]\nid = 'a'\nprovider = '{provider}'\nmodel = '{model}'\nbase_url = 'http://127.0.0.1:9'\n{extra}"
+            "[[tier]]\nid = 'a'\nprovider = '{provider}'\nmodel = '{model}'\n\
+             base_url = 'http://127.0.0.1:9'\n{extra}"
         );
         let tier = parse(&text).unwrap().chain().tiers().remove(0);
         assert_eq!(
@@ -181,44 +316,56 @@ async fn a_tiers_keys_reach_its_requests_and_endpoints() {
 }
 
 #[cfg(unix)]
-#[tokio::test]
-async fn a_command_gets_its_arguments_as_data_and_its_failures_are_told() {
-    let tools = [
-        ("echo", "cat"),
-        ("fail", "echo offline >&2; exit 3"),
-        ("killed", "kill -9 $$"),
-        ("flood", "yes"),
-        ("where", "pwd"),
-    ];
-    let table = |(id, script): (&str, &str)| {
-        format!("[[tool]]\nid = '{id}'\neffect = 'write'\ncommand = ['sh', '-c', '{script}']\n")
-    };
-    let calls = tools.iter().fold(Say::text(""), |say, (id, _)| {
-        say.and_call(*id, r#"{"a":"$(exit 1)"}"#)
-    });
-    let script = Script::new([calls, Say::text("Done.")]);
-    let server = script.serve().await.unwrap();
-    let text = format!(
-        "{TIER}base_url = '{}'\n{}",
-        server.url(),
-        tools.map(table).concat()
-    );
-    let agent = Config::parse(&text, "/usr/t.toml")
-        .unwrap()
-        .agent()
-        .await
-        .unwrap()
-        .build()
-        .unwrap();
-    agent.turn((), "Hi").await.unwrap();
-    let told = [
-        r#"{"a":"$(exit 1)"}"#,
-        "Failed: offline",
-        "Unknown",
-        "16 MiB",
-        "/usr",
-    ];
-    for (result, told) in script.requests()[1].results.iter().zip(told) {
-        assert_mentions(result, &[told]);
+mod programs {
+    use tierline::record::CallOutcome::{self, Failed, Ran, Unknown};
+
+    use super::*;
+
+    const ARGUMENTS: &str = r#"{"a":"$(exit 1)"}"#;
+
+    /// Calls a tool that is this shell script, in a folder that is gone afterwards.
+    async fn assert_call(effect: &str, program: &str, outcome: CallOutcome, told: &str) {
+        let script = Script::new([Say::call("tool", ARGUMENTS), Say::text("Done.")]);
+        let server = script.serve().await.unwrap();
+        let text = format!(
+            "{TIER}base_url = '{}'\n\
+             [[tool]]\nid = 'tool'\neffect = '{effect}'\ncommand = ['sh', '-c', '{program}']",
+            server.url(),
+        );
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("t.toml");
+        fs::write(&path, text).unwrap();
+        let builder = Config::load(path).unwrap().agent().await.unwrap();
+        let ended = builder.build().unwrap().turn((), "Hi").await.unwrap();
+        let action = ended.record().actions().remove(0);
+        assert_eq!(action.outcome(), outcome, "{program}");
+        assert_mentions(action.result().unwrap(), &[told]);
+    }
+
+    #[tokio::test]
+    async fn a_program_gets_its_arguments_as_data_and_its_failures_are_told() {
+        assert_call("write", "cat", Ran, ARGUMENTS).await;
+        assert_call("write", "ls", Ran, "t.toml").await;
+        assert_call("write", "echo offline >&2; exit 3", Failed, "offline").await;
+        assert_call("write", "kill -9 $$", Unknown, "SIGKILL").await;
+    }
+
+    #[tokio::test]
+    async fn a_write_that_prints_too_much_goes_on_to_its_end_and_a_read_is_stopped() {
+        let flood = "yes | head -c 20000000";
+        assert_call("write", flood, Ran, "16 MiB").await;
+        let then_fails = format!("{flood}; echo late >&2; exit 1");
+        assert_call("write", &then_fails, Failed, "late").await;
+        assert_call("write", &format!("{flood} >&2; echo ok"), Ran, "ok").await;
+        assert_call("read", "yes", Failed, "16 MiB").await;
+    }
+
+    #[tokio::test]
+    async fn a_child_that_is_left_behind_does_not_hold_the_result_up() {
+        let quiet = "(while [ -e t.toml ]; do sleep 0.1; done) &";
+        assert_call("write", &format!("{quiet} echo noted"), Ran, "noted").await;
+        let refuses = format!("{quiet} echo full >&2; exit 1");
+        assert_call("write", &refuses, Failed, "full").await;
+        assert_call("write", "yes >&2 & echo noted", Ran, "noted").await;
     }
 }

@@ -40,22 +40,24 @@ pub(super) async fn call(places: &Places, prompt: String, format: Format) -> Res
 }
 
 fn with_tool_calls(mut summary: Value, reply: &Reply) -> Value {
-    let describe = |call: &ToolCall| json!({"name": call.name(), "arguments": serde_json::from_str::<Value>(call.arguments()).ok()});
+    let describe = |call: &ToolCall| {
+        let arguments = serde_json::from_str::<Value>(call.arguments()).ok();
+        json!({"name": call.name(), "arguments": arguments})
+    };
     summary["tool_calls"] = reply.calls().map(describe).collect();
-    summary
-        .as_object_mut()
-        .and_then(|fields| fields.remove("actions"));
+    if let Some(fields) = summary.as_object_mut() {
+        fields.remove("actions");
+    }
     summary
 }
 
 fn print(Answer { reply, record, .. }: &Answer) {
-    let calls = reply
-        .calls()
-        .map(|call| format!("{} {}", call.name(), call.arguments()));
-    let lines = [reply.text()]
-        .into_iter()
-        .chain(calls)
-        .filter(|line| !line.is_empty());
-    lines.for_each(|line| terminal::line(Plain(line)));
+    let text = reply.text();
+    if !text.is_empty() {
+        terminal::line(Plain(text));
+    }
+    for call in reply.calls() {
+        terminal::line(Plain(format_args!("{} {}", call.name(), call.arguments())));
+    }
     terminal::aside(describe::footer(record));
 }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use humantime::format_duration;
 use serde_json::{Value, json};
+use tierline::Error;
 use tierline::chain::{Settings, TierStatus};
 use tierline::probe::Probe;
 use tierline::providers::ToolSpec;
-use tierline::tool::{Approval, ToolInfo};
-use tierline::{Effect, Error};
+use tierline::tool::ToolInfo;
 
 use crate::args::Places;
 use crate::setup::FileAgent;
@@ -20,10 +20,7 @@ pub(super) async fn check(places: &Places, probe: bool, format: Format) -> Resul
     let config = places.load_config()?;
     if probe {
         let probes = config.chain().probe().await?;
-        format.result(
-            || json!({"tiers": probes}),
-            || probes.iter().for_each(print_probe),
-        );
+        format.result(|| json!({"tiers": probes}), || print_probes(&probes));
         return Ok(if probes.iter().all(Probe::passed) {
             Exit::Completed
         } else {
@@ -41,15 +38,7 @@ fn by_effect(agent: &FileAgent) -> Vec<&ToolInfo> {
     tools
 }
 
-fn approval(tool: &ToolInfo) -> Approval {
-    if tool.effect == Effect::Read {
-        Approval::Auto
-    } else {
-        tool.approval
-    }
-}
-
-fn settings(settings: &Settings) -> [(&'static str, Value); 11] {
+fn settings(settings: &Settings) -> [(&'static str, Value); 12] {
     let time = |duration: Duration| json!(format_duration(duration).to_string());
     [
         ("retries", json!(settings.retries)),
@@ -59,6 +48,7 @@ fn settings(settings: &Settings) -> [(&'static str, Value); 11] {
         ("first_output_timeout", time(settings.first_output_timeout)),
         ("idle_timeout", time(settings.idle_timeout)),
         ("attempt_timeout", time(settings.attempt_timeout)),
+        ("reader_timeout", time(settings.reader_timeout)),
         ("breaker_failures", json!(settings.breaker_failures)),
         ("breaker_cooldown", time(settings.breaker_cooldown)),
         (
@@ -87,14 +77,20 @@ fn inventory(agent: &FileAgent) -> Value {
             "price": tier.model.price(),
         })
     };
-    let declared = |spec: &ToolSpec| json!({"id": spec.name(), "description": spec.description(), "input": spec.schema()});
+    let declared = |spec: &ToolSpec| {
+        json!({
+            "id": spec.name(),
+            "description": spec.description(),
+            "input": spec.schema(),
+        })
+    };
     let tool = |tool: &ToolInfo| {
         json!({
             "id": tool.spec.name(),
             "description": tool.spec.description(),
             "input": tool.spec.schema(),
             "effect": tool.effect,
-            "approval": approval(tool),
+            "approval": tool.approval,
             "grant": tool.grant,
             "scope": tool.scope,
             "failure_mode": tool.failure_mode,
@@ -103,9 +99,11 @@ fn inventory(agent: &FileAgent) -> Value {
         })
     };
     let chain = agent.chain();
+    let mut chain_settings = Value::from_iter(settings(chain.settings()));
+    chain_settings["id"] = json!(chain.id());
     json!({
         "agent": agent.id(),
-        "chain": settings(chain.settings()).into_iter().chain([("id", json!(chain.id()))]).collect::<Value>(),
+        "chain": chain_settings,
         "tiers": chain.tiers().iter().map(tier).collect::<Value>(),
         "tools": by_effect(agent).into_iter().map(tool).collect::<Value>(),
         "deliverable": agent.deliverable().map(declared),
@@ -119,67 +117,55 @@ fn print_inventory(agent: &FileAgent) {
         Plain(agent.id()),
         Plain(chain.id())
     ));
-    for (
-        place,
-        TierStatus {
-            id,
-            model,
-            capability,
-            ..
-        },
-    ) in (1..).zip(chain.tiers())
-    {
-        let price = model.price().map_or("no price".to_owned(), |price| {
-            format!("${} in and ${} out a million", price.input, price.output)
-        });
-        let (provider, name, window) = (model.provider(), model.name(), model.window_tokens());
-        line(Plain(format_args!(
-            "  {place}. {id}: {name} on {provider}, {capability}, window {window}, {price}"
-        )));
+    for (place, tier) in (1..).zip(chain.tiers()) {
+        print_tier(place, &tier);
     }
     for row in settings(chain.settings()).chunks(4) {
-        let show = |(key, value): &(&str, Value)| {
-            format!(
-                "{key} {}",
-                if value.is_null() {
-                    "off".to_owned()
-                } else {
-                    value.to_string().replace('"', "")
-                }
-            )
-        };
-        line(format_args!(
-            "  {DIM}{}{DIM:#}",
-            row.iter().map(show).collect::<Vec<_>>().join(", ")
-        ));
+        let shown: Vec<String> = row.iter().map(|(key, value)| setting(key, value)).collect();
+        line(format_args!("  {DIM}{}{DIM:#}", shown.join(", ")));
     }
     for tools in by_effect(agent).chunk_by(|a, b| a.effect == b.effect) {
         line(format_args!("\n{BOLD}{} tools{BOLD:#}", tools[0].effect));
         for tool in tools {
-            print_spec(&tool.spec);
-            let grant = tool
-                .grant
-                .as_ref()
-                .map(|grant| format!(", with the grant {grant}"))
-                .unwrap_or_default();
-            detail("scope", tool.scope.as_deref().unwrap_or(UNSTATED));
-            detail(
-                "failure mode",
-                tool.failure_mode.as_deref().unwrap_or(UNSTATED),
-            );
-            detail(
-                "approval",
-                &format!(
-                    "{}{grant}",
-                    json!(approval(tool)).as_str().unwrap_or_default()
-                ),
-            );
+            print_tool(tool);
         }
     }
     if let Some(deliverable) = agent.deliverable() {
         line(format_args!("\n{BOLD}deliverable{BOLD:#}"));
         print_spec(deliverable);
     }
+}
+
+fn print_tier(place: u32, tier: &TierStatus) {
+    let (id, model, capability) = (&tier.id, &tier.model, tier.capability);
+    let price = match model.price() {
+        Some(price) => format!("${} in and ${} out a million", price.input, price.output),
+        None => "no price".to_owned(),
+    };
+    let (provider, name, window) = (model.provider(), model.name(), model.window_tokens());
+    line(Plain(format_args!(
+        "  {place}. {id}: {name} on {provider}, {capability}, window {window}, {price}"
+    )));
+}
+
+fn setting(key: &str, value: &Value) -> String {
+    match value {
+        Value::Null => format!("{key} off"),
+        Value::String(text) => format!("{key} {text}"),
+        other => format!("{key} {other}"),
+    }
+}
+
+fn print_tool(tool: &ToolInfo) {
+    print_spec(&tool.spec);
+    detail("scope", tool.scope.as_deref().unwrap_or(UNSTATED));
+    let failure_mode = tool.failure_mode.as_deref().unwrap_or(UNSTATED);
+    detail("failure mode", failure_mode);
+    let mut approval = json!(tool.approval).as_str().unwrap_or_default().to_owned();
+    if let Some(grant) = &tool.grant {
+        approval += &format!(", with the grant {grant}");
+    }
+    detail("approval", &approval);
 }
 
 fn print_spec(spec: &ToolSpec) {
@@ -193,6 +179,12 @@ fn print_spec(spec: &ToolSpec) {
 
 fn detail(label: &str, text: &str) {
     line(format_args!("    {DIM}{label:<13}{DIM:#}{}", Plain(text)));
+}
+
+fn print_probes(probes: &[Probe]) {
+    for probe in probes {
+        print_probe(probe);
+    }
 }
 
 fn print_probe(probe: &Probe) {

@@ -24,7 +24,8 @@ pub(super) async fn demo(places: &Places) -> Result<Exit, Error> {
         servers: Vec::new(),
     };
     line(format_args!(
-        "{DIM}The providers here are simulated. The requests to them are real HTTP, on this machine.{DIM:#}"
+        "{DIM}The providers here are simulated. The requests to them are real HTTP, \
+         on this machine.{DIM:#}"
     ));
     let scenes = async {
         stage.mixed_chain().await?;
@@ -237,11 +238,11 @@ fn title(text: &str) {
 
 fn tell(record: &Record) {
     let actions = record.actions();
-    let told = record
-        .entries()
-        .iter()
-        .skip(1)
-        .filter(|entry| entry.event != tierline::Event::Resumed);
-    told.filter_map(|entry| describe::entry(entry, &actions))
-        .for_each(|text| line(format_args!("   {text}")));
+    for entry in record.entries().iter().skip(1) {
+        if entry.event != tierline::Event::Resumed
+            && let Some(text) = describe::entry(entry, &actions)
+        {
+            line(format_args!("   {text}"));
+        }
+    }
 }

@@ -1,52 +1,50 @@
 //! `run`, `approve`, `deny` and `resume`: the commands that drive one turn.
 
-use std::fs;
 use std::io::{self, IsTerminal as _};
-use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tierline::agent::Turn;
-use tierline::providers::{Content, Finish, Reply};
+use tierline::providers::{Finish, Reply};
 use tierline::record::{CallOutcome, Record};
+use tierline::store::Store;
 use tierline::{Decision, Error, Event, Events, Outcome};
+use tokio::io::{AsyncReadExt as _, stdin};
 
 use crate::args::{Caller, Decide, Places, Run};
 use crate::setup::FileAgent;
 use crate::terminal::{self, DIM, Exit, Format, Plain, excerpt, quoted};
-use crate::{describe, interrupt};
+use crate::{describe, input, interrupt, output};
 
-const MAX_ATTACHMENT_BYTES: u64 = 32 << 20;
+/// How far a turn may run ahead of the reader of its events.
+const MAX_BACKLOG_BYTES: usize = 1 << 20;
 
 impl Caller {
     pub(super) fn sign(&self, turn: Turn<(), Value>) -> Turn<(), Value> {
-        self.actor
-            .as_deref()
-            .into_iter()
-            .fold(turn.grants(&self.grants), Turn::actor)
+        let turn = turn.grants(&self.grants);
+        match &self.actor {
+            Some(actor) => turn.actor(&**actor),
+            None => turn,
+        }
     }
 }
 
 pub(super) async fn run(places: &Places, run: Run, format: Format) -> Result<Exit, Error> {
     let prompt = match &*run.prompt {
-        "-" => io::read_to_string(io::stdin())
-            .map_err(|error| Error::bad_input(format!("standard input: {error}")))?,
+        "-" => piped_prompt().await?,
         _ => run.prompt,
     };
-    let attachments = run.attach.iter().map(|path| attachment(path));
-    let input = [Ok(Content::text(prompt))]
-        .into_iter()
-        .chain(attachments)
-        .collect::<Result<Vec<_>, _>>()?;
-    let agent = places.agent().await?;
-    let turn = run
-        .after
-        .into_iter()
-        .fold(run.caller.sign(agent.turn((), input)), Turn::after);
-    let turn = match run.id {
-        Some(id) => turn.id(id),
-        None => turn,
-    };
-    follow(places, &agent, None, turn.stream(), format).await
+    let input = input::compose(prompt, run.attach).await?;
+    let mut session = Session::open(places, format, run.id.clone()).await?;
+    let mut turn = run.caller.sign(session.agent.turn((), input));
+    if let Some(parent) = run.after {
+        turn = turn.after(parent);
+    }
+    if let Some(id) = run.id {
+        turn = turn.id(id);
+    }
+    let ended = session.follow(turn.stream()).await;
+    session.report(ended).await
 }
 
 pub(super) async fn decide(
@@ -55,15 +53,27 @@ pub(super) async fn decide(
     decision: Decision,
     format: Format,
 ) -> Result<Exit, Error> {
-    let agent = places.agent().await?;
-    follow(
-        places,
-        &agent,
-        Some(held.turn.clone()),
-        agent.decide((), &held.turn, &*held.call, decision).stream(),
-        format,
-    )
-    .await
+    let mut session = Session::open(places, format, Some(held.turn.clone())).await?;
+    let turn = session.agent.decide((), &held.turn, &*held.call, decision);
+    let ended = session.follow(turn.stream()).await;
+    if let Some(ended) = &ended
+        && let Some(record) = with_decided_draft(ended, &held.call)
+    {
+        session.print(record);
+        return Ok(Exit::Completed);
+    }
+    session.report(ended).await
+}
+
+/// The record, if `call` is a draft and deciding it went well. How its turn stands is then no news.
+fn with_decided_draft<'a>(ended: &'a Ended, call: &str) -> Option<&'a Record> {
+    let record = match ended {
+        Ok(outcome) => outcome.record(),
+        Err(error) => error.record().filter(|_| error.is_earlier_failure())?,
+    };
+    let actions = record.actions();
+    let decided = actions.iter().find(|action| action.call() == call)?;
+    decided.is_draft().then_some(record)
 }
 
 pub(super) async fn resume(
@@ -72,88 +82,124 @@ pub(super) async fn resume(
     force: bool,
     format: Format,
 ) -> Result<Exit, Error> {
-    let agent = places.agent().await?;
-    let resumed = agent.resume((), &turn);
-    follow(
-        places,
-        &agent,
-        Some(turn),
-        if force { resumed.force() } else { resumed }.stream(),
-        format,
-    )
-    .await
+    let mut session = Session::open(places, format, Some(turn.clone())).await?;
+    let mut turn = session.agent.resume((), turn);
+    if force {
+        turn = turn.force();
+    }
+    let ended = session.follow(turn.stream()).await;
+    session.report(ended).await
 }
 
-async fn follow(
-    places: &Places,
-    agent: &FileAgent,
+async fn piped_prompt() -> Result<String, Error> {
+    let mut prompt = String::new();
+    match stdin().read_to_string(&mut prompt).await {
+        Ok(_) => Ok(prompt),
+        Err(error) => Err(Error::bad_input(format!("standard input: {error}"))),
+    }
+}
+
+type Ended = Result<Outcome<Value>, Error>;
+
+/// One turn, as the user sees it.
+struct Session<'a> {
+    places: &'a Places,
+    agent: FileAgent,
+    store: Arc<dyn Store>,
+    format: Format,
+    /// The turn's id, once that is known.
     turn: Option<String>,
-    events: Events<Outcome<Value>>,
-    format: Format,
-) -> Result<Exit, Error> {
-    // A pipe cannot take text back, so it gets only the final reply.
-    let mut screen = Screen {
-        is_live: format == Format::Human && io::stdout().is_terminal(),
-        turn,
-        ..Screen::default()
-    };
-    let ended = tokio::select! {
-        ended = watch(events, format, &mut screen) => Some(ended),
-        () = interrupt::requested() => None,
-    };
-    screen.end_line();
-    let Some(ended) = ended else {
-        let exit = interrupt::wind_down(agent).await;
-        let stored = places
-            .open_store()
-            .await?
-            .load(&screen.turn.unwrap_or_default())
-            .await?;
-        let record = stored.ok_or_else(|| Error::bad_input("interrupted before the turn began"))?;
-        format.result(|| record.summary(), || print_actions(places, &record));
-        return Ok(exit);
-    };
-    let outcome = ended.inspect_err(|error| {
-        error
-            .record()
-            .filter(|_| format == Format::Human)
-            .into_iter()
-            .for_each(|record| print_actions(places, record));
-    })?;
-    let record = outcome.record();
-    format.result(
-        || record.summary(),
-        || print_result(places, record, screen.has_shown_text),
-    );
-    Ok(if matches!(outcome, Outcome::Paused(_)) {
-        Exit::Paused
-    } else {
-        Exit::Completed
-    })
+    screen: Screen,
 }
 
-async fn watch(
-    mut events: Events<Outcome<Value>>,
-    format: Format,
-    screen: &mut Screen,
-) -> Result<Outcome<Value>, Error> {
-    while let Some(event) = events.next().await {
-        if let Event::Started(start) = &event {
-            screen.turn = Some(start.turn.to_string());
+impl<'a> Session<'a> {
+    async fn open(places: &'a Places, format: Format, turn: Option<String>) -> Result<Self, Error> {
+        let builder = places.load_config()?.agent().await?;
+        let store = places.open_store().await?;
+        Ok(Self {
+            places,
+            agent: builder.store(store.clone()).build()?,
+            store,
+            format,
+            turn,
+            screen: Screen::default(),
+        })
+    }
+
+    /// Shows the events until the turn ends. `None` if there is an interrupt first.
+    async fn follow(&mut self, events: Events<Outcome<Value>>) -> Option<Ended> {
+        let ended = tokio::select! {
+            biased;
+            () = interrupt::take_on() => None,
+            ended = self.watch(events) => Some(ended),
+        };
+        self.screen.end_line();
+        ended
+    }
+
+    async fn watch(&mut self, mut events: Events<Outcome<Value>>) -> Ended {
+        // A pipe cannot take text back, so it gets only the final reply.
+        let is_live = self.format == Format::Human && io::stdout().is_terminal();
+        while let Some(event) = events.next().await {
+            if let Event::Started(start) = &event {
+                self.turn = Some(start.turn.to_string());
+            }
+            if self.format == Format::Events {
+                terminal::json_line(&json!(event));
+            } else if is_live {
+                self.screen.show(&event);
+            }
+            output::STDOUT.backlog_at_most(MAX_BACKLOG_BYTES).await;
         }
-        if format == Format::Events {
-            terminal::json_line(&json!(event));
-        } else if screen.is_live {
-            screen.show(&event);
+        events.finish().await
+    }
+
+    async fn report(&self, ended: Option<Ended>) -> Result<Exit, Error> {
+        match ended {
+            Some(Ok(outcome)) => {
+                self.print(outcome.record());
+                Ok(match outcome {
+                    Outcome::Completed(_) => Exit::Completed,
+                    Outcome::Paused(_) => Exit::Paused,
+                })
+            }
+            Some(Err(error)) => {
+                if let (Format::Human, Some(record)) = (self.format, error.record()) {
+                    print_actions(self.places, record);
+                }
+                Err(error)
+            }
+            None => self.report_interrupt().await,
         }
     }
-    events.finish().await
+
+    async fn report_interrupt(&self) -> Result<Exit, Error> {
+        let exit = interrupt::wind_down(&self.agent).await;
+        let stored = match &self.turn {
+            Some(turn) => self.store.load(turn).await?,
+            None => None,
+        };
+        if let Some(record) = stored {
+            self.format
+                .result(|| record.summary(), || print_actions(self.places, &record));
+        } else {
+            let nothing = Error::bad_input("interrupted before the turn began");
+            self.format.failure(&nothing);
+        }
+        Ok(exit)
+    }
+
+    fn print(&self, record: &Record) {
+        self.format.result(
+            || record.summary(),
+            || print_result(self.places, record, self.screen.has_shown_text),
+        );
+    }
 }
 
+/// The text of replies on a terminal, as it arrives.
 #[derive(Default)]
 struct Screen {
-    turn: Option<String>,
-    is_live: bool,
     has_shown_text: bool,
     is_mid_line: bool,
 }
@@ -163,7 +209,8 @@ impl Screen {
         match event {
             Event::Text { text, .. } => {
                 terminal::write(Plain(text));
-                (self.has_shown_text, self.is_mid_line) = (true, !text.ends_with('\n'));
+                self.has_shown_text = true;
+                self.is_mid_line = !text.ends_with('\n');
             }
             Event::Discard => {
                 self.end_line();
@@ -215,28 +262,4 @@ fn print_actions(places: &Places, record: &Record) {
         terminal::aside(format_args!("{DIM}         {}{DIM:#}", Plain(remark)));
     }
     terminal::aside(describe::footer(record));
-}
-
-fn attachment(path: &Path) -> Result<Content, Error> {
-    let unusable = |cause: String| Error::bad_input(format!("{}: {cause}", path.display()));
-    if fs::metadata(path).is_ok_and(|file| file.len() > MAX_ATTACHMENT_BYTES) {
-        return Err(unusable(format!(
-            "the file is larger than {} MiB",
-            MAX_ATTACHMENT_BYTES >> 20
-        )));
-    }
-    let read = || fs::read(path).map_err(|error| unusable(error.to_string()));
-    match &*path
-        .extension()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase()
-    {
-        "pdf" => Ok(Content::pdf(read()?)),
-        "jpg" | "jpeg" => Ok(Content::image("image/jpeg", read()?)),
-        kind @ ("png" | "gif" | "webp") => Ok(Content::image(&format!("image/{kind}"), read()?)),
-        _ => Err(unusable(
-            "expected a .png, .jpg, .gif, .webp or .pdf file".to_owned(),
-        )),
-    }
 }

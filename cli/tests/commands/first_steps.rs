@@ -83,6 +83,21 @@ async fn init_writes_a_file_that_checks_and_never_overwrites_one() {
 }
 
 #[tokio::test]
+async fn check_shows_the_chains_settings_as_the_file_has_them() {
+    let desk = Desk::new(&[&Script::new([])], "").await;
+    let file = desk.read("tierline.toml");
+    desk.write(
+        "tierline.toml",
+        file.replace("[chain]", "[chain]\nreader_timeout = '9s'"),
+    );
+    let chain = &desk.run(&["check", "--json"]).await.json()["chain"];
+    assert_eq!(
+        (&chain["reader_timeout"], &chain["retries"]),
+        (&json!("9s"), &json!(0))
+    );
+}
+
+#[tokio::test]
 async fn bad_usage_is_json_too_when_json_is_asked_for() {
     let ran = Desk::empty().run(&["run", "--json"]).await;
     assert_eq!(

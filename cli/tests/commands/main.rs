@@ -4,6 +4,9 @@
 #![expect(clippy::unwrap_used, reason = "helpers of tests fail by panicking too")]
 
 mod batch;
+mod descriptors;
 mod desk;
 mod first_steps;
+mod output;
+mod signals;
 mod turns;

@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use rustix::process::Signal;
+use serde_json::json;
 use tierline::providers::Reason;
 use tierline::testing::{Say, Script};
-use tokio::process::Command;
 
-use crate::desk::{Desk, REFUND, Ran, until};
+use crate::desk::{Desk, REFUND, Ran, note_taker, note_tool, send, start, until};
 
 #[tokio::test]
 async fn events_come_as_lines_with_the_result_last_and_fallbacks_warn() {
@@ -107,50 +107,78 @@ async fn a_refund_is_approved_once_survives_an_outage_and_is_on_record() {
 }
 
 #[tokio::test]
-async fn an_interrupt_lets_a_write_finish_and_leaves_the_turn_resumable() {
-    interrupt_with("INT").await;
-    interrupt_with("TERM").await;
+async fn deciding_a_draft_succeeds_whatever_became_of_its_turn() {
+    let tools = format!(
+        "{REFUND}approval = 'draft'\n{}approval = 'pause'",
+        note_tool("true")
+    );
+    for (then, status) in [
+        (Say::fail(Reason::Unavailable), "failed"),
+        (Say::call("note", "{}"), "paused"),
+        (Say::text("Done."), "completed"),
+    ] {
+        let desk = Desk::new(&[&Script::new([Say::call("refund", "{}"), then])], &tools).await;
+        let held = desk.run(&["run", "Hi", "--id", "t", "--json"]).await.json();
+        let call = held["actions"][0]["call"].as_str().unwrap();
+        let approved = desk.run(&["approve", "t", call, "--json"]).await;
+        let result = approved.json();
+        assert_eq!(approved.code, 0, "{result}");
+        assert_eq!(
+            [&result["status"], &result["actions"][0]["outcome"]],
+            [status, "ran"]
+        );
+        assert_eq!(desk.run(&["approve", "t", call]).await.code, 1);
+        assert_eq!(desk.read("ran"), "{}");
+    }
 }
 
-async fn interrupt_with(signal: &str) {
-    let slow = "[[tool]]\nid = 'note'\neffect = 'write'\ncommand = ['sh', '-c', 'echo x >> ran; until [ -e go ]; do sleep 0.01; done']";
-    let desk = Desk::new(
-        &[&Script::new([Say::call("note", "{}"), Say::text("Done.")])],
-        slow,
-    )
-    .await;
-    let mut run = desk.command(&["run", "Hi", "--json"]);
-    let run = run
-        .stderr(fs::File::create(desk.folder.path().join("stderr")).unwrap())
-        .spawn()
-        .unwrap();
-    until(|| !desk.read("ran").is_empty()).await;
-    Command::new("sh")
-        .args(["-c", &format!("kill -{signal} {}", run.id().unwrap())])
-        .status()
-        .await
-        .unwrap();
-    until(|| desk.read("stderr").contains("interrupted")).await;
-    fs::write(desk.folder.path().join("go"), "").unwrap();
-    let ended = run.wait_with_output().await.unwrap();
-    let running: Value = serde_json::from_slice(&ended.stdout).unwrap();
-    assert_eq!(
-        (ended.status.code(), &running["status"]),
-        (Some(130), &json!("running"))
-    );
+#[tokio::test]
+async fn a_turn_with_an_id_runs_once() {
+    let script = Script::new([Say::text("Hello.")]);
+    let desk = Desk::new(&[&script], "").await;
+    for _ in 0..2 {
+        assert_eq!(
+            desk.run(&["run", "Hi", "--id", "t"]).await.stdout,
+            "Hello.\n"
+        );
+    }
+    let other = desk.run(&["run", "Bye", "--id", "t", "--json"]).await;
+    assert_eq!(other.json()["error"]["kind"], "conflict");
+    assert_eq!(script.requests().len(), 1);
+}
 
-    let resumed = desk
-        .run(&["resume", running["turn"].as_str().unwrap(), "--json"])
-        .await
-        .json();
-    assert_eq!(
-        [
-            &resumed["status"],
-            &resumed["actions"][0]["outcome"],
-            &json!(desk.read("ran"))
-        ],
-        ["completed", "ran", "x\n"]
-    );
+#[tokio::test]
+async fn the_stores_file_alone_is_whole_however_the_command_ends() {
+    let script = Script::new([
+        Say::text("Hello."),
+        Say::fail(Reason::Unavailable),
+        Say::text("").then_stall(),
+    ]);
+    let desk = Desk::new(&[&script], "").await;
+    for (sent, status) in (1..).zip(["completed", "failed", "running"]) {
+        let store = format!("{status}.db");
+        let run = ["run", "Hi", "--id", "t", "--store", &store];
+        let run = start(&mut desk.command(&run), b"").await;
+        if status == "running" {
+            until(|| script.requests().len() == sent).await;
+            send(Signal::TERM, &run);
+        }
+        Ran::to_the_end(run).await;
+        let copy = format!("copy-of-{store}");
+        desk.write(&copy, fs::read(desk.folder.path().join(store)).unwrap());
+        let shown = desk.run(&["show", "t", "--store", &copy, "--json"]).await;
+        assert_eq!(shown.json()["turn"], "t");
+        assert_eq!(shown.json()["status"], status);
+    }
+}
+
+#[tokio::test]
+async fn a_read_that_needs_approval_is_listed_so_and_waits() {
+    let tool = note_tool("true").replace("'write'", "'read'") + "approval = 'pause'";
+    let desk = Desk::new(&[&note_taker()], &tool).await;
+    let inventory = desk.run(&["check", "--json"]).await.json();
+    assert_eq!(inventory["tools"][0]["approval"], "pause");
+    assert_eq!(desk.run(&["run", "Hi"]).await.code, 3);
 }
 
 #[tokio::test]

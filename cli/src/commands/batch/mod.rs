@@ -1,149 +1,150 @@
 //! `batch`: a turn for each line of standard input, in memory that does not grow with the batch.
 
 pub(super) mod jobs;
+mod runner;
+mod tally;
 
+use std::panic;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt as _;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use serde_json::{Value, json};
-use tierline::{Advice, Budget, Error, ErrorKind, Outcome};
+use futures_util::{Stream, StreamExt as _};
+use indicatif::{ProgressBar, ProgressFinish};
+use tierline::{Budget, Error};
 use tokio::io::{BufReader, stdin};
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::task::{JoinError, JoinSet};
 
 use self::jobs::Job;
+use self::runner::{Finished, Runner};
+use self::tally::Tally;
 use crate::args::{Batch, Places};
-use crate::interrupt;
-use crate::setup::FileAgent;
 use crate::terminal::{self, Exit};
+use crate::{descriptors, interrupt, output};
 
 /// Short, so that a batch which is run again after a crash soon gets its unfinished turns back.
 const LEASE: Duration = Duration::from_secs(6);
-const LEASE_RECHECK: Duration = Duration::from_millis(500);
 
-struct Runner {
-    agent: FileAgent,
-    batch: Batch,
-    budget: Budget,
-}
-
-#[derive(Default)]
-struct Tally {
-    failed: u64,
-    paused: u64,
-}
+/// For the standard streams, the runtime and the store.
+const OWN_DESCRIPTORS: u64 = 24;
 
 pub(super) async fn batch(places: &Places, batch: Batch) -> Result<Exit, Error> {
-    let builder = places.load_config()?.agent().await?;
-    let agent = builder
-        .store(places.open_store().await?)
-        .lease(LEASE)
-        .build()?;
-    let budget = batch
-        .max_tokens
-        .into_iter()
-        .fold(Budget::new(), Budget::max_tokens);
-    let budget = batch.max_cost.into_iter().fold(budget, Budget::max_cost);
-    agent.chain().check_budget(&budget)?;
+    secure_descriptors(batch.concurrency)?;
     let concurrency = batch.concurrency as usize;
-    let runner = Arc::new(Runner {
-        agent,
+    let runner = Arc::new(runner(places, batch).await?);
+
+    let mut jobs = pin!(jobs::read(BufReader::new(stdin())));
+    let mut interrupted = pin!(interrupt::take_on());
+    let mut progress = Progress::new(runner.budget.clone());
+    let mut running = JoinSet::new();
+    let mut takes_jobs = true;
+    let exit = loop {
+        if !takes_jobs && running.is_empty() {
+            break progress.tally.exit();
+        }
+        tokio::select! {
+            biased;
+            () = &mut interrupted => {
+                running.abort_all();
+                while let Some(joined) = running.join_next().await {
+                    progress.report(joined);
+                }
+                break interrupt::wind_down(&runner.agent).await;
+            }
+            Some(joined) = running.join_next() => progress.report(joined),
+            job = next_job(&mut jobs), if takes_jobs && running.len() < concurrency => match job {
+                Some(job) => {
+                    running.spawn(runner.clone().run(job));
+                    progress.bar.inc_length(1);
+                }
+                None => takes_jobs = false,
+            },
+        }
+    };
+    progress.finish();
+    Ok(exit)
+}
+
+/// Each turn holds a connection, and the library lets tools have half of the limit.
+fn secure_descriptors(concurrency: u32) -> Result<(), Error> {
+    let needed = 2 * (u64::from(concurrency) + OWN_DESCRIPTORS);
+    let limit = descriptors::raise_limit(needed);
+    if limit >= needed {
+        return Ok(());
+    }
+    let advice = match (limit / 2).saturating_sub(OWN_DESCRIPTORS) {
+        0 => String::new(),
+        most => format!(", or use --concurrency {most}"),
+    };
+    Err(Error::bad_input(format!(
+        "--concurrency {concurrency} needs {needed} open files, and the limit is {limit}: \
+         raise it (`ulimit -n`){advice}"
+    )))
+}
+
+async fn runner(places: &Places, batch: Batch) -> Result<Runner, Error> {
+    let config = places.load_config()?;
+    let mut budget = Budget::new();
+    if let Some(tokens) = batch.max_tokens {
+        budget = budget.max_tokens(tokens);
+    }
+    if let Some(dollars) = batch.max_cost {
+        budget = budget.max_cost(dollars);
+    }
+    config.chain().check_budget(&budget)?;
+    let builder = config.agent().await?.lease(config.lease().unwrap_or(LEASE));
+    let store = places.open_store().await?;
+    Ok(Runner {
+        agent: builder.store(store.clone()).build()?,
+        store,
         batch,
         budget,
-    });
-
-    let bar = progress_bar();
-    let mut jobs = pin!(jobs::read(BufReader::new(stdin())).fuse());
-    let mut interrupted = pin!(interrupt::requested());
-    let (mut running, mut tally) = (JoinSet::new(), Tally::default());
-    while !(jobs.is_done() && running.is_empty()) {
-        tokio::select! {
-            job = jobs.next(), if running.len() < concurrency && !jobs.is_done() => if let Some(job) = job {
-                running.spawn(runner.clone().run(job));
-                bar.inc_length(1);
-            },
-            Some(joined) = running.join_next() => {
-                let result = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-                tally.failed += u64::from(result["status"] == "failed");
-                tally.paused += u64::from(result["status"] == "paused");
-                bar.set_message(format!("{} failed, ${:.4}", tally.failed, runner.budget.spent_cost()));
-                bar.inc(1);
-                if let Err(error) = terminal::try_json_line(&result) {
-                    terminal::error(format_args!("results cannot be written: {error}"));
-                    running.shutdown().await;
-                    runner.agent.drain().await;
-                    return Ok(Exit::Failed);
-                }
-            }
-            () = &mut interrupted => {
-                running.shutdown().await;
-                return Ok(interrupt::wind_down(&runner.agent).await);
-            }
-        }
-    }
-    Ok(match tally {
-        Tally { failed: 1.., .. } => Exit::Failed,
-        Tally { paused: 1.., .. } => Exit::Paused,
-        Tally { .. } => Exit::Completed,
     })
 }
 
-impl Runner {
-    async fn run(self: Arc<Self>, job: Job) -> Value {
-        let ended = match &job.prompt {
-            Ok(prompt) => self.turn(&job, prompt).await,
-            Err(fault) => Err(job.error(fault)),
-        };
-        let mut result = ended.map_or_else(
-            |error| error.summary(),
-            |outcome| outcome.record().summary(),
-        );
-        (result["id"], result["line"]) = (job.id, json!(job.line));
-        result
+/// No job starts while results wait for their reader, or once they can no longer be written.
+async fn next_job(jobs: &mut (impl Stream<Item = Job> + Unpin)) -> Option<Job> {
+    output::stderr().caught_up().await;
+    output::STDOUT.caught_up().await;
+    if output::STDOUT.has_ended() {
+        terminal::note("results can no longer be printed, so no further line is run");
+        return None;
     }
+    jobs.next().await
+}
 
-    async fn turn(&self, job: &Job, prompt: &str) -> Result<Outcome<Value>, Error> {
-        let turn = || {
-            self.batch
-                .caller
-                .sign(self.agent.turn((), prompt))
-                .budget(&self.budget)
-        };
-        let id = match (&self.batch.name, &job.id) {
-            (None, _) => return turn().await,
-            (Some(name), Value::String(id)) => format!("{name}/{id}"),
-            (Some(name), Value::Number(id)) => format!("{name}/{id}"),
-            (Some(_), _) => {
-                return Err(job.error("a named batch needs an `id` that is a string or a number"));
-            }
-        };
-        // A dead owner's lease runs out in this time. A live owner's does not, and that is a real
-        // conflict.
-        let give_up = Instant::now() + LEASE + LEASE_RECHECK;
-        loop {
-            match turn().id(&*id).await {
-                Err(error) if is_owned(&error) && Instant::now() < give_up => {
-                    sleep(LEASE_RECHECK).await
-                }
-                ended => return ended,
-            }
+struct Progress {
+    bar: ProgressBar,
+    tally: Tally,
+    budget: Budget,
+}
+
+impl Progress {
+    /// Lines are read as they are needed, so the bar's total is what has been read so far.
+    fn new(budget: Budget) -> Self {
+        let template = "{spinner} {bar:24} {pos}/{len} read · {per_sec:1} · {msg} · {elapsed}";
+        Self {
+            bar: terminal::progress(template).with_finish(ProgressFinish::AndLeave),
+            tally: Tally::default(),
+            budget,
         }
     }
-}
 
-fn is_owned(error: &Error) -> bool {
-    error.kind() == ErrorKind::Conflict && error.advice() == Advice::TryLater
-}
+    fn report(&mut self, joined: Result<Finished, JoinError>) {
+        let finished = match joined {
+            Ok(finished) => finished,
+            Err(error) if error.is_cancelled() => return,
+            Err(error) => panic::resume_unwind(error.into_panic()),
+        };
+        terminal::json_line(&finished.result);
+        self.tally += finished.tally;
+        let (failed, cost) = (self.tally.failed_lines, self.budget.spent_cost());
+        self.bar.set_message(format!("{failed} failed, ${cost:.4}"));
+        self.bar.inc(1);
+    }
 
-/// Lines are read as they are needed, so the total is what has been read so far.
-fn progress_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template(
-        "{spinner} {bar:24} {pos}/{len} read · {per_sec:1} · {msg} · {elapsed}",
-    );
-    let bar =
-        ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    terminal::progress(bar.with_finish(ProgressFinish::AndLeave))
+    fn finish(self) {
+        drop(self.bar);
+        self.tally.warn_of_writes();
+    }
 }

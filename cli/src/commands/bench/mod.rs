@@ -8,7 +8,7 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use serde_json::json;
 use tierline::Error;
 use tierline::measure::{self, Report};
@@ -63,23 +63,20 @@ pub(super) async fn bench(places: &Places, args: Bench, format: Format) -> Resul
 }
 
 fn configure(args: &Bench, bar: ProgressBar) -> measure::Bench {
-    let bench = measure::Bench::new()
+    let mut bench = measure::Bench::new()
         .concurrency(args.concurrency.get())
         .grants(&args.caller.grants);
-    let bench = args
-        .requests
-        .iter()
-        .fold(bench, |bench, requests| bench.requests(requests.get()));
-    args.caller
-        .actor
-        .as_deref()
-        .into_iter()
-        .fold(bench, measure::Bench::actor)
-        .on_progress(move |progress| {
-            bar.set_message(excerpt(progress.tier, 40).to_string());
-            bar.set_length(progress.total as u64);
-            bar.set_position(progress.done as u64);
-        })
+    if let Some(requests) = args.requests {
+        bench = bench.requests(requests.get());
+    }
+    if let Some(actor) = &args.caller.actor {
+        bench = bench.actor(&**actor);
+    }
+    bench.on_progress(move |progress| {
+        bar.set_message(excerpt(progress.tier, 40).to_string());
+        bar.set_length(progress.total as u64);
+        bar.set_position(progress.done as u64);
+    })
 }
 
 /// How the figures were taken, since they hold only for requests like these.
@@ -114,10 +111,7 @@ fn unwritable(path: &Path, error: &io::Error) -> Error {
 }
 
 fn progress_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} · {msg} · {elapsed}");
-    let bar = terminal::progress(
-        ProgressBar::new(0).with_style(style.unwrap_or(ProgressStyle::default_bar())),
-    );
+    let bar = terminal::progress("{spinner} {bar:24} {pos}/{len} · {msg} · {elapsed}");
     bar.enable_steady_tick(Duration::from_millis(120));
     bar
 }

@@ -43,11 +43,15 @@ pub(super) fn print(report: &Report, method: &str) {
     }
 
     line("");
-    report.tiers.iter().for_each(print_remarks);
+    for tier in &report.tiers {
+        print_remarks(tier);
+    }
     match report.suggested {
         Some(timeouts) => line(format_args!(
-            "\n{BOLD}Suggested for [chain]{BOLD:#} {DIM}(three times the slowest tier's p99){DIM:#}\n\
-            # Only for prompts and replies as short as those measured. --prompts measures your own.\n\
+            "\n{BOLD}Suggested for [chain]{BOLD:#} \
+            {DIM}(three times the slowest tier's p99){DIM:#}\n\
+            # Only for prompts and replies as short as those measured. \
+            --prompts measures your own.\n\
             first_output_timeout = \"{}s\"\nattempt_timeout = \"{}s\"",
             timeouts.first_output_timeout.as_secs(),
             timeouts.attempt_timeout.as_secs(),

@@ -7,13 +7,16 @@
 //! use tierline::{Effect, Tool, mcp};
 //!
 //! # async fn tools() -> Result<Vec<Tool>, tierline::Error> {
-//! let files = mcp::Server::start("files", Command::new("mcp-files"), Duration::from_secs(30)).await?;
+//! let command = Command::new("mcp-files");
+//! let files = mcp::Server::start("files", command, Duration::from_secs(30)).await?;
 //! let tools = vec![
 //!     files.tool("read_file", Effect::Read)?,
 //!     files.tool("write_file", Effect::Consequential)?.grant("write-source"),
 //! ];
 //! # Ok(tools) }
 //! ```
+
+mod process;
 
 use std::fmt;
 use std::process::Command;
@@ -26,7 +29,8 @@ use rmcp::{RoleClient, ServiceError, ServiceExt as _};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::child::Child;
+use self::process::Process;
+pub use self::process::wait_for_dropped_servers;
 use crate::providers::ToolSpec;
 use crate::{Context, Effect, Error, Tool, ToolError, facts};
 
@@ -36,7 +40,8 @@ const EXIT_WAIT: Duration = Duration::from_millis(500);
 
 /// A running MCP server, and the tools that it listed when it started.
 ///
-/// Its process and that process's children are killed once this and all its tools are dropped.
+/// It is stopped once this and all its tools are dropped: its input ends, two seconds later its
+/// process group gets SIGTERM, and after two more SIGKILL. That wait holds up no task.
 pub struct Server {
     connection: Arc<Connection>,
     listed: Vec<model::Tool>,
@@ -46,9 +51,7 @@ pub struct Server {
 struct Connection {
     id: String,
     client: RunningService<RoleClient, model::ClientConfig>,
-    /// Kept here and not in rmcp's transport, which kills from a task that an exiting runtime never
-    /// runs.
-    _process: Child,
+    _process: Process,
 }
 
 impl Server {
@@ -65,9 +68,9 @@ impl Server {
         let (id, program) = (id.into(), command.get_program().display().to_string());
         let failed =
             |why: String| Error::setup(format!("the MCP server `{id}` (`{program}`) {why}"));
-        let cannot_start = |error| failed(format!("could not start: {error}"));
-        let mut process = Child::spawn(command.into()).map_err(cannot_start)?;
-        let pipes = process.pipes().map_err(cannot_start)?;
+        let mut process = Process::spawn(command.into())
+            .map_err(|error| failed(format!("could not start: {error}")))?;
+        let pipes = process.pipes();
         let greeting = async {
             let client = introduction()
                 .serve(pipes)
@@ -92,8 +95,8 @@ impl Server {
                     prefix: String::new(),
                 })
             }
-            Ok(Err(cause)) => Err(failed(match timeout(EXIT_WAIT, process.0.wait()).await {
-                Ok(Ok(status)) if !status.success() => {
+            Ok(Err(cause)) => Err(failed(match timeout(EXIT_WAIT, process.exited()).await {
+                Ok(Some(status)) if !status.success() => {
                     format!("ended before it listed its tools ({status})")
                 }
                 _ => format!("did not list its tools: {cause}"),
@@ -172,7 +175,10 @@ impl Connection {
         if self.client.is_transport_closed() {
             return Err(facts::mcp_stopped(&self.id).into());
         }
-        let meta = json!({"tierline/idempotency-key": context.idempotency_key(), "tierline/actor": context.actor()});
+        let meta = json!({
+            "tierline/idempotency-key": context.idempotency_key(),
+            "tierline/actor": context.actor(),
+        });
         let mut request =
             CallToolRequestParams::new(name).with_arguments(serde_json::from_value(arguments)?);
         request.meta = Some(serde_json::from_value(meta)?);
@@ -199,28 +205,22 @@ fn introduction() -> model::ClientConfig {
 /// MCP allows names that providers reject, such as `files.read`.
 fn legal_name(name: &str) -> String {
     let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
-    let legal = name.chars().map(|next| {
-        if next.is_ascii_alphanumeric() || next == '-' {
-            next
-        } else {
-            '_'
-        }
-    });
-    (!starts_well)
-        .then_some('_')
-        .into_iter()
-        .chain(legal)
-        .take(MAX_NAME_CHARS)
-        .collect()
+    let mut legal = String::from(if starts_well { "" } else { "_" });
+    for next in name.chars() {
+        let is_legal = next.is_ascii_alphanumeric() || next == '-';
+        legal.push(if is_legal { next } else { '_' });
+    }
+    legal.truncate(MAX_NAME_CHARS);
+    legal
 }
 
 fn to_text(result: CallToolResult) -> String {
     // A server should repeat structured content as text, and not every server does.
     let has_text = result.content.iter().any(|block| block.as_text().is_some());
-    let structured = result
-        .structured_content
-        .filter(|_| !has_text)
-        .map(|value| value.to_string());
+    let mut lines = Vec::new();
+    if !has_text && let Some(structured) = result.structured_content {
+        lines.push(structured.to_string());
+    }
     let blocks = result.content.into_iter().map(|block| match block {
         ContentBlock::Text(content) => content.text,
         ContentBlock::Image(image) => facts::left_out(&image.mime_type),
@@ -233,11 +233,8 @@ fn to_text(result: CallToolResult) -> String {
         },
         _ => facts::left_out("of an unknown kind"),
     });
-    structured
-        .into_iter()
-        .chain(blocks)
-        .collect::<Vec<_>>()
-        .join("\n")
+    lines.extend(blocks);
+    lines.join("\n")
 }
 
 impl fmt::Debug for Server {
