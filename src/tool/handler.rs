@@ -192,5 +192,6 @@ fn to_text<Out: Serialize + 'static>(mut output: Out) -> Result<String, serde_js
     }
 }
 
-#[cfg(all(test, feature = "config"))]
+#[cfg(test)]
+#[cfg(feature = "config")]
 mod tests;
