@@ -214,7 +214,7 @@ impl Fleet {
                 return record;
             }
         }
-        panic!("turn `{turn}` never came to rest");
+        unreachable!("turn `{turn}` never came to rest");
     }
 
     async fn play(&self, turns: usize) -> Vec<Record> {
