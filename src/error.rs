@@ -131,7 +131,9 @@ impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         let (kind, advice) = match error {
             StoreError::Conflict(_) => (ErrorKind::Conflict, Advice::TryLater),
-            StoreError::Unreadable(_) => (ErrorKind::Store, Advice::FixSetup),
+            StoreError::Unreadable(_) | StoreError::Unsupported(_) => {
+                (ErrorKind::Store, Advice::FixSetup)
+            }
             StoreError::Unavailable(_) => (ErrorKind::Store, Advice::TryLater),
         };
         Self::new(kind, advice, error.to_string())

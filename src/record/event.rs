@@ -23,6 +23,16 @@ pub struct Entry {
     pub event: Event,
 }
 
+impl Entry {
+    /// How the turn began, if this is that event.
+    pub(crate) fn start(&self) -> Option<&Start> {
+        match &self.event {
+            Event::Started(start) => Some(start),
+            _ => None,
+        }
+    }
+}
+
 /// Something that happened in a turn. All but `Text` and `Discard` are stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case")]

@@ -68,7 +68,7 @@ async fn beat(
                 report.send_replace(Renewal::Lost);
                 return;
             }
-            Ok(Ok(Renewal::Kept | Renewal::Unconfirmed)) => {}
+            Ok(Ok(Renewal::Kept | Renewal::Unconfirmed | Renewal::CancelRequested)) => {}
             Ok(Err(error)) => warn!("the lease on turn `{turn}` was not renewed: {error}"),
             Err(_) => warn!("the lease on turn `{turn}` was not renewed: no answer in {period:?}"),
         }

@@ -3,32 +3,43 @@
 //! A turn has one owner at a time. The owner holds a [`Lease`], and a store refuses anyone else's
 //! events.
 
+mod erase;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod query;
+mod scan;
+mod search;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod words;
 
 use std::fmt;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use erase::{Erased, Subject, forget};
 pub use memory::memory;
 #[cfg(feature = "postgres")]
-pub use postgres::postgres;
-use serde::{Deserialize, Serialize};
+pub use postgres::{postgres, postgres_on};
+pub use query::{Filter, Query};
+pub use search::{Condition, Page, Search, Unreadable};
 #[cfg(feature = "sqlite")]
 pub use sqlite::sqlite;
 
 use crate::BoxFuture;
-use crate::record::{Entry, Index, Record, Status};
+use crate::record::{Entry, Index, Record};
 
 /// What a store's methods return.
 pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
-/// Keeps turns' records. An agent calls the first three methods; the rest are for you.
+/// Keeps turns' records.
+///
+/// A store of your own needs only the six methods that have no default. Each default either answers
+/// from those, or refuses as [`StoreError::Unsupported`].
 pub trait Store: fmt::Debug + Send + Sync + 'static {
     /// Makes the lease's owner the turn's owner and returns the record, or `None` if there is no
     /// such turn. While another lease is live this is a conflict, unless it is to `force` its way
@@ -54,20 +65,54 @@ pub trait Store: fmt::Debug + Send + Sync + 'static {
         Box::pin(async move { self.renew(lease).await.map(|()| Renewal::Unconfirmed) })
     }
 
+    /// Durably marks a turn as one that should be cancelled, whoever owns it and without waiting
+    /// for them, and says whether there is such a turn. From then on each
+    /// [`heartbeat`](Self::heartbeat) of its owner, or of a later one, says
+    /// [`Renewal::CancelRequested`]. The default refuses.
+    fn request_cancel<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, bool> {
+        let _ = turn;
+        Box::pin(ready(Err(StoreError::cannot(
+            "pass on a request to cancel",
+        ))))
+    }
+
     /// A turn's record.
     fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>>;
 
-    /// Records, newest first.
+    /// Whole records, newest first. It fails if one of them cannot be read.
     fn list<'a>(&'a self, query: &'a Query) -> StoreFuture<'a, Vec<Record>>;
 
+    /// Outlines of turns, newest first. One that cannot be read is named on the page, and costs it
+    /// only that row.
+    ///
+    /// The default reads whole records with [`list`](Self::list) until the page is full, and
+    /// refuses [`Condition::Orphaned`].
+    fn search<'a>(&'a self, search: &'a Search) -> StoreFuture<'a, Page> {
+        Box::pin(scan::search(self, search))
+    }
+
     /// Deletes the turns that have not changed for `age`, and says how many. It keeps those that
-    /// are running or wait for a person.
+    /// have a live owner, a call that waits for a person, or an approved call with no result. Any
+    /// other turn that crashed is deleted.
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64>;
+
+    /// Deletes these turns, whatever state they are in, and all text that only they hold. An owner
+    /// finds that it has lost its lease. The default refuses.
+    fn erase<'a>(&'a self, turns: &'a [Arc<str>]) -> StoreFuture<'a, Erased> {
+        let _ = turns;
+        Box::pin(ready(Err(StoreError::cannot("erase turns"))))
+    }
+
+    /// Indexes the turns that an earlier release wrote, and says how many. Searching, pruning and
+    /// erasing do this when they need to, so calling it only saves them the time.
+    fn reindex(&self) -> StoreFuture<'_, u64> {
+        Box::pin(ready(Ok(0)))
+    }
 
     /// Ends the store's use, once no turn runs on it. After this a SQLite store's main file holds
     /// all that was written, so that a copy of that file alone is whole.
     fn close(&self) -> StoreFuture<'_, ()> {
-        Box::pin(std::future::ready(Ok(())))
+        Box::pin(ready(Ok(())))
     }
 }
 
@@ -104,7 +149,8 @@ impl Lease {
 
     pub(crate) fn conflict(&self) -> StoreError {
         StoreError::Conflict(format!(
-            "turn `{}` is owned by another process, or was taken over by one. If that process is dead, wait for its lease to run out or resume with force",
+            "turn `{}` is owned by another process, or was taken over by one. If that process is \
+            dead, wait for its lease to run out or resume with force",
             self.turn
         ))
     }
@@ -120,70 +166,16 @@ pub enum Renewal {
     Lost,
     /// The store does not say.
     Unconfirmed,
+    /// It still owns the turn, and someone has [asked](Store::request_cancel) to cancel it.
+    CancelRequested,
 }
 
-/// Which turns to list.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Query {
-    /// What the turns must have in common.
-    pub filter: Filter,
-    /// List only turns older than this one, to get the next page.
-    pub before: Option<String>,
-    /// The most turns to list.
-    pub limit: u32,
-}
-
-impl Query {
-    /// The newest `limit` turns that pass `filter`.
-    pub fn new(filter: Filter, limit: u32) -> Self {
-        Self {
-            filter,
-            before: None,
-            limit,
-        }
-    }
-
-    /// The page after the one that ended with `turn`.
-    #[must_use]
-    pub fn before(self, turn: impl Into<String>) -> Self {
-        Self {
-            before: Some(turn.into()),
-            ..self
-        }
-    }
-}
-
-/// What listed turns must have in common.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Filter {
-    /// Nothing.
-    #[default]
-    All,
-    /// They stand failed.
-    Failed,
-    /// The chain moved past a tier.
-    FellBack,
-    /// They stand failed for want of a deliverable.
-    Undelivered,
-    /// A call waits for a person: these are the pending approvals.
-    Waiting,
-    /// They have not ended: they are running, or their owner crashed.
-    Running,
-}
-
-impl Filter {
-    /// Whether a turn with this index passes.
-    pub fn matches(self, index: &Index) -> bool {
-        match self {
-            Self::All => true,
-            Self::Failed => index.status == Status::Failed,
-            Self::FellBack => index.fell_back,
-            Self::Undelivered => index.undelivered,
-            Self::Waiting => index.pending > 0,
-            Self::Running => index.status == Status::Running,
+impl Renewal {
+    fn of_owner(is_cancel_requested: bool) -> Self {
+        if is_cancel_requested {
+            Self::CancelRequested
+        } else {
+            Self::Kept
         }
     }
 }
@@ -201,4 +193,13 @@ pub enum StoreError {
     /// The store is unreachable, full or otherwise failing.
     #[error("the store failed: {0}")]
     Unavailable(String),
+    /// The store lacks what this needs, such as a method or its tables. Trying again will not help.
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+impl StoreError {
+    fn cannot(what: &str) -> Self {
+        Self::Unsupported(format!("this store cannot {what}"))
+    }
 }

@@ -50,7 +50,7 @@ async fn a_turn_in_a_newer_format_is_refused_and_left_alone(place: &Place) {
     );
     let paused = office.run().await;
     place
-        .execute("UPDATE tierline_turns SET format = format + 1")
+        .execute("UPDATE tierline_turns SET format = format + 100")
         .await;
 
     let error = office.approve(&paused.pending()[0]).await.unwrap_err();
@@ -78,7 +78,7 @@ async fn a_turn_in_a_newer_format_is_refused_and_left_alone(place: &Place) {
     assert!(office.desk.ran().is_empty());
 
     place
-        .execute("UPDATE tierline_turns SET format = format - 1")
+        .execute("UPDATE tierline_turns SET format = format - 100")
         .await;
     office.approve(&paused.pending()[0]).await.unwrap();
     assert_eq!(office.desk.ran(), ["refund A"]);

@@ -1,0 +1,93 @@
+//! A turn as a list shows it.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Entry, Event, Offer, Record, Start};
+use crate::providers::{Message, ToolSpec};
+
+const TITLE_CHARS: usize = 200;
+
+/// A turn without its history, files, prompt, schemas and results, which is what a
+/// [search](crate::store::Store::search) gives.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outline(Record);
+
+impl Outline {
+    /// The outline of a record.
+    pub fn of(record: &Record) -> Self {
+        let entries = record.events.iter().map(Entry::abridged).collect();
+        Self(Record::from_entries(record.turn.clone(), entries))
+    }
+
+    /// The turn's id.
+    pub fn turn(&self) -> &str {
+        self.0.turn()
+    }
+
+    /// The first 200 characters of the input, on one line, with `[file]` for each file.
+    pub fn title(&self) -> String {
+        self.0
+            .start()
+            .map(|start| title(&start.input))
+            .unwrap_or_default()
+    }
+
+    /// The same as the whole record's [`summary`](Record::summary).
+    pub fn summary(&self) -> Value {
+        self.0.summary()
+    }
+
+    /// Every event of the turn, with the title as its input and with the large parts empty. The
+    /// status, times, replies, attempts, usage and actions are those of the whole record, but for
+    /// the actions' results. Load the turn to resume it or to get its history.
+    pub fn abridged(&self) -> &Record {
+        &self.0
+    }
+}
+
+impl Entry {
+    /// The entry as an [`Outline`] holds it.
+    pub(crate) fn abridged(&self) -> Self {
+        let mut entry = self.clone();
+        match &mut entry.event {
+            Event::Started(start) => *start = Arc::new(start.abridged()),
+            Event::Settled { result, .. } => *result = Arc::default(),
+            _ => {}
+        }
+        entry
+    }
+}
+
+impl Start {
+    pub(crate) fn abridged(&self) -> Self {
+        let without_schema = |offer: &Offer| Offer {
+            spec: ToolSpec::new(offer.spec.name(), "", Value::Null),
+            effect: offer.effect,
+            revision: None,
+        };
+        Self {
+            system: Arc::default(),
+            tools: self.tools.iter().map(without_schema).collect(),
+            history: Vec::new(),
+            input: Message::user(title(&self.input)),
+            ..self.clone()
+        }
+    }
+}
+
+fn title(input: &Message) -> String {
+    let Message::User(content) = input else {
+        return String::new();
+    };
+    content
+        .iter()
+        .flat_map(|piece| piece.as_text().unwrap_or("[file]").split_whitespace())
+        .flat_map(|word| " ".chars().chain(word.chars()))
+        .skip(1)
+        .take(TITLE_CHARS)
+        .collect::<String>()
+        .trim_end()
+        .to_owned()
+}

@@ -1,0 +1,153 @@
+//! What is kept beside a turn's events, so that it can be owned, found and listed.
+
+use std::time::Duration;
+
+use super::{Sql, pieces, sql};
+use crate::record::{Entry, Index, Timestamp};
+use crate::store::{Lease, words};
+
+/// A list reads a row of events that is shorter than this as it is.
+const BRIEF_FROM_BYTES: usize = 1024;
+/// Postgres limits the size of what it indexes.
+const LABEL_BYTES: usize = 512;
+
+/// Hands the turn to the lease's owner for its length, or to nobody if it has none.
+pub(super) fn hold(lease: &Lease) -> Sql {
+    match millis(lease.length) {
+        0 => sql!("owner = '', lease_until = 0"),
+        length => sql!(
+            "owner = $owner, lease_until = $now + $length",
+            owner = &*lease.owner,
+            length = length,
+        ),
+    }
+}
+
+pub(super) fn set_index(index: &Index) -> Sql {
+    sql!(
+        "status = $status, fell_back = $fell_back, undelivered = $undelivered, \
+        pending = $pending, approved = $approved, unknown_writes = $unknown, work_at = $work_at",
+        status = index.status.to_string(),
+        fell_back = index.fell_back,
+        undelivered = index.undelivered,
+        pending = index.pending,
+        approved = index.approved,
+        unknown = index.unknown,
+        work_at = index.work_at.map(Timestamp::unix_millis),
+    )
+}
+
+/// Adds a turn with no events, which the lease's owner owns, unless there is one with its id.
+///
+/// A turn that follows one whose conversation is not indexed yet is stale from the start, and
+/// reindexing settles both.
+pub(super) fn create_turn(lease: &Lease, first: &Entry) -> Sql {
+    let indexed_seq = match parent_of(first) {
+        Some(parent) => sql!(
+            "COALESCE((SELECT -1 FROM tierline_turns WHERE id = $parent AND indexed_seq <= 0), 0)",
+            parent = parent,
+        ),
+        None => sql!("0"),
+    };
+    sql!(
+        "INSERT INTO tierline_turns (id, owner, next_seq, indexed_seq, $origin_columns, \
+            format, status, fell_back, undelivered, pending, lease_until, updated_at) \
+        VALUES ($turn, $owner, 0, $indexed_seq, $origin, 1, 'running', FALSE, FALSE, 0, 0, 0) \
+        ON CONFLICT (id) DO NOTHING",
+        origin_columns = sql!(ORIGIN_COLUMNS),
+        turn = &*lease.turn,
+        owner = &*lease.owner,
+        indexed_seq = indexed_seq,
+        origin = origin(&lease.turn, i64::MAX, first),
+    )
+}
+
+/// The columns that never change once they are set.
+pub(super) const ORIGIN_COLUMNS: &str = "began_at, agent, actor, conversation, parent";
+
+/// The values of [`ORIGIN_COLUMNS`] for the turn at `position`. Only an earlier turn counts as its
+/// parent, since a pruned id can be used again.
+pub(super) fn origin(turn: &str, position: i64, first: &Entry) -> Sql {
+    let lineage = match parent_of(first) {
+        Some(parent) => sql!(
+            "COALESCE((SELECT conversation FROM $parent_row), $parent), \
+            COALESCE((SELECT position FROM $parent_row), 0)",
+            parent = &parent,
+            parent_row = sql!(
+                "tierline_turns WHERE id = $parent AND position < $position",
+                parent = &parent,
+                position = position,
+            ),
+        ),
+        // If the id was pruned, what is left of its conversation is not this turn's.
+        None => sql!(
+            "CASE WHEN EXISTS \
+                (SELECT 1 FROM tierline_turns WHERE conversation = $turn AND position < $position) \
+            THEN $unused_name ELSE $turn END, NULL",
+            turn = turn,
+            position = position,
+            unused_name = format!("{turn}\n{}", first.at.unix_millis()),
+        ),
+    };
+    let start = first.start();
+    sql!(
+        "$began_at, $agent, $actor, $lineage",
+        began_at = first.at.unix_millis(),
+        agent = start.map(|start| label(&start.agent)),
+        actor = start.and_then(|start| start.actor.as_deref()).map(label),
+        lineage = lineage,
+    )
+}
+
+fn parent_of(first: &Entry) -> Option<Sql> {
+    first.start()?.parent.as_deref().map(sought)
+}
+
+/// Adds the words of the input, if there is one, to the turn that `guard` selects.
+pub(super) fn add_words(guard: &Sql, first: &Entry) -> Option<Sql> {
+    Some(sql!(
+        "INSERT INTO tierline_inputs (turn, words) \
+        SELECT position, $words FROM tierline_turns WHERE $guard ON CONFLICT DO NOTHING",
+        words = words::of_input(&first.start()?.input),
+        guard = guard,
+    ))
+}
+
+/// What a list should read in place of entries that take `stored_bytes`, if that saves much.
+pub(super) fn brief(entries: &[Entry], stored_bytes: usize) -> Option<String> {
+    if stored_bytes < BRIEF_FROM_BYTES {
+        return None;
+    }
+    let abridged: Vec<Entry> = entries.iter().map(Entry::abridged).collect();
+    let brief = serde_json::to_string(&abridged).ok()?;
+    (brief.len() <= stored_bytes / 2).then_some(brief)
+}
+
+pub(super) fn add_brief(guard: &Sql, seq: u64, brief: &str) -> Sql {
+    sql!(
+        "INSERT INTO tierline_briefs (turn, seq, entries) \
+        SELECT position, $seq, $brief FROM tierline_turns WHERE $guard ON CONFLICT DO NOTHING",
+        seq = seq,
+        brief = brief,
+        guard = guard,
+    )
+}
+
+/// An actor's or agent's name as it is indexed. One that a database might refuse is hashed, behind
+/// a character that no unhashed name has.
+pub(super) fn label(name: &str) -> Sql {
+    if name.len() > LABEL_BYTES || name.contains(char::is_control) {
+        format!("\n{}", pieces::hash("label", name)).into()
+    } else {
+        name.into()
+    }
+}
+
+/// An id to look for. Postgres rejects NUL even in a comparison, and no id has one.
+pub(super) fn sought(turn: &str) -> Sql {
+    Some(turn).filter(|turn| !turn.contains('\0')).into()
+}
+
+pub(super) fn millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}

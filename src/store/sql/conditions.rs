@@ -1,0 +1,75 @@
+//! A search's conditions in SQL.
+
+use super::columns::{label, sought};
+use super::database::Dialect;
+use super::{Sql, sql};
+use crate::store::search::unix_millis;
+use crate::store::{Condition, Filter, words};
+
+/// The same text as in each filter's partial index, or the index would not be used.
+pub(super) fn passes(filter: Filter) -> Sql {
+    Sql::code(match filter {
+        Filter::All => "TRUE",
+        Filter::Failed => "status = 'failed'",
+        Filter::FellBack => "fell_back",
+        Filter::Undelivered => "undelivered",
+        Filter::Waiting => "pending > 0",
+        Filter::Running => "status = 'running'",
+    })
+}
+
+/// Whether an indexed turn meets `condition`.
+pub(super) fn test(condition: &Condition, dialect: &Dialect) -> Sql {
+    match condition {
+        Condition::Passes(filter) => passes(*filter),
+        Condition::UnknownWrite => sql!("unknown_writes > 0"),
+        Condition::Orphaned => {
+            sql!("work_at IS NOT NULL AND work_at <= $now AND lease_until <= $now")
+        }
+        Condition::Actor(actor) => sql!("actor = $actor", actor = label(actor)),
+        Condition::Agent(agent) => sql!("agent = $agent", agent = label(agent)),
+        // The sum keeps the index on this column, which is not in a list's order, for `shortcut`.
+        Condition::Since(time) => sql!("began_at + 0 >= $time", time = unix_millis(*time)),
+        Condition::Conversation(name) => sql!("conversation = $name", name = sought(name)),
+        Condition::Words(text) => {
+            let words = words::sought(text).into_iter();
+            sql!(
+                "(SELECT $has_all FROM tierline_inputs WHERE turn = position) \
+                OR substr(id, 1, length($text)) = $text",
+                has_all = Sql::all(words.map(|word| sql!(dialect.has_word, word = word))),
+                text = sought(text),
+            )
+        }
+    }
+}
+
+/// Something that all turns which meet `condition` also meet, and which an index answers, for a
+/// condition whose index is not in a list's order. Its cost grows with the number of such turns.
+pub(super) fn shortcut(condition: &Condition, dialect: &Dialect) -> Option<Sql> {
+    match condition {
+        // Without the sum, a database would look for the minimum among all turns, oldest first.
+        Condition::Since(time) => Some(sql!(
+            "position >= (SELECT min(position + 0) FROM tierline_turns WHERE began_at >= $time)",
+            time = unix_millis(*time),
+        )),
+        Condition::Words(text) => {
+            let words = words::sought(text).concat();
+            // SQLite's text index leaves out ASCII punctuation.
+            let is_indexed = |term: &&str| !term.starts_with(|c: char| c.is_ascii_punctuation());
+            let terms: Vec<&str> = words.split_whitespace().filter(is_indexed).collect();
+            if terms.is_empty() {
+                return None;
+            }
+            let query = sql!(
+                "$by_terms UNION \
+                SELECT position FROM tierline_turns WHERE $id >= $text AND $id < $beyond",
+                by_terms = sql!(dialect.turns_with_terms, terms = terms.join(" ")),
+                id = sql!(dialect.id_bytes),
+                text = sought(text),
+                beyond = sought(&format!("{text}{}", char::MAX)),
+            );
+            Some(sql!(dialect.position_among, query = query))
+        }
+        _ => None,
+    }
+}
