@@ -102,16 +102,37 @@ Examples:
         json: Json,
     },
     /// List turns, newest first
-    #[command(
-        after_help = "Examples:\n  tierline turns --pending\n  tierline turns --decisions --limit 1000 --json"
-    )]
+    #[command(after_help = "\
+Examples:
+  tierline turns --pending
+  tierline turns --actor ann --since 7d --search \"refund kettle\"
+  tierline turns --decisions --limit 1000 --json")]
     Turns(Turns),
-    /// Delete old turns, except those that are running or wait for a person
+    /// Delete old turns, except those with a live owner or with a call that is held or approved
+    ///
+    /// It keeps a turn that has a live owner, a call that waits for a person, or an approved call
+    /// with no result. Any other turn that crashed or was interrupted is deleted.
     #[command(after_help = "Example:\n  tierline prune --older-than 90d")]
     Prune {
         /// How long a turn must have been unchanged
         #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
         older_than: Duration,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Erase the turns of one actor, or of one conversation
+    #[command(
+        after_help = "Examples:\n  tierline forget --actor ann\n  tierline forget --conversation TURN"
+    )]
+    Forget {
+        #[command(flatten)]
+        whose: Whose,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Create or upgrade the store's tables, and index the turns of earlier releases
+    #[command(after_help = "Example:\n  tierline migrate --store postgres://owner@db/agents")]
+    Migrate {
         #[command(flatten)]
         json: Json,
     },
@@ -256,6 +277,27 @@ pub(crate) struct Turns {
     /// Only turns that are running, or whose process crashed
     #[arg(long, group = "filter")]
     pub(crate) running: bool,
+    /// Only turns with a write whose outcome is unknown
+    #[arg(long)]
+    pub(crate) unknown: bool,
+    /// Only turns that have work to do and no live owner
+    #[arg(long)]
+    pub(crate) orphaned: bool,
+    /// Only turns that ran on this actor's instruction
+    #[arg(long, value_name = "NAME")]
+    pub(crate) actor: Option<String>,
+    /// Only this agent's turns
+    #[arg(long, value_name = "ID")]
+    pub(crate) agent: Option<String>,
+    /// Only turns that began within this long
+    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    pub(crate) since: Option<Duration>,
+    /// Only turns whose own input has all these words, or whose id starts with this
+    #[arg(long, value_name = "WORDS", allow_hyphen_values = true)]
+    pub(crate) search: Option<String>,
+    /// Only the turns of the conversation that this turn is in
+    #[arg(long, value_name = "TURN")]
+    pub(crate) conversation: Option<String>,
     /// Print those turns' decision log: every call that is not a read
     #[arg(long)]
     pub(crate) decisions: bool,
@@ -267,6 +309,17 @@ pub(crate) struct Turns {
     pub(crate) before: Option<String>,
     #[command(flatten)]
     pub(crate) json: Json,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub(crate) struct Whose {
+    /// Erase the turns that ran on this actor's instruction
+    #[arg(long, value_name = "NAME")]
+    pub(crate) actor: Option<String>,
+    /// Erase all turns of the conversation that this turn is in
+    #[arg(long, value_name = "TURN")]
+    pub(crate) conversation: Option<String>,
 }
 
 #[derive(Args)]
@@ -312,6 +365,8 @@ impl Command {
             | Self::Show { json, .. }
             | Self::Turns(Turns { json, .. })
             | Self::Prune { json, .. }
+            | Self::Forget { json, .. }
+            | Self::Migrate { json }
             | Self::Check { json, .. }
             | Self::Bench(Bench { json, .. })
             | Self::Init { json } => json,

@@ -8,6 +8,8 @@ mod demo;
 mod init;
 mod records;
 mod turn;
+mod turns;
+mod upkeep;
 
 use clap::CommandFactory as _;
 use tierline::{Decision, Error};
@@ -30,8 +32,10 @@ pub(crate) async fn dispatch(Cli { places, command }: Cli, format: Format) -> Re
         } => turn::decide(&places, &held, Decision::deny(&held.actor, reason), format).await,
         Command::Resume { turn, force, .. } => turn::resume(&places, turn, force, format).await,
         Command::Show { turn, redact, .. } => records::show(&places, &turn, redact, format).await,
-        Command::Turns(turns) => records::turns(&places, turns, format).await,
-        Command::Prune { older_than, .. } => records::prune(&places, older_than, format).await,
+        Command::Turns(turns) => turns::turns(&places, turns, format).await,
+        Command::Prune { older_than, .. } => upkeep::prune(&places, older_than, format).await,
+        Command::Forget { whose, .. } => upkeep::forget(&places, whose, format).await,
+        Command::Migrate { .. } => upkeep::migrate(&places, format).await,
         Command::Check { probe, .. } => check::check(&places, probe, format).await,
         Command::Bench(bench) => bench::bench(&places, bench, format).await,
         Command::Studio { host, port } => studio::serve(places, &host, port).await,

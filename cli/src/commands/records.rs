@@ -1,16 +1,13 @@
-//! `show`, `turns` and `prune`: the commands that need only the store.
+//! `show`: one turn's record.
 
-use std::time::Duration;
-
-use serde_json::{Value, json};
+use serde_json::json;
 use tierline::Error;
 use tierline::providers::Reply;
-use tierline::record::{Action, Record};
-use tierline::store::{Filter, Query};
+use tierline::record::Record;
 
-use crate::args::{Places, Turns};
+use crate::args::Places;
 use crate::describe;
-use crate::terminal::{self, DIM, Exit, Format, Plain, excerpt};
+use crate::terminal::{self, DIM, Exit, Format, Plain};
 
 pub(super) async fn show(
     places: &Places,
@@ -39,79 +36,12 @@ pub(super) async fn show(
     Ok(Exit::Completed)
 }
 
-pub(super) async fn turns(places: &Places, turns: Turns, format: Format) -> Result<Exit, Error> {
-    let filters = [
-        (turns.pending, Filter::Waiting),
-        (turns.failed, Filter::Failed),
-        (turns.fell_back, Filter::FellBack),
-        (turns.undelivered, Filter::Undelivered),
-        (turns.running, Filter::Running),
-    ];
-    let filter = filters
-        .into_iter()
-        .find_map(|(is_set, filter)| is_set.then_some(filter))
-        .unwrap_or_default();
-    let query = turns
-        .before
-        .into_iter()
-        .fold(Query::new(filter, turns.limit), Query::before);
-    let records = match places.existing_store().await? {
-        Some(store) => store.list(&query).await?,
-        None => Vec::new(),
-    };
-    if turns.decisions {
-        let log = records.iter().flat_map(|record| {
-            record
-                .decision_log()
-                .into_iter()
-                .rev()
-                .map(move |action| (record, action))
-        });
-        format.result(
-            || log.clone().map(decision_json).collect(),
-            || log.clone().for_each(print_decision),
-        );
-    } else {
-        format.result(
-            || records.iter().map(Record::summary).collect(),
-            || records.iter().for_each(print_row),
-        );
-    }
-    match records.last() {
-        None if format == Format::Human => {
-            terminal::note(format_args!("{} has no such turns", places.store_name()))
-        }
-        Some(last) if records.len() == turns.limit as usize => {
-            terminal::note(format_args!(
-                "there may be more: add `--before {}`, or raise --limit",
-                last.turn()
-            ));
-        }
-        _ => {}
-    }
-    Ok(Exit::Completed)
-}
-
-pub(super) async fn prune(places: &Places, age: Duration, format: Format) -> Result<Exit, Error> {
-    let pruned = match places.existing_store().await? {
-        Some(store) => store.prune(age).await?,
-        None => 0,
-    };
-    format.result(
-        || json!({"pruned": pruned}),
-        || terminal::line(format_args!("deleted {pruned} turns")),
-    );
-    Ok(Exit::Completed)
-}
-
 fn print_record(record: &Record) {
-    let (actions, began) = (
-        record.actions(),
-        record
-            .entries()
-            .first()
-            .map_or(0, |first| first.at.unix_millis()),
-    );
+    let actions = record.actions();
+    let began = record
+        .entries()
+        .first()
+        .map_or(0, |first| first.at.unix_millis());
     if let Some(start) = record.start() {
         let actor = start
             .actor
@@ -148,21 +78,7 @@ fn print_record(record: &Record) {
     }
 }
 
-fn print_row(record: &Record) {
-    let input = record
-        .start()
-        .map(|start| describe::said(&start.input))
-        .unwrap_or_default();
-    let (turn, status) = (Plain(record.turn()), describe::status(record));
-    terminal::line(format_args!(
-        "{turn}  {DIM}{}{DIM:#}  {status}  {}",
-        began_at(record),
-        excerpt(&input, 50)
-    ));
-    print_pending(record);
-}
-
-fn print_pending(record: &Record) {
+pub(super) fn print_pending(record: &Record) {
     for action in record.pending() {
         terminal::line(format_args!(
             "    call {}  {}",
@@ -172,31 +88,7 @@ fn print_pending(record: &Record) {
     }
 }
 
-fn decision_json((record, action): (&Record, Action)) -> Value {
-    let mut entry = json!(action);
-    entry["turn"] = json!(record.turn());
-    entry
-}
-
-fn print_decision((record, action): (&Record, Action)) {
-    let decided = action
-        .decision()
-        .map(|decision| format!(", decided by {}", decision.by))
-        .unwrap_or_default();
-    let who = format!(
-        "for {}, proposed by {}{decided}",
-        action.actor().unwrap_or("nobody named"),
-        action.tier()
-    );
-    let turn = Plain(record.turn());
-    terminal::line(format_args!(
-        "{}\n{DIM}         {} in turn {turn}{DIM:#}",
-        describe::action(&action),
-        Plain(who)
-    ));
-}
-
-fn began_at(record: &Record) -> String {
+pub(super) fn began_at(record: &Record) -> String {
     record
         .entries()
         .first()
