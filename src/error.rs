@@ -52,7 +52,7 @@ impl Error {
     pub(crate) fn of(kind: ErrorKind, message: impl Into<String>) -> Self {
         let advice = match kind {
             ErrorKind::Config => Advice::FixSetup,
-            ErrorKind::Refused | ErrorKind::Conflict => Advice::FixInput,
+            ErrorKind::Refused | ErrorKind::Conflict | ErrorKind::Cancelled => Advice::FixInput,
             ErrorKind::Limit => Advice::RaiseLimit,
             ErrorKind::Exhausted | ErrorKind::Undelivered | ErrorKind::Store => Advice::TryLater,
         };

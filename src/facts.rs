@@ -20,6 +20,8 @@ pub(crate) const STUBBED: &str = "The call succeeded.";
 pub(crate) const DRAFTED: &str = "Held (approval): this call was saved as a draft for a person to decide on. At that time it had not run.";
 pub(crate) const EXPIRED: &str =
     "Denied (approval): nobody approved this call in time, so it did not run.";
+pub(crate) const CANCELLED_WHILE_HELD: &str =
+    "Denied (cancelled): the turn was cancelled while this call was held, so it did not run.";
 pub(crate) const INTERRUPTED: &str = "Unknown: this call started and was interrupted before it had a result. It may or may not have taken effect.";
 pub(crate) const NEVER_REACHED: &str = "Refused (turn ended): the turn ended before this call ran.";
 pub(crate) const PANICKED: &str = "the tool crashed";

@@ -11,7 +11,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tracing::{Instrument as _, Span};
 
 use super::Outcome;
-use super::machine::{Machine, Next, Work};
+use super::interrupt::Interrupts;
+use super::machine::{Machine, Next, Work, cancellation};
 use super::ownership::Ownership;
 use super::turn::Setup;
 use crate::chain::ChainRequest;
@@ -86,13 +87,13 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             self.catch_up();
             match self.machine.next(Timestamp::now()) {
                 Next::Note(event) => self.log.note(event),
-                Next::Ask { force } => self.log.while_owned(self.ask(force)).await?,
-                Next::Read(calls) => self.log.while_owned(self.read_all(calls)).await?,
+                Next::Ask { force } => self.interrupts().unless(self.ask(force)).await?,
+                Next::Read(calls) => self.interrupts().unless(self.read_all(calls)).await?,
                 Next::Write(at) => Box::pin(self.write(at)).await?,
                 Next::Rerun(at) => Box::pin(self.rerun(at)).await?,
-                Next::Judge(at) => Box::pin(self.log.while_owned(self.judge(at))).await?,
+                Next::Judge(at) => Box::pin(self.interrupts().unless(self.judge(at))).await?,
                 Next::Pause(later_calls) => {
-                    Box::pin(self.log.while_owned(self.hold_ahead(later_calls))).await?;
+                    Box::pin(self.interrupts().unless(self.hold_ahead(later_calls))).await?;
                     return Ok(Some(Event::Paused));
                 }
                 Next::Stop(last) => return Ok(last),
@@ -110,20 +111,37 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     }
 
     async fn close(self, ended: Result<Option<Event>, Error>) -> Result<Record, Error> {
-        let last = match &ended {
-            Ok(last) => last.clone(),
-            // Trouble with a draft does not fail a turn that had already paused or ended.
-            Err(_) if self.machine.status() != Status::Running => None,
-            Err(error) => Some(Event::Failed {
-                kind: error.kind(),
-                message: error.to_string(),
-            }),
+        let last_events = match &ended {
+            Ok(last) => Vec::from_iter(last.clone()),
+            Err(error) => self.events_of_failure(error),
         };
-        let closed = self.log.close(last).await;
+        let closed = self.log.close(last_events).await;
         let record = self.log.take_record();
         match closed.and(ended) {
             Ok(_) => Ok(record),
             Err(error) => Err(error.with_record(record)),
+        }
+    }
+
+    fn events_of_failure(&self, error: &Error) -> Vec<Event> {
+        if error.kind() == ErrorKind::Cancelled {
+            return self.log.read(cancellation).unwrap_or_default();
+        }
+        // Trouble with a draft does not fail a turn that had already paused or ended.
+        if self.machine.status() != Status::Running {
+            return Vec::new();
+        }
+        vec![Event::Failed {
+            kind: error.kind(),
+            message: error.to_string(),
+        }]
+    }
+
+    fn interrupts(&self) -> Interrupts<'_> {
+        Interrupts {
+            journal: self.log.journal(),
+            signal: self.setup.cancel_signal.as_ref(),
+            can_be_cancelled: self.machine.status() != Status::Completed,
         }
     }
 
@@ -183,7 +201,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
 
     async fn write(&self, at: usize) -> Result<(), Error> {
         self.time_left_for(at)?;
-        match self.screen_while_owned(at).await? {
+        match self.screen_write(at).await? {
             Verdict::Cleared(call) => return self.run_to_the_end(at, call).await,
             Verdict::Stopped(event) => self.log.note(event),
         }
@@ -191,7 +209,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     }
 
     async fn rerun(&self, at: usize) -> Result<(), Error> {
-        match self.screen_while_owned(at).await? {
+        match self.screen_write(at).await? {
             Verdict::Cleared(call) => return self.run_to_the_end(at, call).await,
             Verdict::Stopped(_) => self.log.note(self.machine.actions()[at].give_up()),
         }
@@ -256,10 +274,10 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         .await
     }
 
-    /// A write that has started is always waited for, so only its gates give way to a lost lease.
-    async fn screen_while_owned(&self, at: usize) -> Result<Verdict<Ctx>, Error> {
-        self.log
-            .while_owned(async { Ok(self.screen(at).await) })
+    /// A write that has started is always waited for, so only its gates can be interrupted.
+    async fn screen_write(&self, at: usize) -> Result<Verdict<Ctx>, Error> {
+        self.interrupts()
+            .unless(async { Ok(self.screen(at).await) })
             .await
     }
 

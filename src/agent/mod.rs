@@ -1,8 +1,10 @@
 //! Agents, and their turns.
 
 mod builder;
+mod cancel;
 mod definition;
 mod driver;
+mod interrupt;
 mod launch;
 mod lookup;
 mod machine;
@@ -18,6 +20,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 pub use builder::AgentBuilder;
+pub use cancel::cancel;
 pub use outcome::{Completed, Outcome, Paused};
 pub use turn::{Fresh, Resumed, Turn, TurnRef};
 

@@ -5,8 +5,11 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use futures_util::FutureExt as _;
+use futures_util::future::select;
 use serde::de::DeserializeOwned;
 
+use super::interrupt::CancelSignal;
 use super::launch::{Launch, Terms};
 use super::machine::Command;
 use super::{Definition, Outcome};
@@ -33,6 +36,7 @@ pub(super) struct Setup<Ctx> {
     pub(super) context: Arc<Ctx>,
     pub(super) budgets: Vec<Budget>,
     pub(super) buffered: bool,
+    pub(super) cancel_signal: Option<CancelSignal>,
 }
 
 /// Marks a [`Turn`] that is new.
@@ -100,6 +104,7 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
             context: Arc::new(context),
             budgets: Vec::new(),
             buffered: false,
+            cancel_signal: None,
         };
         Self {
             setup,
@@ -140,6 +145,18 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
     /// back.
     pub fn buffered(mut self) -> Self {
         self.setup.buffered = true;
+        self
+    }
+
+    /// Cancels the turn as soon as `signal` is ready, as a user's stop button should. It ends as
+    /// [`cancel`](crate::cancel) would end it, and needs no store. With several signals, the first
+    /// counts.
+    pub fn cancel_when(mut self, signal: impl Future + Send + 'static) -> Self {
+        let mut signal = signal.map(drop).boxed();
+        if let Some(earlier) = self.setup.cancel_signal.take() {
+            signal = select(earlier, signal).map(drop).boxed();
+        }
+        self.setup.cancel_signal = Some(signal.shared());
         self
     }
 

@@ -75,6 +75,8 @@ pub enum Cause {
     Superseded,
     /// Nobody approved it in time.
     Expired,
+    /// Its turn was cancelled first.
+    Cancelled,
 }
 
 /// A person's answer to a held call.

@@ -144,7 +144,7 @@ pub enum Event {
         /// The id of the call that delivered, if the turn owed a deliverable.
         submission: Option<Arc<str>>,
     },
-    /// The turn failed. It can be resumed.
+    /// The turn failed. It can be resumed, unless it was cancelled.
     #[non_exhaustive]
     Failed {
         /// What kind of failure.
@@ -169,7 +169,15 @@ impl Event {
     /// The oldest format that can hold the event.
     pub(crate) fn format(&self) -> u32 {
         match self {
-            Self::Repeated { .. } => 2,
+            Self::Repeated { .. }
+            | Self::Settled {
+                cause: Some(Cause::Cancelled),
+                ..
+            }
+            | Self::Failed {
+                kind: ErrorKind::Cancelled,
+                ..
+            } => 2,
             Self::Fallback(fallback) if fallback.reason == Reason::Outrun => 2,
             // A policy or an adapter may give an attempt any reason.
             Self::Attempted(attempt) if attempt.reason == Some(Reason::Outrun) => 2,
@@ -265,4 +273,6 @@ pub enum ErrorKind {
     Conflict,
     /// The store failed.
     Store,
+    /// The turn was cancelled. Nothing resumes it, and a later turn can follow it.
+    Cancelled,
 }

@@ -16,7 +16,7 @@ pub enum Status {
     Paused,
     /// It is done.
     Completed,
-    /// It failed, and can be resumed.
+    /// It failed and can be resumed, or it was cancelled.
     Failed,
 }
 

@@ -147,6 +147,10 @@ impl Record {
         }
     }
 
+    pub(crate) fn is_cancelled(&self) -> bool {
+        matches!(self.failure(), Some((ErrorKind::Cancelled, _)))
+    }
+
     /// The last reply.
     pub fn reply(&self) -> Option<&Reply> {
         self.last_reply().map(|(_, reply)| reply)

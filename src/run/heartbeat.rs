@@ -1,6 +1,5 @@
-//! Renewing a lease in the background, and learning when it is lost.
+//! Renewing a lease in the background, and learning what became of the turn.
 
-use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -17,28 +16,33 @@ const RENEWALS_PER_LEASE: u32 = 3;
 
 pub(super) struct Heartbeat {
     task: AbortHandle,
-    latest: watch::Receiver<Renewal>,
+    latest: watch::Sender<Renewal>,
 }
 
 impl Heartbeat {
     /// Renews `lease` once the turn `exists` in the store.
     pub(super) fn start(store: Arc<dyn Store>, lease: Lease, exists: Arc<AtomicBool>) -> Self {
-        let (report, latest) = watch::channel(Renewal::Kept);
-        let beat = beat(store, lease, exists, report).with_current_subscriber();
+        let latest = watch::Sender::new(Renewal::Kept);
+        let beat = beat(store, lease, exists, latest.clone()).with_current_subscriber();
         Self {
             task: tokio::spawn(beat).abort_handle(),
             latest,
         }
     }
 
-    /// Waits until a renewal finds that the turn has another owner.
-    pub(super) async fn lost(&self) {
-        let mut latest = self.latest.clone();
-        let is_lost = |renewal: &Renewal| *renewal == Renewal::Lost;
-        let was_stopped = latest.wait_for(is_lost).await.is_err();
-        if was_stopped {
-            pending().await
-        }
+    /// Passes on the answer to a renewal that was made out of turn.
+    pub(super) fn report(&self, renewal: Renewal) {
+        self.latest.send_replace(renewal);
+    }
+
+    /// Waits until the latest renewal has this answer.
+    pub(super) async fn until(&self, answer: Renewal) {
+        // Waiting fails only without a sender, and `self` has one.
+        let _ = self
+            .latest
+            .subscribe()
+            .wait_for(|latest| *latest == answer)
+            .await;
     }
 
     pub(super) fn stop(&self) {
@@ -68,7 +72,10 @@ async fn beat(
                 report.send_replace(Renewal::Lost);
                 return;
             }
-            Ok(Ok(Renewal::Kept | Renewal::Unconfirmed | Renewal::CancelRequested)) => {}
+            // A turn that is being cancelled keeps its lease while a write finishes.
+            Ok(Ok(renewal)) => {
+                report.send_replace(renewal);
+            }
             Ok(Err(error)) => warn!("the lease on turn `{turn}` was not renewed: {error}"),
             Err(_) => warn!("the lease on turn `{turn}` was not renewed: no answer in {period:?}"),
         }

@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use super::heartbeat::Heartbeat;
 use crate::lock;
 use crate::record::{Entry, Event, NoHistory, Record, State};
-use crate::store::{Lease, Store, StoreError};
+use crate::store::{Lease, Renewal, Store, StoreError};
 
 /// The waits between tries to store a write's result. Any other event can be made again, and this
 /// one cannot.
@@ -73,8 +73,14 @@ impl Journal {
         busy: watch::Receiver<()>,
     ) -> Result<Option<(Self, Record)>, StoreError> {
         let claim = async move {
-            let record = store.claim(&lease, force).await?;
-            Ok(record.map(|record| (Self::new(store, lease, Some(&record), busy), record)))
+            let Some(record) = store.claim(&lease, force).await? else {
+                return Ok(None);
+            };
+            let journal = Self::new(store, lease, Some(&record), busy);
+            // A wish to cancel may have waited for the next owner, which must then start nothing.
+            let Writer { store, lease, .. } = &*journal.writer;
+            journal.heartbeat.report(store.heartbeat(lease).await?);
+            Ok(Some((journal, record)))
         };
         tokio::spawn(claim).await.map_err(cut_off)?
     }
@@ -118,9 +124,14 @@ impl Journal {
     }
 
     /// Waits until a renewal finds that the turn has another owner.
-    pub(super) async fn lost(&self) -> StoreError {
-        self.heartbeat.lost().await;
+    pub(crate) async fn lost(&self) -> StoreError {
+        self.heartbeat.until(Renewal::Lost).await;
         self.writer.lease.conflict()
+    }
+
+    /// Waits until a renewal finds that someone wants the turn cancelled.
+    pub(crate) async fn cancel_requested(&self) {
+        self.heartbeat.until(Renewal::CancelRequested).await;
     }
 
     /// Stores what is left and gives the turn up.

@@ -1,13 +1,9 @@
 //! The one place where events are written.
 
-use std::future::pending;
 use std::mem;
-use std::pin::pin;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-
-use futures_util::future::{Either, select};
 
 use super::{Journal, Listener};
 use crate::record::{Entry, Event, Record, Timestamp};
@@ -58,9 +54,13 @@ impl Log {
         Ok(())
     }
 
-    /// Stores everything and gives the turn up. The `last` event is shown only then, so that
+    /// Stores everything, `events` too, and gives the turn up. The last of them is shown only then, so that
     /// whoever acts on it finds the turn stored and free.
-    pub(crate) async fn close(&self, last: Option<Event>) -> Result<(), Error> {
+    pub(crate) async fn close(&self, mut events: Vec<Event>) -> Result<(), Error> {
+        let last = events.pop();
+        for event in events {
+            self.note(event);
+        }
         let last = last.map(|event| self.stage(event));
         if let Some(journal) = &self.journal {
             journal.close().await?;
@@ -71,21 +71,8 @@ impl Log {
         Ok(())
     }
 
-    /// Does `work`, unless the turn's lease is found to be lost first.
-    pub(crate) async fn while_owned<T>(
-        &self,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
-        let lost = async {
-            match &self.journal {
-                Some(journal) => journal.lost().await,
-                None => pending().await,
-            }
-        };
-        match select(pin!(lost), pin!(work)).await {
-            Either::Left((conflict, _)) => Err(conflict.into()),
-            Either::Right((done, _)) => done,
-        }
+    pub(crate) fn journal(&self) -> Option<&Journal> {
+        self.journal.as_ref()
     }
 
     pub(crate) async fn flush(&self) -> Result<(), Error> {

@@ -24,6 +24,7 @@ macro_rules! on_stores {
 
 mod approvals;
 mod bad_input;
+mod cancelling;
 mod conversations;
 mod crashes;
 mod desk;

@@ -7,6 +7,7 @@
 //! it, until it is told to pause or stop.
 
 mod calls;
+mod cancelling;
 mod closing;
 mod opening;
 mod repeats;
@@ -17,6 +18,7 @@ mod tests;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub(super) use self::cancelling::{CANCELLED, cancellation};
 pub(super) use self::opening::{Command, Opening, Work};
 use self::repeats::Repeats;
 pub(super) use self::rules::{Limits, Rules, ToolRule};

@@ -78,6 +78,11 @@ impl Machine {
         command: &Command,
         now: Timestamp,
     ) -> Result<Vec<Event>, Error> {
+        if record.is_cancelled() {
+            let turn = &self.start.turn;
+            let message = format!("turn `{turn}` was cancelled, but a new turn can follow it");
+            return Err(Error::of(ErrorKind::Conflict, message));
+        }
         match command {
             Command::Start(start) => Ok(vec![Event::Started(start.clone())]),
             Command::Repeat(_) | Command::Resume => {
@@ -166,7 +171,7 @@ impl Machine {
         };
         Err(Error::setup(format!(
             "the tool `{tool}` {change} when turn `{}` began. Nothing ran or was recorded: \
-             restore the tool, or deny its call",
+             restore the tool, deny its call or cancel the turn",
             self.start.turn
         )))
     }
@@ -207,7 +212,7 @@ fn is_same_turn(fresh: &Fresh, start: &Start) -> bool {
 }
 
 /// Ends the attempts that were in flight at a crash, so that each request that was sent is listed.
-fn abandoned_attempts(record: &Record) -> Vec<Event> {
+pub(super) fn abandoned_attempts(record: &Record) -> Vec<Event> {
     let ended: HashSet<u32> = record.attempts().map(|attempt| attempt.attempt).collect();
     let mut events = Vec::new();
     for entry in record.entries() {
