@@ -21,6 +21,7 @@ struct Inner {
     retry_after: Option<Duration>,
     record: Option<Record>,
     is_earlier: bool,
+    overflow: Option<u32>,
 }
 
 /// What the caller of a failed turn should do.
@@ -46,6 +47,7 @@ impl Error {
             retry_after: None,
             record: None,
             is_earlier: false,
+            overflow: None,
         }))
     }
 
@@ -79,6 +81,21 @@ impl Error {
     pub(crate) fn with_retry_after(mut self, wait: Option<Duration>) -> Self {
         self.0.retry_after = wait;
         self
+    }
+
+    pub(crate) fn while_doing(mut self, what: &str) -> Self {
+        self.0.message = format!("while {what}: {}", self.0.message);
+        self
+    }
+
+    pub(crate) fn with_overflow(mut self, window: Option<u32>) -> Self {
+        self.0.overflow = window;
+        self
+    }
+
+    /// The largest window among the tiers that would have taken a smaller request.
+    pub(crate) fn overflow(&self) -> Option<u32> {
+        self.0.overflow
     }
 
     pub(crate) fn with_record(mut self, record: Record) -> Self {

@@ -59,6 +59,7 @@ pub mod measure;
 pub mod probe;
 pub mod providers;
 pub mod record;
+mod room;
 mod run;
 pub mod store;
 mod telemetry;
@@ -104,6 +105,7 @@ mod manual {
         capabilities "../docs/capabilities.md"
         chains "../docs/chains.md"
         close_gate "../docs/close-gate.md"
+        conversations "../docs/conversations.md"
         observability "../docs/observability.md"
         providers "../docs/providers.md"
         record "../docs/record.md"

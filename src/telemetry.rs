@@ -10,7 +10,7 @@ use tracing::field::Empty;
 use tracing::{Level, Span, event, info_span, warn};
 
 use crate::providers::{Content, Exchange, Failure, Finish, Message, ModelSpec, Reply};
-use crate::record::{Action, Attempt, CallOutcome, ErrorKind, Fallback};
+use crate::record::{Action, Attempt, CallOutcome, Compaction, ErrorKind, Fallback};
 
 pub(crate) fn turn_span(agent: &str, turn: &str) -> Span {
     info_span!(
@@ -121,6 +121,17 @@ pub(crate) fn fell_back(fallback: &Fallback) {
         "monotonic_counter.tierline.fallbacks" = 1_u64,
         "tierline.tier" = &**tier,
         "tierline.reason" = %reason,
+    );
+}
+
+pub(crate) fn made_room(compaction: &Compaction) {
+    let method = compaction.method;
+    warn!(%method, "made room in the conversation: {compaction}");
+    event!(
+        target: "tierline::metrics",
+        Level::TRACE,
+        "monotonic_counter.tierline.compactions" = 1_u64,
+        "tierline.method" = %method,
     );
 }
 

@@ -90,6 +90,14 @@ Examples:
         #[command(flatten)]
         live: Live,
     },
+    /// End a running, crashed or paused turn for good. A write that has started finishes first
+    #[command(after_help = "Example:\n  tierline cancel TURN")]
+    Cancel {
+        /// The turn's id
+        turn: String,
+        #[command(flatten)]
+        json: Json,
+    },
     /// Print a turn's record
     #[command(after_help = "Example:\n  tierline show TURN --json --redact > report.json")]
     Show {
@@ -188,6 +196,12 @@ pub(crate) struct Run {
     /// Carry on the conversation of this turn
     #[arg(long = "continue", value_name = "TURN")]
     pub(crate) after: Option<String>,
+    /// With --continue, refuse the turn of another actor or agent
+    #[arg(long)]
+    pub(crate) own: bool,
+    /// Add this to the system prompt, for this turn alone
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) instructions: Option<String>,
     /// Add an image (PNG, JPEG, GIF or WebP) or a PDF; may be repeated
     #[arg(long, value_name = "FILE")]
     pub(crate) attach: Vec<PathBuf>,
@@ -362,6 +376,7 @@ impl Command {
                 Live { json, .. } => json,
             },
             Self::Call { json, .. }
+            | Self::Cancel { json, .. }
             | Self::Show { json, .. }
             | Self::Turns(Turns { json, .. })
             | Self::Prune { json, .. }

@@ -97,6 +97,7 @@ pub(crate) fn entry(entry: &Entry, actions: &[Action]) -> Option<String> {
             "repeated".to_owned(),
             format!("one call and one result, {times} times in a row"),
         ),
+        Event::Compacted(compaction) => (WARN, "room".to_owned(), compaction.to_string()),
         Event::Resumed => (DIM, "resumed".to_owned(), String::new()),
         _ => return None,
     };

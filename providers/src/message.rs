@@ -1,6 +1,7 @@
 //! A conversation, in a form that belongs to no provider.
 
 use std::fmt;
+use std::hash::Hasher;
 use std::sync::Arc;
 
 use base64::Engine as _;
@@ -42,6 +43,40 @@ impl Message {
                 .sum(),
             Self::Assistant(reply) => reply.text_bytes(),
             Self::Tool(results) => results.iter().map(|result| result.text.len()).sum(),
+        }
+    }
+
+    /// Hashes what a provider is sent of it. Hashes are stored, so the recipe must not change.
+    pub(crate) fn hash_content(&self, hasher: &mut impl Hasher) {
+        // No text holds the byte that ends a field.
+        let mut field = |tag: u8, text: &str| {
+            hasher.write(&[tag]);
+            hasher.write(text.as_bytes());
+            hasher.write(&[0xff]);
+        };
+        match self {
+            Self::User(content) => {
+                for piece in content {
+                    match piece {
+                        Content::Text(text) => field(b'u', text),
+                        Content::Image(file) | Content::Pdf(file) => field(b'f', &file.base64),
+                    }
+                }
+            }
+            Self::Assistant(reply) => {
+                for text in reply.texts() {
+                    field(b'a', text);
+                }
+                for call in reply.calls() {
+                    field(b'c', call.name());
+                    field(b'c', call.arguments());
+                }
+            }
+            Self::Tool(results) => {
+                for result in results {
+                    field(if result.is_error { b'e' } else { b'r' }, &result.text);
+                }
+            }
         }
     }
 }

@@ -17,6 +17,17 @@ pub struct Reply {
     pub(crate) finish: Finish,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) origin: Option<Origin>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) count: Option<Count>,
+}
+
+/// The size in tokens of the request that a reply answered.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Count {
+    /// As tierline guessed it.
+    pub estimated: u64,
+    /// As the provider reported it.
+    pub counted: u64,
 }
 
 /// Fields that a provider wants back unchanged, such as a signature. No other provider sees them.
@@ -42,7 +53,11 @@ pub(crate) enum Body {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Origin {
     pub(crate) issuer: String,
+    /// Of the system prompt, the tools and the number of messages.
     pub(crate) prefix: String,
+    /// Of those messages. Only a reply with reasoning has it, and none that format 1 stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) history: Option<String>,
 }
 
 /// Why a reply ended.
@@ -116,11 +131,15 @@ impl Reply {
         self.calls().next().is_none() && self.texts().all(|text| text.trim().is_empty())
     }
 
-    fn texts(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().filter_map(|part| match &part.body {
             Body::Text { text } => Some(text.as_str()),
             Body::Call(_) | Body::Reasoning => None,
         })
+    }
+
+    pub(crate) fn has_reasoning(&self) -> bool {
+        self.parts.iter().any(|part| part.body == Body::Reasoning)
     }
 
     pub(crate) fn text_bytes(&self) -> usize {

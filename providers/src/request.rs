@@ -1,15 +1,16 @@
 //! What is asked of a model.
 
-use std::fmt;
 use std::hash::Hasher;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::{fmt, mem};
 
 use bytes::Bytes;
 use fnv::FnvHasher;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::{Content, Input, Message};
+use crate::reply::Origin;
+use crate::{Content, Input, Message, Reply};
 
 /// One model request: a conversation, and the tools on offer.
 #[derive(Debug)]
@@ -17,12 +18,14 @@ pub struct Request {
     pub(crate) system: Arc<str>,
     pub(crate) tools: Arc<[ToolSpec]>,
     pub(crate) forced: Option<Arc<str>>,
-    /// Only ever appended to, which is what keeps `encoded` true.
+    /// Only appended to, which keeps `encoded` and `hashes` true. [`Self::rewrite`] drops both.
     pub(crate) messages: Vec<Message>,
     pub(crate) load: Load,
     pub(crate) encoded: Mutex<Vec<Encoded>>,
     /// A hash of the system prompt and the tools.
     preamble: OnceLock<u64>,
+    /// The running hash after each message, as far as anyone has asked.
+    hashes: Mutex<Vec<u64>>,
 }
 
 /// What the messages ask of a tier, kept up as they are added.
@@ -62,6 +65,7 @@ impl Request {
             load: Load::default(),
             encoded: Mutex::default(),
             preamble: OnceLock::new(),
+            hashes: Mutex::default(),
         };
         request.extend(history);
         request
@@ -98,9 +102,47 @@ impl Request {
         }
     }
 
-    /// A fingerprint of what came before message `index`. It is stored, so its recipe must not
-    /// change.
-    pub(crate) fn prefix(&self, index: usize) -> String {
+    /// Changes messages that may have been encoded already.
+    pub(crate) fn rewrite(&mut self, change: impl FnOnce(&mut Vec<Message>)) {
+        let mut messages = mem::take(&mut self.messages);
+        change(&mut messages);
+        self.load = Load::default();
+        self.encoded = Mutex::default();
+        self.hashes = Mutex::default();
+        self.extend(messages);
+    }
+
+    /// The origin of `reply`, which `issuer` gave to this request.
+    pub(crate) fn origin_of(&self, reply: &Reply, issuer: &str) -> Origin {
+        let index = self.messages.len();
+        Origin {
+            issuer: issuer.to_owned(),
+            prefix: self.prefix(index),
+            history: reply.has_reasoning().then(|| self.history(index)),
+        }
+    }
+
+    /// Whether all before message `index` is as it was when a reply with this `origin` was made.
+    pub(crate) fn led_to(&self, origin: &Origin, index: usize) -> bool {
+        let has_same_history = |history: &String| *history == self.history(index);
+        origin.prefix == self.prefix(index) && origin.history.as_ref().is_none_or(has_same_history)
+    }
+
+    /// A fingerprint of the messages before `index`.
+    fn history(&self, index: usize) -> String {
+        let mut hashes = self.hashes.lock().unwrap_or_else(PoisonError::into_inner);
+        for message in self.messages.iter().take(index).skip(hashes.len()) {
+            let mut hasher = FnvHasher::with_key(hashes.last().copied().unwrap_or_default());
+            message.hash_content(&mut hasher);
+            hashes.push(hasher.finish());
+        }
+        let hash = index.checked_sub(1).and_then(|last| hashes.get(last));
+        format!("{:016x}", hash.copied().unwrap_or_default())
+    }
+
+    /// A fingerprint of the system prompt, the tools and `index`. It is stored, so its recipe must
+    /// not change.
+    fn prefix(&self, index: usize) -> String {
         let preamble = self.preamble.get_or_init(|| {
             let mut hasher = FnvHasher::default();
             hasher.write(self.system.as_bytes());
@@ -138,6 +180,7 @@ impl Clone for Request {
             load: self.load,
             encoded: Mutex::default(),
             preamble: self.preamble.clone(),
+            hashes: Mutex::default(),
         }
     }
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::{Agent, Definition};
+use super::{Agent, Definition, Excerpt, WhenFull};
 use crate::providers::{CanForceTool, Capability, Level, SupportsTools};
 use crate::store::Store;
-use crate::{Deliverable, Error, Tool, clock};
+use crate::{Deliverable, Error, Tool, ToolError, clock};
 
 /// An agent in the making, on a chain whose weakest level is `L`.
 #[must_use]
@@ -142,6 +142,34 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
     /// one hour.
     pub fn turn_timeout(mut self, limit: Duration) -> Self {
         self.definition.turn_timeout = clock::bounded(limit);
+        self
+    }
+
+    /// How far to go to make room when no tier that is up has any. By default, as far as a summary.
+    pub fn when_full(mut self, when_full: WhenFull) -> Self {
+        self.definition.when_full = when_full;
+        self
+    }
+
+    /// Makes room when a request reaches about this many tokens, though a tier has more. Off by
+    /// default.
+    pub fn compact_at_tokens(mut self, tokens: u64) -> Self {
+        self.definition.compact_at_tokens = Some(tokens);
+        self
+    }
+
+    /// Has this function write the summaries, in place of the chain. It gets the turn's context.
+    /// What it spends is not in the turn's record, and if it fails, the turn does.
+    pub fn summariser<Fut>(
+        mut self,
+        summarise: impl Fn(Arc<Ctx>, Excerpt) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        Fut: Future<Output = Result<String, ToolError>> + Send + 'static,
+    {
+        self.definition.summariser = Some(Arc::new(move |context, excerpt| {
+            Box::pin(summarise(context, excerpt))
+        }));
         self
     }
 

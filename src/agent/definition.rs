@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+use super::asking::Summariser;
 use super::machine::{Limits, Rules, ToolRule};
 use crate::providers::ToolSpec;
 use crate::record::{Effect, Offer};
+use crate::room::WhenFull;
 use crate::store::Store;
 use crate::tool::{Approval, Input};
 use crate::{Budget, Chain, Deliverable, Error, Tool};
@@ -22,6 +24,10 @@ pub(super) struct Definition<Ctx> {
     /// Whether every tier is known to force.
     pub(super) always_forces: bool,
     pub(super) limits: Limits,
+    pub(super) when_full: WhenFull,
+    pub(super) compact_at_tokens: Option<u64>,
+    /// `None` if the chain writes the summaries.
+    pub(super) summariser: Option<Summariser<Ctx>>,
     pub(super) turn_timeout: Duration,
     pub(super) lease: Duration,
     /// The limits on tokens and cost, of which each turn gets a fresh copy.
@@ -49,6 +55,9 @@ impl<Ctx> Definition<Ctx> {
                 max_tool_calls: usize::MAX,
                 max_repeats: u32::MAX,
             },
+            when_full: WhenFull::default(),
+            compact_at_tokens: None,
+            summariser: None,
             turn_timeout: Duration::from_hours(1),
             lease: Duration::from_secs(30),
             allowance: Budget::new(),
@@ -68,6 +77,7 @@ impl<Ctx> Definition<Ctx> {
             input.compile()?;
         }
         self.check_limits()?;
+        self.check_room()?;
 
         let mut rules: Vec<ToolRule> = self.tools.iter().map(|tool| rule_of_tool(tool)).collect();
         if let Some(deliverable) = &self.deliverable {
@@ -98,10 +108,22 @@ impl<Ctx> Definition<Ctx> {
         self.tools.iter().map(|tool| &tool.input).chain(submission)
     }
 
+    fn check_room(&self) -> Result<(), Error> {
+        let unusable = if self.compact_at_tokens.is_some() && self.when_full == WhenFull::Fail {
+            "compact_at_tokens is set, but when_full makes no room"
+        } else if self.summariser.is_some() && self.when_full != WhenFull::Summarise {
+            "it has a summariser, but when_full writes no summary"
+        } else {
+            return Ok(());
+        };
+        Err(Error::setup(format!("agent `{}`: {unusable}", self.id)))
+    }
+
     fn check_limits(&self) -> Result<(), Error> {
         let zeros = [
             ("max_steps", self.limits.max_steps == 0),
             ("max_repeats", self.limits.max_repeats == 0),
+            ("compact_at_tokens", self.compact_at_tokens == Some(0)),
             ("turn_timeout", self.turn_timeout.is_zero()),
             ("lease", self.lease.is_zero()),
         ];
@@ -153,6 +175,7 @@ impl<Ctx> Clone for Definition<Ctx> {
             prompt: self.prompt.clone(),
             tools: self.tools.clone(),
             deliverable: self.deliverable.clone(),
+            summariser: self.summariser.clone(),
             allowance: self.allowance.clone(),
             store: self.store.clone(),
             background: self.background.clone(),

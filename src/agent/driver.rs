@@ -11,11 +11,11 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tracing::{Instrument as _, Span};
 
 use super::Outcome;
+use super::asking::Asking;
 use super::interrupt::Interrupts;
 use super::machine::{Machine, Next, Work, cancellation};
 use super::ownership::Ownership;
 use super::turn::Setup;
-use crate::chain::ChainRequest;
 use crate::record::{ErrorKind, Event, Record, Status, Timestamp};
 use crate::run::{Listener, Log};
 use crate::tool::pipeline::{self, Cleared, Verdict};
@@ -147,29 +147,13 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
 
     async fn ask(&self, force: bool) -> Result<(), Error> {
         self.time_left()?;
-        let Machine { start, request, .. } = &self.machine;
-        let rounds = self.machine.rounds();
-        let asked = ChainRequest {
-            chain: &self.setup.definition.chain,
-            request,
+        let asking = Asking {
+            setup: &self.setup,
+            machine: &self.machine,
             log: &self.log,
-            force: start.deliverable.as_deref().filter(|_| force),
-            start: self.machine.place(),
-            given_up: rounds.given_up(),
-            pinned: start.pinned.as_deref(),
-            may_hedge: !rounds.have_begun(),
-            buffered: self.setup.buffered,
         };
-        let routed = timeout_at(self.deadline, asked.run()).await;
-        match routed.map_err(|_| self.out_of_time())? {
-            // A tier did answer, and the turn failed because its answers were not enough.
-            Err(error) if error.kind() == ErrorKind::Exhausted && !rounds.given_up().is_empty() => {
-                let message = format!("{}, and then {error}", self.machine.undelivered());
-                Err(Error::of(ErrorKind::Undelivered, message)
-                    .with_retry_after(error.retry_after()))
-            }
-            other => other,
-        }
+        let asked = timeout_at(self.deadline, asking.ask(force)).await;
+        asked.map_err(|_| self.out_of_time())?
     }
 
     async fn read_all(&self, calls: Range<usize>) -> Result<(), Error> {
@@ -219,7 +203,9 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     /// A write runs in a task of its own, so that it finishes and is recorded even if the turn is
     /// dropped.
     async fn run_to_the_end(&self, at: usize, mut call: Cleared<Ctx>) -> Result<(), Error> {
-        self.log.while_owned(self.reserve(at, &mut call)).await?;
+        self.interrupts()
+            .unless(self.reserve(at, &mut call))
+            .await?;
         let log = self.log.clone();
         let chain = self.setup.definition.chain.clone();
         let intent = Event::Running {

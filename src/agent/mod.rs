@@ -1,5 +1,6 @@
 //! Agents, and their turns.
 
+mod asking;
 mod builder;
 mod cancel;
 mod definition;
@@ -29,6 +30,7 @@ use self::machine::Command;
 use crate::Chain;
 use crate::providers::{Input, Level, ToolSpec};
 use crate::record::Decision;
+pub use crate::room::{Excerpt, WhenFull};
 use crate::tool::ToolInfo;
 
 /// A chain with a prompt, tools and perhaps a deliverable. `Ctx` is what its tools get from each

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::{mem, slice};
 
 use tierline_providers::internal::check_history;
+use tracing::warn;
 
 use super::{Definition, Fresh, lookup};
 use crate::providers::Message;
@@ -84,6 +85,11 @@ async fn past_after<Ctx>(
             "turn `{turn}` is {status}: decide on it, resume it or cancel it before going on from it"
         );
         return Err(Error::of(ErrorKind::Conflict, message));
+    }
+    if record.was_filtered() {
+        warn!(
+            "a content filter stopped turn `{turn}`, so the conversation goes on without its text"
+        );
     }
     let mut past = Past {
         conversation: Some(first_turn(definition, &record).await?),

@@ -76,6 +76,7 @@ impl<'a> Flight<'a> {
             provider: endpoint.provider.clone(),
             messages: exchange.messages().len(),
             forced: exchange.forced_tool().map(Arc::from),
+            for_summary: asked.for_summary,
         });
         Self {
             asked,
@@ -192,7 +193,7 @@ impl<'a> Flight<'a> {
 
     fn land(&mut self, reply: Reply) -> Reply {
         self.ending = Ending::Answered;
-        if !self.showed_text && self.asked.log.has_reader() {
+        if !self.showed_text && self.asked.has_reader() {
             let text = reply.text();
             if !text.is_empty() {
                 self.asked.log.show([Event::Text { text }]);

@@ -102,13 +102,17 @@ impl Call {
             pinned,
             may_hedge: true,
             buffered,
+            for_summary: false,
         };
-        if let Err(error) = asked.run().await {
-            log.note(Event::Failed {
-                kind: error.kind(),
-                message: error.to_string(),
-            });
-            return Err(error.with_record(log.take_record()));
+        match asked.run().await {
+            Ok(answered) => log.note(answered.into_event()),
+            Err(error) => {
+                log.note(Event::Failed {
+                    kind: error.kind(),
+                    message: error.to_string(),
+                });
+                return Err(error.with_record(log.take_record()));
+            }
         }
         log.note(Event::Completed { submission: None });
         let record = log.take_record();

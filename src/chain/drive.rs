@@ -2,7 +2,6 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -17,8 +16,8 @@ use crate::record::Event;
 use crate::{Error, telemetry};
 
 impl ChainRequest<'_> {
-    /// Gets one complete reply into the log.
-    pub(crate) async fn run(&self) -> Result<(), Error> {
+    /// Gets one complete reply. The log has the attempts and the fallbacks, and not yet the reply.
+    pub(crate) async fn run(&self) -> Result<Answered, Error> {
         let settings = self.chain.settings();
         let hedge_after = settings.hedge_after.filter(|_| self.may_hedge);
         let mut routing = Routing::new(settings, hedge_after, self.tiers());
@@ -43,8 +42,8 @@ impl ChainRequest<'_> {
                         Some((role, News::Answered(answer))) => {
                             // The loser's attempt is recorded before the reply.
                             drop(runners);
-                            self.finish(&mut routing, role, answer);
-                            return Ok(());
+                            self.finish(&mut routing, role);
+                            return Ok(answer);
                         }
                     }
                 }
@@ -54,19 +53,18 @@ impl ChainRequest<'_> {
         }
     }
 
-    fn finish(&self, routing: &mut Routing<'_, LiveTier<'_>>, winner: Role, answer: Answered) {
+    fn finish(&self, routing: &mut Routing<'_, LiveTier<'_>>, winner: Role) {
         for fallback in routing.answered(winner) {
             self.log.note(Event::Fallback(fallback));
         }
         for (tier, failure) in routing.failed_hedges() {
             telemetry::hedge_failed(tier.id(), failure);
         }
-        self.log.note(Event::Replied {
-            tier: answer.place.tier,
-            endpoint: answer.place.endpoint,
-            forced: answer.forced,
-            reply: Arc::new(answer.reply),
-        });
+    }
+
+    /// The window of the tier that would be asked first.
+    pub(crate) fn first_window_tokens(&self) -> u32 {
+        self.tiers().next().map_or(0, LiveTier::window_tokens)
     }
 
     /// The tiers that the request may use, from where it starts.

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::routing::{Candidate, Cause};
+use super::routing::{Candidate as _, Cause};
+use super::runner::LiveTier;
 use crate::providers::Reason;
 use crate::record::ErrorKind;
 use crate::{Advice, Error};
@@ -19,7 +20,7 @@ const PASSING: &[Reason] = &[
 const BAD_SETUP: &[Reason] = &[Reason::Auth, Reason::Quota, Reason::ModelNotFound];
 
 /// Names each cause, and gives the most hopeful advice that any of them allows.
-pub(super) fn exhausted(chain: &str, causes: &[Cause<impl Candidate>]) -> Error {
+pub(super) fn exhausted(chain: &str, causes: &[Cause<LiveTier<'_>>]) -> Error {
     let any = |reasons: &[Reason]| {
         causes
             .iter()
@@ -39,6 +40,8 @@ pub(super) fn exhausted(chain: &str, causes: &[Cause<impl Candidate>]) -> Error 
         _ => None,
     };
 
+    let overflowed = causes.iter().filter_map(overflowed_window).max();
+
     let causes: Vec<String> = causes
         .iter()
         .map(|cause| format!("`{}` ({})", cause.tier.id(), cause.failure))
@@ -50,12 +53,20 @@ pub(super) fn exhausted(chain: &str, causes: &[Cause<impl Candidate>]) -> Error 
     if let Some(wait) = retry_after {
         message += &format!("; try again in {:.1}s", wait.as_secs_f64());
     }
-    Error::new(kind, advice, message).with_retry_after(retry_after)
+    Error::new(kind, advice, message)
+        .with_retry_after(retry_after)
+        .with_overflow(overflowed)
 }
 
-fn wait_for(cause: &Cause<impl Candidate>) -> Option<Duration> {
+fn wait_for(cause: &Cause<LiveTier<'_>>) -> Option<Duration> {
     match cause.tier.blocked() {
         Some(blocked) => Some(blocked.wait),
         None => cause.failure.retry_after,
     }
+}
+
+/// The tier's window, if it is up and lacked only room.
+fn overflowed_window(cause: &Cause<LiveTier<'_>>) -> Option<u32> {
+    let lacked_room = cause.failure.reason == Reason::ContextOverflow;
+    (lacked_room && cause.tier.blocked().is_none()).then(|| cause.tier.window_tokens())
 }

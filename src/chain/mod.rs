@@ -30,6 +30,7 @@ pub(crate) use checks::bad_schema;
 pub(crate) use checks::check_specs;
 pub use policy::{Blame, Handling, Policy};
 pub(crate) use request::{ChainRequest, Place};
+pub(crate) use runner::Answered;
 pub use status::{Settings, TierStatus};
 pub use tier::Tier;
 

@@ -29,6 +29,15 @@ pub(crate) struct ChainRequest<'a> {
     pub(crate) pinned: Option<&'a str>,
     pub(crate) may_hedge: bool,
     pub(crate) buffered: bool,
+    /// Whether it asks for a summary, of which a reader is shown nothing.
+    pub(crate) for_summary: bool,
+}
+
+impl ChainRequest<'_> {
+    /// Whether anyone is to be shown the reply.
+    pub(super) fn has_reader(&self) -> bool {
+        self.log.has_reader() && !self.for_summary
+    }
 }
 
 /// Measures time, less what the work stood still for its reader, which is no tier's fault.

@@ -15,6 +15,7 @@ use super::routing::{Blocked, Candidate, Order, Outcome, Phase, Report, Setback}
 use super::tier::AnyTier;
 use super::{Blame, Handling, guard};
 use crate::providers::{Failure, Reason, Reply};
+use crate::record::Event;
 use crate::{BoxFuture, Error, lock};
 
 /// A try that is under way. Dropping it abandons the request, and frees the slot and the probe.
@@ -32,10 +33,23 @@ pub(super) enum News {
     StoreFailed(Error),
 }
 
-pub(super) struct Answered {
-    pub(super) place: Place,
-    pub(super) forced: bool,
-    pub(super) reply: Reply,
+/// A complete reply, and where it came from.
+pub(crate) struct Answered {
+    place: Place,
+    forced: bool,
+    pub(crate) reply: Reply,
+}
+
+impl Answered {
+    /// The event with which it enters the conversation.
+    pub(crate) fn into_event(self) -> Event {
+        Event::Replied {
+            tier: self.place.tier,
+            endpoint: self.place.endpoint,
+            forced: self.forced,
+            reply: Arc::new(self.reply),
+        }
+    }
 }
 
 impl<'a> Runner<'a> {
@@ -88,6 +102,10 @@ impl<'a> LiveTier<'a> {
         Self { asked, tier }
     }
 
+    pub(super) fn window_tokens(self) -> u32 {
+        self.tier.window_tokens()
+    }
+
     async fn try_once(
         self,
         wait: Duration,
@@ -109,7 +127,7 @@ impl<'a> LiveTier<'a> {
 
         let endpoint = &tier.endpoints[admission.endpoint];
         let forced = asked.force.filter(|_| tier.capability().can_force_tool());
-        let wants_text = asked.log.has_reader() && !asked.buffered;
+        let wants_text = asked.has_reader() && !asked.buffered;
         let exchange = internal::exchange(asked.request, forced, &endpoint.issuer, wants_text);
         let flight = Flight::new(asked, &tier.id, endpoint, &exchange);
         reached(Phase::Sent);

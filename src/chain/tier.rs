@@ -182,6 +182,12 @@ impl AnyTier {
         self.endpoints.iter().map(|endpoint| &endpoint.spec)
     }
 
+    /// The window that all its endpoints have.
+    pub(super) fn window_tokens(&self) -> u32 {
+        let windows = self.specs().map(ModelSpec::window_tokens);
+        windows.min().unwrap_or_default()
+    }
+
     /// The shortest block, if every endpoint has one.
     pub(super) fn blocked(&self) -> Option<Blocked> {
         let mut shortest: Option<Blocked> = None;

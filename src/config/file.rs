@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::Maybe as _;
 use super::table::Table;
 use crate::Tool;
+use crate::agent::WhenFull;
 use crate::providers::host::AnyHost;
 use crate::providers::{Effort, Price};
 use crate::record::Effect;
@@ -188,6 +189,8 @@ pub(super) struct AgentTable {
     pub(super) max_cost: Option<f64>,
     pub(super) turn_timeout: Option<Duration>,
     pub(super) lease: Option<Duration>,
+    pub(super) when_full: Option<WhenFull>,
+    pub(super) compact_at_tokens: Option<u64>,
 }
 
 impl AgentTable {
@@ -203,6 +206,8 @@ impl AgentTable {
             max_cost: table.get("max_cost"),
             turn_timeout: table.time_limit("turn_timeout"),
             lease: table.time_limit("lease"),
+            when_full: table.get("when_full"),
+            compact_at_tokens: table.count("compact_at_tokens"),
         }
     }
 

@@ -24,7 +24,7 @@ use self::file::{AgentTable, File};
 use self::source::Source;
 use self::table::Table;
 use self::tools::Offered;
-use crate::agent::AgentBuilder;
+use crate::agent::{AgentBuilder, WhenFull};
 use crate::providers::{Capability, Dynamic};
 use crate::{Agent, Budget, Chain, Error, Tool};
 
@@ -129,6 +129,8 @@ impl Config {
             .maybe(agent.max_cost, AgentBuilder::max_cost)
             .maybe(agent.turn_timeout, AgentBuilder::turn_timeout)
             .maybe(agent.lease, AgentBuilder::lease)
+            .maybe(agent.when_full, AgentBuilder::when_full)
+            .maybe(agent.compact_at_tokens, AgentBuilder::compact_at_tokens)
             .dynamic_tools(self.tools().await?)
             .guarded_deliverable(self.offered.deliverable.clone()))
     }
@@ -140,6 +142,10 @@ fn check_agent(agent: &AgentTable, has_tools: bool, chain: &Chain, source: &Sour
         let (id, chain) = (agent.id(), chain.id());
         let mistake =
             format!("the agent `{id}` declares tools, but its chain `{chain}` has {tiers}");
+        source.report(agent.offset, mistake);
+    }
+    if agent.compact_at_tokens.is_some() && agent.when_full == Some(WhenFull::Fail) {
+        let mistake = r#"`compact_at_tokens` is set, but `when_full = "fail"` makes no room"#;
         source.report(agent.offset, mistake);
     }
     if let Err(error) = chain.check_budget(&Budget::new().maybe(agent.max_cost, Budget::max_cost)) {

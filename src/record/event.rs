@@ -3,11 +3,12 @@
 //! Their JSON is a stored format: a change that an older reader would misread needs a new `FORMAT`.
 
 use std::collections::BTreeSet;
+use std::ops::Not;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, CallOutcome, Cause, Decision, Effect, Fallback, Timestamp};
+use super::{Attempt, CallOutcome, Cause, Compaction, Decision, Effect, Fallback, Timestamp};
 use crate::providers::{Message, Reason, Reply, ToolSpec};
 
 /// An event, with its place and time in the record.
@@ -63,6 +64,9 @@ pub enum Event {
         messages: usize,
         /// The tool that the model must call.
         forced: Option<Arc<str>>,
+        /// Whether it asks for a summary of the conversation, and not for its next reply.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        for_summary: bool,
     },
     /// A request ended, well or not.
     Attempted(Arc<Attempt>),
@@ -80,6 +84,8 @@ pub enum Event {
         /// The reply.
         reply: Arc<Reply>,
     },
+    /// A part of the conversation was left out, to make room in the window.
+    Compacted(Arc<Compaction>),
     /// The close gate began a recovery round.
     #[non_exhaustive]
     Recovery {
@@ -170,6 +176,7 @@ impl Event {
     pub(crate) fn format(&self) -> u32 {
         match self {
             Self::Repeated { .. }
+            | Self::Compacted(_)
             | Self::Settled {
                 cause: Some(Cause::Cancelled),
                 ..

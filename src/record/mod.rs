@@ -2,7 +2,9 @@
 
 mod action;
 mod attempt;
+mod compaction;
 mod event;
+mod history;
 mod index;
 mod outline;
 mod redact;
@@ -15,16 +17,19 @@ use std::sync::Arc;
 
 pub use action::{Action, CallOutcome, Cause, Decision, Effect};
 pub use attempt::{Attempt, Estimate, Fallback};
+pub(crate) use compaction::Edit;
+pub use compaction::{Compaction, Method};
 pub use event::{Entry, ErrorKind, Event, Offer, OpenDraft, Start};
+pub(crate) use history::{History, NoHistory};
 pub use index::{Index, Status};
 pub use outline::Outline;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub(crate) use state::{NoHistory, State};
+pub(crate) use state::State;
 pub(crate) use transcript::Transcript;
 
 pub use crate::clock::Timestamp;
-use crate::providers::{Message, Reply, Usage};
+use crate::providers::{Reply, Usage};
 
 /// The newest format of events that this release reads and writes. It reads every earlier one too.
 pub const FORMAT: u32 = 2;
@@ -267,15 +272,15 @@ impl Record {
             .collect()
     }
 
-    /// The whole conversation, to pass to the next turn. A call that never got a result is given
-    /// one that says so.
-    pub fn history(&self) -> Vec<Message> {
-        let mut history = Vec::new();
-        self.replay(&mut history).abandon(&mut history);
-        history
+    /// Each step that the turn took to make room.
+    pub fn compactions(&self) -> impl Iterator<Item = &Compaction> {
+        self.events().filter_map(|event| match event {
+            Event::Compacted(compaction) => Some(&**compaction),
+            _ => None,
+        })
     }
 
-    fn replay(&self, history: &mut impl Extend<Message>) -> Transcript {
+    fn replay(&self, history: &mut impl History) -> Transcript {
         let mut transcript = Transcript::default();
         for event in self.events() {
             transcript.apply(event, history);
@@ -301,4 +306,4 @@ macro_rules! display_as_serialized {
         }
     )*};
 }
-display_as_serialized!(Effect, CallOutcome, Cause, Status, ErrorKind);
+display_as_serialized!(Effect, CallOutcome, Cause, Status, ErrorKind, Method);

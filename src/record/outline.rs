@@ -54,6 +54,7 @@ impl Entry {
         match &mut entry.event {
             Event::Started(start) => *start = Arc::new(start.abridged()),
             Event::Settled { result, .. } => *result = Arc::default(),
+            Event::Compacted(compaction) => Arc::make_mut(compaction).edits.clear(),
             _ => {}
         }
         entry

@@ -30,6 +30,7 @@ const STRUCTURAL: &[&str] = &[
     "outcome",
     "cause",
     "kind",
+    "method",
     "media_type",
 ];
 

@@ -1,8 +1,7 @@
 //! Where a turn stands, and whether it has work left. The machine and a store's index both ask this
 //! one fold, so they cannot disagree.
 
-use super::{Action, CallOutcome, ErrorKind, Event, Index, Status, Timestamp, Transcript};
-use crate::providers::Message;
+use super::{Action, CallOutcome, ErrorKind, Event, History, Index, Status, Timestamp, Transcript};
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -12,16 +11,9 @@ pub(crate) struct State {
     undelivered: bool,
 }
 
-/// Takes the messages of a fold whose caller has no use for them.
-pub(crate) struct NoHistory;
-
-impl Extend<Message> for NoHistory {
-    fn extend<I: IntoIterator<Item = Message>>(&mut self, _: I) {}
-}
-
 impl State {
     /// Takes one event, and adds to `history` the messages that it completes.
-    pub(crate) fn apply(&mut self, event: &Event, history: &mut impl Extend<Message>) {
+    pub(crate) fn apply(&mut self, event: &Event, history: &mut impl History) {
         if let Some(status) = Status::after(event) {
             self.status = status;
             self.undelivered =

@@ -25,6 +25,7 @@ impl Record {
             "fallbacks_taken": self.fallbacks_taken().collect::<Vec<_>>(),
             "attempts": self.attempts().collect::<Vec<_>>(),
             "actions": self.actions(),
+            "compactions": self.compactions().count(),
             "usage": self.usage(),
             "cost": self.cost(),
             "error": self.failure().map(error),

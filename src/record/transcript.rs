@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Action, CallOutcome, Event, Start};
+use super::{Action, CallOutcome, Event, History, Start};
 use crate::facts;
 use crate::providers::{Message, Reply, ToolResult};
 
@@ -11,6 +11,8 @@ use crate::providers::{Message, Reply, ToolResult};
 #[derive(Default)]
 pub(crate) struct Transcript {
     start: Option<Arc<Start>>,
+    /// Where the turn's input is in the conversation.
+    input_at: usize,
     /// Shared with the tools that are running, which see the earlier actions.
     actions: Arc<Vec<Action>>,
     /// Where the last reply's actions begin.
@@ -25,11 +27,16 @@ pub(crate) struct Transcript {
 
 impl Transcript {
     /// Takes one event, and adds to `history` the messages that it completes.
-    pub(crate) fn apply(&mut self, event: &Event, history: &mut impl Extend<Message>) {
+    pub(crate) fn apply(&mut self, event: &Event, history: &mut impl History) {
         match event {
             Event::Started(start) => {
                 history.extend(start.history.iter().chain([&start.input]).cloned());
+                self.input_at = start.history.len();
                 self.start = Some(start.clone());
+            }
+            Event::Compacted(compaction) => {
+                history.compact(compaction);
+                self.input_at = compaction.moved(self.input_at);
             }
             Event::Replied { tier, reply, .. } => {
                 history.extend([Message::Assistant(reply.clone())]);
@@ -50,6 +57,10 @@ impl Transcript {
             self.close_step(history);
         }
         history.extend(self.waiting);
+    }
+
+    pub(crate) fn input_at(&self) -> usize {
+        self.input_at
     }
 
     pub(crate) fn actions(&self) -> &Arc<Vec<Action>> {

@@ -35,7 +35,10 @@ pub(super) type Rule<Ctx> = Arc<dyn Fn(&Ctx, &Value) -> bool + Send + Sync>;
 /// What runs when a tool is called.
 pub(super) enum Handler<Ctx> {
     Function(Erased<Ctx, Output>),
-    #[cfg_attr(not(feature = "config"), expect(dead_code))]
+    #[cfg_attr(
+        not(feature = "config"),
+        allow(dead_code, reason = "only a file has programs")
+    )]
     Program(Arc<dyn Program<Ctx>>),
 }
 

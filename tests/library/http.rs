@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde_json::json;
 use tierline::providers::host::{Azure, OpenAiChat};
-use tierline::providers::{Adapter as _, Capability, Finish, Key, Provider, Reason, Request};
+use tierline::providers::{
+    Adapter as _, Capability, Finish, Key, Message, Provider, Reason, Request,
+};
 use tierline::testing::{Say, Script, conformance};
 use tierline::{Agent, Budget, Chain, Context, Effect, Event, Tier, Tool};
 
@@ -150,6 +152,55 @@ async fn claudes_thinking_is_left_out_under_another_prompt() {
                 .contains("BOUND"),
             is_kept
         );
+    }
+}
+
+#[tokio::test]
+async fn claudes_thinking_is_left_out_after_a_changed_message() {
+    let script = Script::new([Say::text("Hello.").thinking("BOUND")]);
+    let server = script.serve().await.unwrap();
+    let chain = Chain::new("c", hosted("anthropic", &server.url()));
+    let agent = Agent::builder("x", chain).build().unwrap();
+    let mut history = agent.turn((), "Hi").await.unwrap().record().history();
+    history[0] = Message::user("Ho");
+    agent.turn((), "Again").history(history).await.unwrap();
+    assert!(!script.requests()[1].body.to_string().contains("BOUND"));
+}
+
+#[tokio::test]
+async fn a_compaction_reaches_the_body_and_unbinds_only_the_thinking_after_it() {
+    for is_format_1 in [false, true] {
+        let script = Script::new([
+            look_up("A").thinking("BEFORE"),
+            Say::text("Read.").thinking("AFTER"),
+            Say::fail(Reason::ContextOverflow),
+            look_up("B").thinking("SINCE"),
+            Say::text("Done."),
+        ]);
+        let server = script.serve().await.unwrap();
+        let long = async |_: Context, _: Order| Ok("x".repeat(9000));
+        let agent = Agent::builder("x", Chain::new("c", hosted("anthropic", &server.url())))
+            .dynamic_tools([Tool::new("lookup", "", Effect::Read, long).erase()])
+            .build()
+            .unwrap();
+        let mut history = json!(agent.turn((), "Hi").await.unwrap().record().history());
+        if is_format_1 {
+            for reply in [1, 3] {
+                let origin = history[reply]["content"]["origin"].as_object_mut();
+                origin.unwrap().remove("history").unwrap();
+            }
+        }
+        let history: Vec<Message> = serde_json::from_value(history).unwrap();
+        agent.turn((), "Again").history(history).await.unwrap();
+
+        let requests = script.requests();
+        let thoughts = |at: usize| {
+            let body = requests[at].body.to_string();
+            ["BEFORE", "AFTER", "SINCE"].map(|thought| body.contains(thought))
+        };
+        assert_eq!(thoughts(2), [true, true, false]);
+        assert_eq!(thoughts(4), [true, false, true]);
+        assert!(requests[3].results[0].len() < 5000);
     }
 }
 

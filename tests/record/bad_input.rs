@@ -126,7 +126,7 @@ async fn a_call_whose_tool_has_changed_cannot_be_approved_until_it_is_restored()
             .unwrap()
             .decide(office.desk.clone(), "ticket", call.call(), approval)
             .await;
-        assert_says(error.unwrap_err(), "restore the tool, or deny its call");
+        assert_says(error.unwrap_err(), "restore the tool, deny its call");
         assert_untouched(&office, &paused).await;
     }
     assert_eq!(outcomes(&record(office.approve(&call).await)), [Ran, Ran]);

@@ -31,6 +31,7 @@ pub(crate) async fn dispatch(Cli { places, command }: Cli, format: Format) -> Re
             reason,
         } => turn::decide(&places, &held, Decision::deny(&held.actor, reason), format).await,
         Command::Resume { turn, force, .. } => turn::resume(&places, turn, force, format).await,
+        Command::Cancel { turn, .. } => turn::cancel(&places, &turn, format).await,
         Command::Show { turn, redact, .. } => records::show(&places, &turn, redact, format).await,
         Command::Turns(turns) => turns::turns(&places, turns, format).await,
         Command::Prune { older_than, .. } => upkeep::prune(&places, older_than, format).await,

@@ -1,4 +1,4 @@
-//! `run`, `approve`, `deny` and `resume`: the commands that drive one turn.
+//! `run`, `approve`, `deny`, `resume` and `cancel`: the commands that drive one turn.
 
 use std::io::{self, IsTerminal as _};
 use std::sync::Arc;
@@ -38,7 +38,14 @@ pub(super) async fn run(places: &Places, run: Run, format: Format) -> Result<Exi
     let mut session = Session::open(places, format, run.id.clone()).await?;
     let mut turn = run.caller.sign(session.agent.turn((), input));
     if let Some(parent) = run.after {
-        turn = turn.after(parent);
+        turn = if run.own {
+            turn.after_own(parent)
+        } else {
+            turn.after(parent)
+        };
+    }
+    if let Some(instructions) = run.instructions {
+        turn = turn.instructions(instructions);
     }
     if let Some(id) = run.id {
         turn = turn.id(id);
@@ -89,6 +96,16 @@ pub(super) async fn resume(
     }
     let ended = session.follow(turn.stream()).await;
     session.report(ended).await
+}
+
+pub(super) async fn cancel(places: &Places, turn: &str, format: Format) -> Result<Exit, Error> {
+    let Some(store) = places.existing_store().await? else {
+        let store = places.store_name();
+        return Err(Error::bad_input(format!("{store} has no turn `{turn}`")));
+    };
+    let record = tierline::cancel(&store, turn).await?;
+    format.result(|| record.summary(), || print_actions(places, &record));
+    Ok(Exit::Completed)
 }
 
 async fn piped_prompt() -> Result<String, Error> {

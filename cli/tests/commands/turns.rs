@@ -237,3 +237,45 @@ async fn a_dash_reads_the_prompt_from_standard_input() {
     Ran::of(&mut desk.command(&["run", "-"]), b"piped").await;
     assert_eq!(script.requests()[0].user, ["piped"]);
 }
+
+#[tokio::test]
+async fn a_paused_turn_is_cancelled_and_only_its_own_actor_follows_it() {
+    let model = Script::new([Say::call("refund", "{}"), Say::text("Hello.")]);
+    let desk = Desk::new(&[&model], REFUND).await;
+    desk.run(&["run", "Refund.", "--id", "first", "--actor", "ann"])
+        .await;
+    let cancelled = desk.run(&["cancel", "first", "--json"]).await;
+    assert_eq!(cancelled.code, 0);
+    assert_eq!(cancelled.json()["error"]["kind"], "cancelled");
+    assert_eq!(desk.run(&["cancel", "other"]).await.code, 2);
+
+    let follow = [
+        "run",
+        "Hi",
+        "--continue",
+        "first",
+        "--own",
+        "--instructions",
+        "Rhyme.",
+        "--actor",
+    ];
+    assert_eq!(desk.run(&[&follow[..], &["bob"]].concat()).await.code, 2);
+    assert_eq!(desk.run(&[&follow[..], &["ann"]].concat()).await.code, 0);
+    assert_eq!(model.requests()[1].system, "Rhyme.");
+    assert_eq!(desk.read("ran"), "");
+}
+
+#[tokio::test]
+async fn the_file_says_when_to_make_room() {
+    let tool = note_tool("yes | head -c 40000");
+    let file = format!("[agent]\ncompact_at_tokens = 2000\nwhen_full = 'clear'\n{tool}");
+    let ran = Desk::new(&[&note_taker()], &file)
+        .await
+        .run(&["run", "Hi", "--json"])
+        .await;
+    assert_eq!(ran.json()["compactions"], 1);
+    assert!(ran.stderr.contains("made room"), "{}", ran.stderr);
+
+    let contradictory = Desk::new(&[&note_taker()], &file.replace("clear", "fail")).await;
+    assert_eq!(contradictory.run(&["check"]).await.code, 2);
+}

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 #[cfg(feature = "http")]
 pub use self::codec::Codec;
 pub use crate::adapter::Progress;
-pub use crate::reply::MAX_CALLS;
-use crate::reply::{Body, Origin};
+use crate::reply::{Body, Echo, Part};
+pub use crate::reply::{Count, MAX_CALLS};
 pub use crate::request::{Load, is_legal_name};
 use crate::{Content, Exchange, Failure, Message, Reply, Request, ToolCall, ToolResult, ToolSpec};
 
@@ -88,14 +88,49 @@ pub fn adopt(reply: &mut Reply, exchange: &Exchange<'_>) {
             call.id = ToolCall::mint_id();
         }
     }
-    reply.origin = reply
-        .parts
-        .iter()
-        .any(|part| !part.echo.is_empty())
-        .then(|| Origin {
-            issuer: exchange.issuer.to_string(),
-            prefix: exchange.request.prefix(exchange.messages().len()),
-        });
+    let has_echoes = reply.parts.iter().any(|part| !part.echo.is_empty());
+    reply.origin = has_echoes.then(|| exchange.request.origin_of(reply, exchange.issuer));
+}
+
+/// Changes a request's earlier messages.
+pub fn rewrite(request: &mut Request, change: impl FnOnce(&mut Vec<Message>)) {
+    request.rewrite(change);
+}
+
+/// For a reply whose reasoning has no fingerprint of the messages before it, as in format 1: a copy
+/// with one that matches nothing. It must take the reply's place when those messages change.
+pub fn unbound_if_unchecked(message: &Message) -> Option<Message> {
+    let Message::Assistant(reply) = message else {
+        return None;
+    };
+    if !reply.has_reasoning() || reply.origin.as_ref()?.history.is_some() {
+        return None;
+    }
+    let mut reply = Reply::clone(reply);
+    reply.origin.as_mut()?.history = Some(String::new());
+    Some(reply.into())
+}
+
+/// A reply that is only these calls, under the ids that they have.
+pub fn reply_of_calls(calls: impl IntoIterator<Item = ToolCall>) -> Reply {
+    let part = |call| Part {
+        body: Body::Call(call),
+        echo: Echo::new(),
+    };
+    Reply {
+        parts: calls.into_iter().map(part).collect(),
+        ..Reply::default()
+    }
+}
+
+/// What is noted of the size of a reply's request.
+pub fn count(reply: &Reply) -> Option<Count> {
+    reply.count
+}
+
+/// The same, to be changed.
+pub fn count_mut(reply: &mut Reply) -> &mut Option<Count> {
+    &mut reply.count
 }
 
 /// A call's id, without a copy.

@@ -334,7 +334,7 @@ impl<'a> PartialReply<'a> {
         Ok(Reply {
             parts: self.parts,
             finish: self.finish,
-            origin: None,
+            ..Reply::default()
         })
     }
 }

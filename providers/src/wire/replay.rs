@@ -75,9 +75,9 @@ impl<'a> Replay<'a> {
     pub(super) fn bound_to(self, exchange: &Exchange<'_>) -> Self {
         match self {
             Self::Assistant(past) if past.own => {
-                let prefix = past.reply.origin.as_ref().map(|origin| &origin.prefix);
+                let origin = past.reply.origin.as_ref();
                 Self::Assistant(PastReply {
-                    own: prefix == Some(&exchange.request.prefix(past.index)),
+                    own: origin.is_some_and(|origin| exchange.request.led_to(origin, past.index)),
                     ..past
                 })
             }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{Limits, Machine, Next};
-use crate::facts;
 use crate::gate::Recovery;
 use crate::record::{Action, CallOutcome, Cause, ErrorKind, Event, Fallback};
+use crate::{Error, facts};
 
 impl Machine {
     /// Acts on a submission, once the other calls of its reply have their answers.
@@ -115,8 +115,18 @@ impl Machine {
         Some(format!("{limit}, and the model was still calling tools"))
     }
 
+    /// What the turn fails with, when the chain gave `error` and no reply.
+    pub(crate) fn unanswered(&self, error: Error) -> Error {
+        if error.kind() != ErrorKind::Exhausted || self.rounds.given_up().is_empty() {
+            return error;
+        }
+        // A tier did answer, and the turn failed because its answers were not enough.
+        let message = format!("{}, and then {error}", self.undelivered());
+        Error::of(ErrorKind::Undelivered, message).with_retry_after(error.retry_after())
+    }
+
     /// Says which tiers the gate gave up on, and what was wrong with the last submission.
-    pub(crate) fn undelivered(&self) -> String {
+    fn undelivered(&self) -> String {
         let given_up = self.rounds.given_up().iter();
         let tiers: Vec<String> = given_up.map(|tier| format!("`{tier}`")).collect();
         let submission = self.start.deliverable.as_deref().unwrap_or_default();

@@ -26,6 +26,7 @@ use crate::chain::Place;
 use crate::gate::Rounds;
 use crate::providers::{Finish, Request};
 use crate::record::{Action, Event, Start, State, Status, Timestamp};
+use crate::room::{Plan, Pressure};
 
 /// What the driver must do next. A number is an action's place in the turn.
 #[derive(Debug)]
@@ -142,6 +143,12 @@ impl Machine {
     /// A turn with nothing to call but its submission tool has no use for an unforced request.
     fn forces_from_start(&self) -> bool {
         self.rules.always_forces && self.start.tools.len() == 1
+    }
+
+    /// How to make room in the conversation, if any is to be made.
+    pub(super) fn plan(&self, pressure: Pressure) -> Option<Plan> {
+        let input_at = self.state.transcript().input_at();
+        Plan::new(&self.request, input_at, &self.start.tools, pressure)
     }
 
     pub(super) fn status(&self) -> Status {

@@ -266,7 +266,7 @@ proptest! {
 
 #[test]
 fn the_stored_turns_meet_every_fate() {
-    let records = virtual_clock().block_on(Fleet::new(1, false).play(150));
+    let records = virtual_clock().block_on(Fleet::new(1, false).play(400));
     let actions: Vec<Action> = records.iter().flat_map(Record::actions).collect();
     let fates: HashSet<(&str, CallOutcome)> = actions
         .iter()

@@ -70,8 +70,7 @@ pub(super) fn panel(record: &Record, at: usize) -> Option<Value> {
         .tools
         .iter()
         .filter(|offer| only.is_none_or(|only| offer.spec.name() == only));
-    let mut history = record.history();
-    history.truncate(*messages);
+    let history = record.history_at(record.entries()[at].seq);
     Some(json!({
         "tier": tier,
         "model": model,

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use tierline::providers::Reply;
+use tierline::record::{Compaction, Method};
 use tierline::{Event, Record};
 
 use super::waterfall::Waterfall;
@@ -32,6 +33,10 @@ pub(crate) fn step(record: &Record, seq: u64) -> Option<Value> {
     let at = record.entries().iter().position(|entry| entry.seq == seq)?;
     let note = |text: &str| Some(json!({"note": shown(text)}));
     match &record.entries()[at].event {
+        Event::Requested {
+            for_summary: true, ..
+        } => note("This request asked for a summary of the oldest messages, to make room."),
+        Event::Compacted(compaction) => note(&describe_compaction(compaction)),
         Event::Requested { .. } => Some(json!({"model": model::panel(record, at)?})),
         Event::Fallback(fallback) => note(&fallback.message),
         Event::Failed { message, .. } => note(message),
@@ -50,6 +55,15 @@ pub(crate) fn step(record: &Record, seq: u64) -> Option<Value> {
                 .find(|action| action.call() == call)?;
             Some(json!({"action": actions::full(&action)}))
         }
+    }
+}
+
+fn describe_compaction(compaction: &Compaction) -> String {
+    match compaction.messages().next() {
+        Some(summary) if compaction.method == Method::Summarised => {
+            format!("{compaction}:\n\n{}", describe::said(summary))
+        }
+        _ => compaction.to_string(),
     }
 }
 

@@ -45,6 +45,7 @@ enum Kind {
     Tool,
     Submit,
     Gate,
+    Room,
     Approval,
     Failure,
 }
@@ -109,11 +110,14 @@ impl<'a> Fold<'a> {
                 attempt,
                 tier,
                 forced,
+                for_summary,
                 ..
             } => {
                 self.requests.insert(*attempt, self.waterfall.steps.len());
                 let name = if forced.is_some() {
                     format!("{tier} (forced)")
+                } else if *for_summary {
+                    format!("{tier} (summary)")
                 } else {
                     tier.to_string()
                 };
@@ -144,6 +148,10 @@ impl<'a> Fold<'a> {
                     Tone::Warn,
                     "not delivered",
                 );
+            }
+            Event::Compacted(compaction) => {
+                let method = compaction.method.to_string();
+                self.push(*seq, Kind::Room, "made room", Tone::Warn, &method);
             }
             Event::Held { call, draft, .. } => {
                 let status = if draft.is_some() {

@@ -4,10 +4,15 @@
 //! says what was true at one moment, and orders nothing. What is true *now* belongs in the system
 //! prompt.
 
+mod room;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use serde_json::json;
+use serde::de::IgnoredAny;
+use serde_json::{Deserializer, json};
+
+pub(crate) use self::room::*;
 
 pub(crate) const EMPTY_RESULT: &str = "The call ran, and its result was empty.";
 pub(crate) const ACCEPTED: &str = "The submission was accepted.";
@@ -24,6 +29,9 @@ pub(crate) const CANCELLED_WHILE_HELD: &str =
     "Denied (cancelled): the turn was cancelled while this call was held, so it did not run.";
 pub(crate) const INTERRUPTED: &str = "Unknown: this call started and was interrupted before it had a result. It may or may not have taken effect.";
 pub(crate) const NEVER_REACHED: &str = "Refused (turn ended): the turn ended before this call ran.";
+pub(crate) const FILTERED_TURN: &str = "[Notice] At this point a content filter stopped a turn, \
+    so what was said in it is left out. Any writes that it had made follow.";
+pub(crate) const LEFT_OUT: &str = "its result is left out here";
 pub(crate) const PANICKED: &str = "the tool crashed";
 
 pub(crate) fn unknown_tool<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
@@ -148,17 +156,40 @@ pub(crate) fn left_out(what: &str) -> String {
     format!("[Content that was not text was left out here: {what}]")
 }
 
+const DRAFT_CALL: &str = "[Notice] The draft call to `";
+const DRAFT_RAN: &str = " was approved and ran. Its result: ";
+const DRAFT_DID_NOT_RUN: &str = " was settled without success. Its result: ";
+
 /// The result is quoted, so that a tool's output cannot pass for the user's words.
 pub(crate) fn draft_settled(tool: &str, arguments: &str, ran: bool, result: &str) -> String {
-    let fate = if ran {
-        "was approved and ran"
-    } else {
-        "was settled without success"
-    };
+    let fate = if ran { DRAFT_RAN } else { DRAFT_DID_NOT_RUN };
     format!(
-        "[Notice] The draft call to `{tool}` with {arguments} {fate}. Its result: {}",
+        "{DRAFT_CALL}{tool}` with {arguments}{fate}{}",
         json!(result)
     )
+}
+
+/// What [`draft_settled`] was given.
+pub(crate) struct DraftNews<'a> {
+    pub(crate) tool: &'a str,
+    pub(crate) arguments: &'a str,
+    pub(crate) ran: bool,
+    pub(crate) result: String,
+}
+
+pub(crate) fn read_draft_settled(notice: &str) -> Option<DraftNews<'_>> {
+    let (tool, rest) = notice.strip_prefix(DRAFT_CALL)?.split_once("` with ")?;
+    let mut values = Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+    values.next()?.ok()?;
+    let (arguments, rest) = rest.split_at_checked(values.byte_offset())?;
+    let ran = rest.starts_with(DRAFT_RAN);
+    let result = rest.strip_prefix(if ran { DRAFT_RAN } else { DRAFT_DID_NOT_RUN })?;
+    Some(DraftNews {
+        tool,
+        arguments,
+        ran,
+        result: serde_json::from_str(result).ok()?,
+    })
 }
 
 /// What the system prompt says of the turn's grants.

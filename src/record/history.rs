@@ -1,0 +1,105 @@
+//! The conversation that a turn's events add up to.
+
+use tierline_providers::internal::{self, MAX_CALLS};
+
+use super::{Action, CallOutcome, Compaction, Event, Record, Start, Status, Transcript};
+use crate::facts;
+use crate::providers::{Message, Reason, Request, ToolResult};
+
+/// Where a fold over events puts the conversation.
+pub(crate) trait History: Extend<Message> {
+    fn compact(&mut self, compaction: &Compaction);
+}
+
+impl History for Vec<Message> {
+    fn compact(&mut self, compaction: &Compaction) {
+        compaction.apply(self);
+    }
+}
+
+impl History for Request {
+    fn compact(&mut self, compaction: &Compaction) {
+        internal::rewrite(self, |messages| compaction.apply(messages));
+    }
+}
+
+/// Takes the messages of a fold whose caller has no use for them.
+pub(crate) struct NoHistory;
+
+impl Extend<Message> for NoHistory {
+    fn extend<I: IntoIterator<Item = Message>>(&mut self, _: I) {}
+}
+
+impl History for NoHistory {
+    fn compact(&mut self, _: &Compaction) {}
+}
+
+impl Record {
+    /// The conversation, to pass to the next turn. A call that never got a result is given one that
+    /// says so, and what was left out to make room stays out.
+    ///
+    /// If a content filter stopped the turn, it would stop every later one that repeated it. The
+    /// turn then adds only a notice, and its writes without their results' text.
+    pub fn history(&self) -> Vec<Message> {
+        if let Some(start) = self.start()
+            && self.was_filtered()
+        {
+            return after_filter(start, &self.actions());
+        }
+        let mut history = Vec::new();
+        self.replay(&mut history).abandon(&mut history);
+        history
+    }
+
+    /// The conversation as it stood when the entry `seq` was made.
+    pub fn history_at(&self, seq: u64) -> Vec<Message> {
+        let mut history = Vec::new();
+        let mut transcript = Transcript::default();
+        for entry in self.events.iter().take_while(|entry| entry.seq < seq) {
+            transcript.apply(&entry.event, &mut history);
+        }
+        history
+    }
+
+    /// Whether the turn stands failed, and a content filter refused its last request.
+    pub(crate) fn was_filtered(&self) -> bool {
+        let changes_request =
+            |event: &Event| matches!(event, Event::Replied { .. } | Event::Compacted(_));
+        let is_filter = |event: &Event| match event {
+            Event::Attempted(attempt) => attempt.reason == Some(Reason::ContentFilter),
+            _ => false,
+        };
+        let latest_first = self.events().rev();
+        let mut last_request = latest_first.take_while(|event| !changes_request(event));
+        self.status() == Status::Failed && last_request.any(is_filter)
+    }
+}
+
+fn after_filter(start: &Start, actions: &[Action]) -> Vec<Message> {
+    let mut history = start.history.clone();
+    history.push(Message::user(facts::FILTERED_TURN));
+    let writes: Vec<&Action> = actions.iter().filter(|action| action.is_write()).collect();
+    for step in writes.chunks(MAX_CALLS) {
+        let calls = step.iter().map(|action| action.call.clone());
+        history.push(internal::reply_of_calls(calls).into());
+        let results = step.iter().copied().map(bare_outcome);
+        history.push(Message::Tool(results.collect()));
+    }
+    history
+}
+
+fn bare_outcome(action: &Action) -> ToolResult {
+    let call = &action.call;
+    match action.outcome() {
+        CallOutcome::Ran => ToolResult::output(call, facts::ran_without_result(facts::LEFT_OUT)),
+        CallOutcome::Failed => ToolResult::error(call, facts::failed(facts::LEFT_OUT)),
+        CallOutcome::Unknown => ToolResult::error(call, facts::in_doubt(facts::LEFT_OUT)),
+        CallOutcome::Denied => ToolResult::error(call, facts::denied(None)),
+        CallOutcome::Held | CallOutcome::Queued if action.is_draft() => {
+            ToolResult::output(call, facts::DRAFTED)
+        }
+        CallOutcome::Held | CallOutcome::Queued | CallOutcome::Refused => {
+            ToolResult::error(call, facts::NEVER_REACHED)
+        }
+    }
+}
