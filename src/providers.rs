@@ -24,10 +24,10 @@
 //! ```
 
 pub use tierline_providers::{
-    Adapter, Any, AtLeast, CanForceTool, Capability, Content, Dynamic, Exchange, Failure, Finish,
-    ForcedTools, Input, Level, Media, Message, Model, ModelSpec, Price, Reason, Reply, Request,
-    SetupError, SupportsTools, TextOnly, ToolCall, ToolResult, ToolSpec, Tools, UnforcedTools,
-    Usage, catalog,
+    Adapter, Any, AtLeast, CanForceTool, Capability, Content, Dynamic, Effort, Exchange, Failure,
+    Finish, ForcedTools, Input, Level, Media, Message, Model, ModelSpec, Price, Reason, Reply,
+    Request, Setting, SetupError, SupportsTools, TextOnly, ToolCall, ToolChoice, ToolResult,
+    ToolSpec, Tools, UnforcedTools, Usage, catalog,
 };
 #[cfg(any(
     feature = "openai",
@@ -35,4 +35,4 @@ pub use tierline_providers::{
     feature = "anthropic",
     feature = "gemini"
 ))]
-pub use tierline_providers::{Effort, HttpModel, Key, Provider, host};
+pub use tierline_providers::{HttpModel, Key, Provider, host};

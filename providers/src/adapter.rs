@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde_json::{Map, Value};
 
 use crate::reply::Body;
-use crate::{Failure, Level, Message, ModelSpec, Reply, Request, ToolSpec, Usage};
+use crate::{Failure, Level, Message, ModelSpec, Reply, Request, Setting, ToolSpec, Usage};
 
 /// Sends one request to one model. The chain owns retries, timeouts and fallback.
 pub trait Adapter: Send + Sync + 'static {
@@ -23,6 +23,13 @@ pub trait Adapter: Send + Sync + 'static {
     fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError> {
         let _ = tools;
         Ok(())
+    }
+
+    /// Says whether `send` honours `setting` in a request that offers `tools`. A tier that does not
+    /// is skipped as `cannot-express`, and by default that is so for every setting.
+    fn check_setting(&self, setting: &Setting, tools: &[ToolSpec]) -> Result<(), SetupError> {
+        let _ = (setting, tools);
+        Err(SetupError::new("its adapter does not take it"))
     }
 
     /// Removes this adapter's secrets from text that is about to be stored or shown to a model.
@@ -48,6 +55,7 @@ impl SetupError {
 pub struct Exchange<'a> {
     pub(crate) request: &'a Request,
     pub(crate) forced: Option<&'a str>,
+    pub(crate) settings: Vec<Setting>,
     pub(crate) issuer: &'a Arc<str>,
     pub(crate) wants_text: bool,
     pub(crate) progress: Mutex<Progress>,
@@ -90,6 +98,21 @@ impl<'a> Exchange<'a> {
     /// The tool that must be called. Only an adapter that can force ever gets one.
     pub fn forced_tool(&self) -> Option<&'a str> {
         self.forced
+    }
+
+    /// What this attempt asks for: at most one setting of each kind, and only those that
+    /// [`Adapter::check_setting`] has accepted.
+    pub fn settings(&self) -> &[Setting] {
+        &self.settings
+    }
+
+    /// The output limit among the [`settings`](Self::settings). The chain sets one itself when the
+    /// prompt leaves less room than the tier's own limit.
+    pub fn max_output_tokens(&self) -> Option<u32> {
+        self.settings.iter().find_map(|setting| match setting {
+            Setting::MaxOutputTokens(tokens) => Some(*tokens),
+            _ => None,
+        })
     }
 
     /// The reasoning in an earlier reply, if this very tier issued it.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub enum Reason {
     /// The request carries tools and the tier is text-only.
     NoToolSupport,
-    /// The request demands a particular tool and the tier cannot be forced.
+    /// The request demands a tool and the tier cannot be forced.
     CannotForce,
     /// The request has an image and the tier takes none.
     NoImageSupport,
@@ -48,6 +48,8 @@ pub enum Reason {
     Cancelled,
     /// A later tier, asked as a hedge, answered first. The tier is not blamed.
     Outrun,
+    /// The request has a setting that the tier cannot be sent.
+    CannotExpress,
 }
 
 impl fmt::Display for Reason {

@@ -32,7 +32,6 @@ mod reply;
 mod request;
 #[cfg(feature = "http")]
 mod secrets;
-#[cfg(feature = "http")]
 mod settings;
 mod usage;
 #[cfg(feature = "http")]
@@ -50,6 +49,5 @@ pub use message::{Content, Input, Media, Message, ToolResult};
 pub use model::{Model, ModelSpec};
 pub use reply::{Finish, Reply, ToolCall};
 pub use request::{Request, ToolSpec};
-#[cfg(feature = "http")]
-pub use settings::Effort;
+pub use settings::{Effort, Setting, ToolChoice};
 pub use usage::{Price, Usage};

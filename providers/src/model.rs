@@ -23,6 +23,8 @@ pub struct ModelSpec {
     pub(crate) capability: Option<Capability>,
     pub(crate) window_tokens: u32,
     pub(crate) max_output_tokens: u32,
+    /// The limit that requests are sent with, where an adapter has another than the model's.
+    pub(crate) output_limit: Option<u32>,
     pub(crate) price: Option<Price>,
     pub(crate) images: bool,
     pub(crate) pdfs: bool,
@@ -50,6 +52,7 @@ impl ModelSpec {
             capability: None,
             window_tokens,
             max_output_tokens,
+            output_limit: None,
             price: None,
             images: false,
             pdfs: false,
@@ -72,6 +75,7 @@ impl ModelSpec {
         Self {
             window_tokens,
             max_output_tokens,
+            output_limit: None,
             ..self
         }
     }

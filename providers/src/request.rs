@@ -10,14 +10,18 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::reply::Origin;
-use crate::{Content, Input, Message, Reply};
+use crate::{Content, Effort, Input, Message, Reply, Setting, ToolChoice};
 
-/// One model request: a conversation, and the tools on offer.
+/// One model request: a conversation, the tools on offer, and any [settings](Setting).
+///
+/// A tier that cannot be sent one of the settings is skipped as `cannot-express`.
 #[derive(Debug)]
 pub struct Request {
     pub(crate) system: Arc<str>,
     pub(crate) tools: Arc<[ToolSpec]>,
     pub(crate) forced: Option<Arc<str>>,
+    /// At most one of each kind.
+    pub(crate) settings: Vec<Setting>,
     /// Only appended to, which keeps `encoded` and `hashes` true. [`Self::rewrite`] drops both.
     pub(crate) messages: Vec<Message>,
     pub(crate) load: Load,
@@ -61,6 +65,7 @@ impl Request {
             system: Arc::default(),
             tools: Arc::default(),
             forced: None,
+            settings: Vec::new(),
             messages: Vec::new(),
             load: Load::default(),
             encoded: Mutex::default(),
@@ -98,8 +103,59 @@ impl Request {
     pub fn force(self, tool: impl Into<Arc<str>>) -> Self {
         Self {
             forced: Some(tool.into()),
-            ..self
+            ..self.tool_choice(ToolChoice::Auto)
         }
+    }
+
+    /// Says whether a tool is called, in place of any [forced](Self::force) one. For `Required`,
+    /// tiers that cannot force are skipped.
+    #[must_use]
+    pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
+        self.forced = None;
+        self.set(Setting::ToolChoice(choice), choice != ToolChoice::Auto)
+    }
+
+    /// Limits the reply. A tier's own limit stands where it is lower.
+    #[must_use]
+    pub fn max_output_tokens(self, tokens: u32) -> Self {
+        self.set(Setting::MaxOutputTokens(tokens), true)
+    }
+
+    /// Sets the sampling temperature. Many reasoning models reject it.
+    #[must_use]
+    pub fn temperature(self, temperature: f64) -> Self {
+        self.set(Setting::Temperature(temperature), true)
+    }
+
+    /// Sets nucleus sampling. Many reasoning models reject it.
+    #[must_use]
+    pub fn top_p(self, top_p: f64) -> Self {
+        self.set(Setting::TopP(top_p), true)
+    }
+
+    /// Ends the reply before the first of these that the model writes.
+    #[must_use]
+    pub fn stop(self, sequences: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let sequences: Arc<[String]> = sequences.into_iter().map(Into::into).collect();
+        let has_any = !sequences.is_empty();
+        self.set(Setting::Stop(sequences), has_any)
+    }
+
+    /// Sets how hard the model reasons.
+    #[must_use]
+    pub fn reasoning(self, effort: Effort) -> Self {
+        self.set(Setting::Reasoning(effort), true)
+    }
+
+    /// Replaces the setting of that kind. One that has no effect is not kept, so that it skips no
+    /// tier.
+    fn set(mut self, setting: Setting, has_effect: bool) -> Self {
+        let kind = mem::discriminant(&setting);
+        self.settings.retain(|old| mem::discriminant(old) != kind);
+        if has_effect {
+            self.settings.push(setting);
+        }
+        self
     }
 
     /// Changes messages that may have been encoded already.
@@ -176,6 +232,7 @@ impl Clone for Request {
             system: self.system.clone(),
             tools: self.tools.clone(),
             forced: self.forced.clone(),
+            settings: self.settings.clone(),
             messages: self.messages.clone(),
             load: self.load,
             encoded: Mutex::default(),
@@ -215,6 +272,8 @@ pub(crate) struct Declaration {
     schema: Value,
     #[serde(skip)]
     fingerprint: OnceLock<u64>,
+    #[serde(skip)]
+    bytes: OnceLock<usize>,
     /// One slot for each protocol.
     #[serde(skip)]
     pub(crate) encoded: [OnceLock<String>; 4],
@@ -228,6 +287,7 @@ impl ToolSpec {
             description: description.into(),
             schema,
             fingerprint: OnceLock::new(),
+            bytes: OnceLock::new(),
             encoded: Default::default(),
         }))
     }
@@ -245,6 +305,13 @@ impl ToolSpec {
     /// The schema of the tool's input.
     pub fn schema(&self) -> &Value {
         &self.0.schema
+    }
+
+    /// The size of what a model is told of the tool.
+    pub(crate) fn bytes(&self) -> usize {
+        *self.0.bytes.get_or_init(|| {
+            self.name().len() + self.description().len() + self.schema().to_string().len()
+        })
     }
 
     fn fingerprint(&self) -> u64 {

@@ -1,7 +1,8 @@
 //! How a model is asked, whatever the protocol.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 /// How hard a model should reason. Not every model takes every value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,14 +19,44 @@ pub enum Effort {
     High,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    pub(crate) stream: bool,
-    pub(crate) max_output_tokens: u32,
-    pub(crate) temperature: Option<f64>,
-    pub(crate) top_p: Option<f64>,
-    pub(crate) effort: Option<Effort>,
-    pub(crate) thinking_budget: Option<u32>,
-    pub(crate) prompt_caching: Option<bool>,
-    pub(crate) body: Map<String, Value>,
+/// Whether a model calls a tool. To demand a particular one, use
+/// [`Request::force`](crate::Request::force).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ToolChoice {
+    /// The model decides.
+    #[default]
+    Auto,
+    /// It must call none.
+    None,
+    /// It must call one.
+    Required,
+}
+
+/// What one request asks for, in place of what its tier would send. The [`Request`](crate::Request)
+/// method of each name sets and explains it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant is documented at its setter")]
+pub enum Setting {
+    MaxOutputTokens(u32),
+    Temperature(f64),
+    TopP(f64),
+    Stop(Arc<[String]>),
+    Reasoning(Effort),
+    ToolChoice(ToolChoice),
+}
+
+impl Setting {
+    /// The name of the method that sets it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::MaxOutputTokens(_) => "max_output_tokens",
+            Self::Temperature(_) => "temperature",
+            Self::TopP(_) => "top_p",
+            Self::Stop(_) => "stop",
+            Self::Reasoning(_) => "reasoning",
+            Self::ToolChoice(_) => "tool_choice",
+        }
+    }
 }

@@ -76,6 +76,7 @@ impl<'a> Flight<'a> {
             provider: endpoint.provider.clone(),
             messages: exchange.messages().len(),
             forced: exchange.forced_tool().map(Arc::from),
+            max_output_tokens: exchange.max_output_tokens(),
             for_summary: asked.for_summary,
         });
         Self {

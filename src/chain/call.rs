@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tierline_providers::internal;
 
+use super::checks::check_request;
 use super::{Chain, ChainRequest};
 use crate::providers::{Reply, Request};
 use crate::record::{Event, Record};
@@ -82,14 +83,7 @@ impl Call {
         let pinned = pinned.as_deref();
         chain.check(view.tools)?;
         chain.check_use(pinned, &budgets)?;
-        internal::check_history(view.messages).map_err(Error::bad_input)?;
-        if let Some(forced) = view.forced
-            && view.tools.iter().all(|tool| tool.name() != forced)
-        {
-            return Err(Error::bad_input(format!(
-                "the forced tool `{forced}` is not among the request's tools"
-            )));
-        }
+        check_request(view).map_err(Error::bad_input)?;
 
         let log = Log::new(Record::new(run::new_id()), None, listener, budgets);
         let asked = ChainRequest {

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
-use tierline_providers::internal::is_legal_name;
+use tierline_providers::internal::{View, check_history, is_legal_name};
 
 use super::Chain;
-use crate::providers::{Level, ToolSpec};
+use crate::providers::{Level, Setting, ToolChoice, ToolSpec};
 use crate::{Budget, Error};
 
 const MAX_SCHEMA_DEPTH: usize = 64;
@@ -72,6 +72,37 @@ impl<L: Level> Chain<L> {
             None => Ok(()),
         }
     }
+}
+
+/// Finds what no tier could make sense of in a direct call.
+pub(super) fn check_request(request: View<'_>) -> Result<(), String> {
+    check_history(request.messages)?;
+    if let Some(forced) = request.forced
+        && request.tools.iter().all(|tool| tool.name() != forced)
+    {
+        return Err(format!(
+            "the forced tool `{forced}` is not among the request's tools"
+        ));
+    }
+    for setting in request.settings {
+        let fault = match setting {
+            Setting::MaxOutputTokens(0) => "must be above zero",
+            Setting::Temperature(number) | Setting::TopP(number)
+                if !number.is_finite() || *number < 0.0 =>
+            {
+                "must be a number that is not negative"
+            }
+            Setting::Stop(sequences) if sequences.iter().any(String::is_empty) => {
+                "has an empty sequence"
+            }
+            Setting::ToolChoice(ToolChoice::Required) if request.tools.is_empty() => {
+                "demands a tool, and the request has none"
+            }
+            _ => continue,
+        };
+        return Err(format!("{} {fault}", setting.name()));
+    }
+    Ok(())
 }
 
 /// Checks what every provider demands of a list of tools.

@@ -2,9 +2,9 @@
 
 use tierline_providers::internal::View;
 
-use crate::providers::{ToolSpec, Usage};
+use crate::providers::Usage;
 
-const BYTES_PER_TOKEN: usize = 4;
+pub(super) const BYTES_PER_TOKEN: usize = 4;
 
 /// What came back from an attempt that got output.
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ pub(super) fn usage(reported: Usage, request: View<'_>, output: Output) -> Optio
     };
     let mut estimate = counted;
     if counted.input_tokens.is_none() {
-        estimate.input_tokens = Some(tokens(request_bytes(request)));
+        estimate.input_tokens = Some(tokens(request.prompt_bytes()));
     }
     // A count from the start of a stream, such as Anthropic's 1, says little about the rest.
     if counted.output_tokens.is_none() || !output.is_whole {
@@ -38,21 +38,13 @@ fn tokens(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64
 }
 
-fn request_bytes(request: View<'_>) -> usize {
-    let tool_bytes = |tool: &ToolSpec| {
-        tool.name().len() + tool.description().len() + tool.schema().to_string().len()
-    };
-    let tools: usize = request.tools.iter().map(tool_bytes).sum();
-    request.system.len() + tools + request.load.text_bytes
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
     use tierline_providers::internal::view;
 
     use super::*;
-    use crate::providers::Request;
+    use crate::providers::{Request, ToolSpec};
 
     /// The estimate for a request of 10 tokens and output of 100.
     fn estimate(input: Option<u64>, output: Option<u64>, is_whole: bool) -> Option<Usage> {

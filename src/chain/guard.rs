@@ -3,49 +3,59 @@
 
 use tierline_providers::internal::View;
 
-use super::tier::AnyTier;
-use crate::providers::{Failure, ModelSpec, Reason};
-
-/// Real text has about four bytes to a token. Counting six keeps the estimate below the truth, so
-/// that only a request that is clearly too large is skipped.
-const MOST_BYTES_PER_TOKEN: usize = 6;
+use super::tier::{AnyTier, TierEndpoint};
+use super::window::Window;
+use crate::providers::{Failure, ModelSpec, Reason, Setting, ToolChoice};
 
 /// Why `tier` must not be sent `request`, if it must not.
 pub(super) fn objection(tier: &AnyTier, request: View<'_>) -> Option<Failure> {
+    let mut endpoints = tier.endpoints.iter();
+    lack(tier, request)
+        .or_else(|| endpoints.find_map(|endpoint| endpoint_objection(endpoint, request)))
+}
+
+/// What the request needs and the tier's model does not have.
+fn lack(tier: &AnyTier, request: View<'_>) -> Option<Failure> {
     let capability = tier.capability();
-    let least_tokens = (request.system.len() + request.load.text_bytes) / MOST_BYTES_PER_TOKEN;
-    let window = tier
-        .specs()
-        .map(ModelSpec::window_tokens)
-        .min()
-        .unwrap_or_default();
+    let required = Setting::ToolChoice(ToolChoice::Required);
+    let demands_a_tool = request.forced.is_some() || request.settings.contains(&required);
     let (reason, message) = if !request.tools.is_empty() && !capability.supports_tools() {
         (
             Reason::NoToolSupport,
-            "the request carries tools, and this tier is text-only".to_owned(),
+            "the request carries tools, and this tier is text-only",
         )
-    } else if request.forced.is_some() && !capability.can_force_tool() {
+    } else if demands_a_tool && !capability.can_force_tool() {
         (
             Reason::CannotForce,
-            "the request demands a tool, and this tier cannot force one".to_owned(),
+            "the request demands a tool, and this tier cannot force one",
         )
     } else if request.load.images && !tier.specs().all(ModelSpec::takes_images) {
         (
             Reason::NoImageSupport,
-            "the request has an image, and this tier takes none".to_owned(),
+            "the request has an image, and this tier takes none",
         )
     } else if request.load.pdfs && !tier.specs().all(ModelSpec::takes_pdfs) {
         (
             Reason::NoPdfSupport,
-            "the request has a PDF, and this tier takes none".to_owned(),
-        )
-    } else if least_tokens > window as usize {
-        (
-            Reason::ContextOverflow,
-            format!("the request has at least {least_tokens} tokens, and the window is {window}"),
+            "the request has a PDF, and this tier takes none",
         )
     } else {
         return None;
     };
     Some(Failure::new(reason, message))
+}
+
+fn endpoint_objection(endpoint: &TierEndpoint, request: View<'_>) -> Option<Failure> {
+    let mut refused = Vec::new();
+    for setting in request.settings {
+        if let Err(why) = endpoint.adapter.check_setting(setting, request.tools) {
+            refused.push(format!("`{}` ({why})", setting.name()));
+        }
+    }
+    if !refused.is_empty() {
+        let message = format!("this tier cannot be sent {}", refused.join(", "));
+        return Some(Failure::new(Reason::CannotExpress, message));
+    }
+    let overflow = Window::new(endpoint, request).overflow()?;
+    Some(Failure::new(Reason::ContextOverflow, overflow))
 }

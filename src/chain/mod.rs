@@ -17,6 +17,7 @@ mod routing;
 mod runner;
 mod status;
 mod tier;
+mod window;
 
 use std::fmt;
 use std::marker::PhantomData;

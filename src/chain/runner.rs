@@ -11,10 +11,11 @@ use tokio::time::{sleep, timeout};
 use super::attempt::{Failed, Flight};
 use super::breaker::Pass;
 use super::request::{ChainRequest, Place};
-use super::routing::{Blocked, Candidate, Order, Outcome, Phase, Report, Setback};
-use super::tier::AnyTier;
+use super::routing::{Blocked, Candidate, Order, Outcome, Phase, Remedy, Report, Setback};
+use super::tier::{AnyTier, TierEndpoint};
+use super::window::Window;
 use super::{Blame, Handling, guard};
-use crate::providers::{Failure, Reason, Reply};
+use crate::providers::{Failure, Reason, Reply, Setting};
 use crate::record::Event;
 use crate::{BoxFuture, Error, lock};
 
@@ -63,7 +64,11 @@ impl<'a> Runner<'a> {
         };
         Self {
             // Boxed so that a hedge can move into the main's place, and takes no room until then.
-            work: Box::pin(order.tier.try_once(order.wait, order.avoid, reached)),
+            work: Box::pin(
+                order
+                    .tier
+                    .try_once(order.wait, order.avoid, order.remedies, reached),
+            ),
             phase,
             reported: Phase::Waiting,
         }
@@ -110,6 +115,7 @@ impl<'a> LiveTier<'a> {
         self,
         wait: Duration,
         avoid: Vec<usize>,
+        remedies: Vec<Remedy>,
         reached: impl Fn(Phase) + Sync,
     ) -> News {
         let Self { asked, tier } = self;
@@ -129,6 +135,7 @@ impl<'a> LiveTier<'a> {
         let forced = asked.force.filter(|_| tier.capability().can_force_tool());
         let wants_text = asked.has_reader() && !asked.buffered;
         let exchange = internal::exchange(asked.request, forced, &endpoint.issuer, wants_text);
+        let exchange = internal::with_settings(exchange, self.settings(endpoint, &remedies));
         let flight = Flight::new(asked, &tier.id, endpoint, &exchange);
         reached(Phase::Sent);
         if let Err(error) = asked.log.flush().await {
@@ -152,6 +159,26 @@ impl<'a> LiveTier<'a> {
         }
     }
 
+    /// The request's settings, with the output limit that fits this endpoint.
+    fn settings(self, endpoint: &TierEndpoint, remedies: &[Remedy]) -> Vec<Setting> {
+        let request = internal::view(self.asked.request);
+        let window = Window::new(endpoint, request);
+        let mut limit = window.output_limit();
+        if remedies.contains(&Remedy::LowerOutputLimit) {
+            limit = window.last_resort().or(limit);
+        }
+        let mut settings = request.settings.to_vec();
+        settings.retain(|setting| !matches!(setting, Setting::MaxOutputTokens(_)));
+        settings.extend(limit.map(Setting::MaxOutputTokens));
+        settings
+    }
+
+    fn remedy(self, endpoint: &TierEndpoint, failure: &Failure) -> Option<Remedy> {
+        let window = Window::new(endpoint, internal::view(self.asked.request));
+        (failure.reason == Reason::ContextOverflow && window.last_resort().is_some())
+            .then_some(Remedy::LowerOutputLimit)
+    }
+
     /// Tells other requests of a failure, before the slot is freed for the next in the queue.
     fn share_failure(self, admission: Admission<'_>, failed: Failed) -> Setback {
         let Failed { failure, took } = failed;
@@ -165,6 +192,7 @@ impl<'a> LiveTier<'a> {
                 .rate_limit(hint);
         }
         Setback {
+            remedy: self.remedy(&self.tier.endpoints[admission.endpoint], &failure),
             failure,
             handling,
             endpoint: admission.endpoint,

@@ -11,7 +11,8 @@ use tokio::sync::Semaphore;
 use super::breaker::Breaker;
 use super::routing::Blocked;
 use crate::providers::{
-    Adapter, Capability, Exchange, Failure, Level, ModelSpec, Price, Reply, SetupError, ToolSpec,
+    Adapter, Capability, Exchange, Failure, Level, ModelSpec, Price, Reply, Setting, SetupError,
+    ToolSpec,
 };
 use crate::{BoxFuture, clock};
 
@@ -60,6 +61,7 @@ pub(super) struct TierEndpoint {
 pub(super) trait AnyAdapter: Send + Sync {
     fn send<'a>(&'a self, exchange: &'a Exchange<'a>) -> BoxFuture<'a, Result<Reply, Failure>>;
     fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError>;
+    fn check_setting(&self, setting: &Setting, tools: &[ToolSpec]) -> Result<(), SetupError>;
     fn redact(&self, text: &mut String);
 }
 
@@ -70,6 +72,10 @@ impl<A: Adapter> AnyAdapter for A {
 
     fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError> {
         Adapter::check(self, tools)
+    }
+
+    fn check_setting(&self, setting: &Setting, tools: &[ToolSpec]) -> Result<(), SetupError> {
+        Adapter::check_setting(self, setting, tools)
     }
 
     fn redact(&self, text: &mut String) {

@@ -64,6 +64,9 @@ pub enum Event {
         messages: usize,
         /// The tool that the model must call.
         forced: Option<Arc<str>>,
+        /// The output limit, if the caller set one or the chain lowered the tier's to fit.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        max_output_tokens: Option<u32>,
         /// Whether it asks for a summary of the conversation, and not for its next reply.
         #[serde(default, skip_serializing_if = "Not::not")]
         for_summary: bool,
@@ -174,6 +177,7 @@ impl Event {
 
     /// The oldest format that can hold the event.
     pub(crate) fn format(&self) -> u32 {
+        let is_new = |reason| matches!(reason, Reason::Outrun | Reason::CannotExpress);
         match self {
             Self::Repeated { .. }
             | Self::Compacted(_)
@@ -185,9 +189,9 @@ impl Event {
                 kind: ErrorKind::Cancelled,
                 ..
             } => 2,
-            Self::Fallback(fallback) if fallback.reason == Reason::Outrun => 2,
+            Self::Fallback(fallback) if is_new(fallback.reason) => 2,
             // A policy or an adapter may give an attempt any reason.
-            Self::Attempted(attempt) if attempt.reason == Some(Reason::Outrun) => 2,
+            Self::Attempted(attempt) if attempt.reason.is_some_and(is_new) => 2,
             _ => 1,
         }
     }

@@ -10,7 +10,7 @@ use super::script::Fault;
 use super::{Say, Script, Seen};
 use crate::providers::{
     Adapter, Any, Content, Dynamic, Exchange, Failure, ForcedTools, Level, Message, ModelSpec,
-    Reason, Reply, TextOnly, Tools, Usage,
+    Reason, Reply, Setting, SetupError, TextOnly, ToolSpec, Tools, Usage,
 };
 
 /// An adapter at level `L` that plays a [`Script`]. It does no I/O, so it works on a paused clock.
@@ -60,6 +60,10 @@ impl<L: Level> Adapter for ScriptedModel<L> {
 
     fn spec(&self) -> ModelSpec {
         self.spec.clone()
+    }
+
+    fn check_setting(&self, _: &Setting, _: &[ToolSpec]) -> Result<(), SetupError> {
+        Ok(())
     }
 
     async fn send(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
@@ -121,6 +125,7 @@ fn seen(exchange: &Exchange<'_>) -> Seen {
             .map(|tool| tool.name().to_owned())
             .collect(),
         forced: exchange.forced_tool().map(str::to_owned),
+        max_output_tokens: exchange.max_output_tokens(),
         body: json!(exchange.messages()),
         ..Seen::default()
     };

@@ -77,12 +77,24 @@ pub(super) fn request(protocol: Protocol, body: Value) -> Seen {
         system: text(system),
         tools,
         forced,
+        max_output_tokens: output_limit(&body),
         ..Seen::default()
     };
     for message in items(messages) {
         read_message(message, &mut seen);
     }
     Seen { body, ..seen }
+}
+
+fn output_limit(body: &Value) -> Option<u32> {
+    let places = [
+        "/max_tokens",
+        "/max_completion_tokens",
+        "/max_output_tokens",
+        "/generationConfig/maxOutputTokens",
+    ];
+    let limit = places.iter().find_map(|place| body.pointer(place))?;
+    limit.as_u64()?.try_into().ok()
 }
 
 fn read_message(message: &Value, seen: &mut Seen) {

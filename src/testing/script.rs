@@ -154,6 +154,8 @@ pub struct Seen {
     pub tools: Vec<String>,
     /// The tool that had to be called.
     pub forced: Option<String>,
+    /// The output limit. In process there is one only if the request or the chain set it.
+    pub max_output_tokens: Option<u32>,
     /// The text of each user message, notices from tierline included.
     pub user: Vec<String>,
     /// The text of each tool result.

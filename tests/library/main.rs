@@ -15,6 +15,7 @@ mod imports;
 mod readers;
 mod released;
 mod requests;
+mod settings;
 mod simulation;
 mod streaming;
 mod support;

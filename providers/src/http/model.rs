@@ -4,17 +4,16 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::provider::Account;
 use super::sender::Sender;
 use crate::model::ChatTools;
-use crate::settings::Settings;
 use crate::wire::row::Forcing;
-use crate::wire::{Kind, Target};
+use crate::wire::{Kind, Options, Target};
 use crate::{
     Adapter, Any, Capability, Effort, Exchange, Failure, Level, Model, ModelSpec, Reason, Reply,
-    SetupError, ToolSpec,
+    Setting, SetupError, ToolSpec,
 };
 
 /// Providers reserve the output limit against rate limits and windows, so the model's own is too
@@ -25,7 +24,7 @@ const DEFAULT_OUTPUT_LIMIT: u32 = 32_000;
 pub struct HttpModel<L, M = Any> {
     account: Account,
     spec: ModelSpec,
-    settings: Settings,
+    options: Options,
     sender: OnceLock<Result<Sender, SetupError>>,
     level: PhantomData<fn() -> (L, M)>,
 }
@@ -48,20 +47,15 @@ impl<L: Level, M: Model> HttpModel<L, M> {
         spec.capability = M::Level::CAPABILITY
             .or(spec.capability)
             .map(|declared| declared.min(ceiling));
-        let settings = Settings {
+        let options = Options {
             stream: true,
             max_output_tokens: spec.max_output_tokens.min(DEFAULT_OUTPUT_LIMIT),
-            temperature: None,
-            top_p: None,
-            effort: None,
-            thinking_budget: None,
-            prompt_caching: None,
-            body: Map::new(),
+            ..Options::default()
         };
         Self {
             account,
             spec,
-            settings,
+            options,
             sender: OnceLock::new(),
             level: PhantomData,
         }
@@ -73,31 +67,31 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
     /// is whole.
     #[must_use]
     pub fn stream(self, stream: bool) -> Self {
-        self.with(|settings| settings.stream = stream)
+        self.with(|options| options.stream = stream)
     }
 
     /// Limits each reply. The default is the model's own limit, or 32,000 tokens if that is lower.
     #[must_use]
     pub fn max_output_tokens(self, tokens: u32) -> Self {
-        self.with(|settings| settings.max_output_tokens = tokens)
+        self.with(|options| options.max_output_tokens = tokens)
     }
 
     /// Sets the sampling temperature. Many reasoning models reject it.
     #[must_use]
     pub fn temperature(self, temperature: f64) -> Self {
-        self.with(|settings| settings.temperature = Some(temperature))
+        self.with(|options| options.temperature = Some(temperature))
     }
 
     /// Sets nucleus sampling. Many reasoning models reject it.
     #[must_use]
     pub fn top_p(self, top_p: f64) -> Self {
-        self.with(|settings| settings.top_p = Some(top_p))
+        self.with(|options| options.top_p = Some(top_p))
     }
 
     /// Sets how hard the model reasons.
     #[must_use]
     pub fn reasoning(self, effort: Effort) -> Self {
-        self.with(|settings| settings.effort = Some(effort))
+        self.with(|options| options.effort = Some(effort))
     }
 
     /// Turns on Claude's manual thinking. That rules out forcing, so the level drops.
@@ -106,37 +100,37 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
             .spec
             .capability
             .map(|declared| declared.min(Capability::UnforcedTools));
-        self.with(|settings| settings.thinking_budget = Some(tokens))
+        self.with(|options| options.thinking_budget = Some(tokens))
     }
 
     /// Whether Anthropic is asked to cache the prompt. By default it is for requests with tools,
     /// which usually have a next step. The other providers cache unasked.
     #[must_use]
     pub fn prompt_caching(self, on: bool) -> Self {
-        self.with(|settings| settings.prompt_caching = Some(on))
+        self.with(|options| options.prompt_caching = Some(on))
     }
 
     /// Adds a field to every request body. An object is merged into one that tierline sends, and
     /// `null` removes a field. The fields that carry the conversation and the tools cannot be set.
     #[must_use]
     pub fn body_field(self, name: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.with(|settings| {
-            settings.body.insert(name.into(), value.into());
+        self.with(|options| {
+            options.body.insert(name.into(), value.into());
         })
     }
 
-    fn with<To>(self, change: impl FnOnce(&mut Settings)) -> HttpModel<To, M> {
+    fn with<To>(self, change: impl FnOnce(&mut Options)) -> HttpModel<To, M> {
         let Self {
             account,
             spec,
-            mut settings,
+            mut options,
             ..
         } = self;
-        change(&mut settings);
+        change(&mut options);
         HttpModel {
             account,
             spec,
-            settings,
+            options,
             sender: OnceLock::new(),
             level: PhantomData,
         }
@@ -161,7 +155,7 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
 
 impl<L, M> HttpModel<L, M> {
     pub(crate) fn target(&self) -> Result<Target, SetupError> {
-        Target::new(self.account.host, self.spec.clone(), self.settings.clone())
+        Target::new(self.account.host, self.spec.clone(), self.options.clone())
     }
 }
 
@@ -169,7 +163,10 @@ impl<L: Level, M: 'static> Adapter for HttpModel<L, M> {
     type Level = L;
 
     fn spec(&self) -> ModelSpec {
-        self.spec.clone()
+        ModelSpec {
+            output_limit: Some(self.options.max_output_tokens),
+            ..self.spec.clone()
+        }
     }
 
     async fn send(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
@@ -181,6 +178,10 @@ impl<L: Level, M: 'static> Adapter for HttpModel<L, M> {
 
     fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError> {
         self.sender()?.target.check(tools)
+    }
+
+    fn check_setting(&self, setting: &Setting, tools: &[ToolSpec]) -> Result<(), SetupError> {
+        self.sender()?.target.check_setting(setting, tools)
     }
 
     fn redact(&self, text: &mut String) {

@@ -170,7 +170,7 @@ impl Sender {
         // Some servers ignore the request's wish, in either direction.
         let content_type = hints::text(response.headers(), "content-type").unwrap_or_default();
         let streamed = content_type.contains("event-stream")
-            || (self.target.settings.stream && !content_type.contains("json"));
+            || (self.target.options.stream && !content_type.contains("json"));
         let decoder = Decoder::new(&self.target, exchange, secrets, streamed);
         read(response, decoder, exchange).await
     }

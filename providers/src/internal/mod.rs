@@ -11,7 +11,10 @@ pub use crate::adapter::Progress;
 use crate::reply::{Body, Echo, Part};
 pub use crate::reply::{Count, MAX_CALLS};
 pub use crate::request::{Load, is_legal_name};
-use crate::{Content, Exchange, Failure, Message, Reply, Request, ToolCall, ToolResult, ToolSpec};
+use crate::{
+    Content, Exchange, Failure, Message, ModelSpec, Reply, Request, Setting, ToolCall, ToolResult,
+    ToolSpec,
+};
 
 /// A request's fields.
 #[derive(Clone, Copy, Debug)]
@@ -22,10 +25,20 @@ pub struct View<'a> {
     pub tools: &'a Arc<[ToolSpec]>,
     /// The tool that the caller demands.
     pub forced: Option<&'a str>,
+    /// What the caller set.
+    pub settings: &'a [Setting],
     /// The conversation.
     pub messages: &'a [Message],
     /// What the conversation asks of a tier.
     pub load: Load,
+}
+
+impl View<'_> {
+    /// The size of the system prompt, the tools and all text in the conversation.
+    pub fn prompt_bytes(&self) -> usize {
+        let tools: usize = self.tools.iter().map(ToolSpec::bytes).sum();
+        self.system.len() + tools + self.load.text_bytes
+    }
 }
 
 /// Looks inside a request.
@@ -34,6 +47,7 @@ pub fn view(request: &Request) -> View<'_> {
         system,
         tools,
         forced,
+        settings,
         messages,
         load,
         ..
@@ -42,6 +56,7 @@ pub fn view(request: &Request) -> View<'_> {
         system,
         tools,
         forced: forced.as_deref(),
+        settings,
         messages,
         load: *load,
     }
@@ -58,10 +73,24 @@ pub fn exchange<'a>(
     Exchange {
         request,
         forced,
+        settings: request.settings.clone(),
         issuer,
         wants_text,
         progress: Mutex::default(),
     }
+}
+
+/// Gives an attempt these settings in place of its request's.
+pub fn with_settings(exchange: Exchange<'_>, settings: Vec<Setting>) -> Exchange<'_> {
+    Exchange {
+        settings,
+        ..exchange
+    }
+}
+
+/// The output limit of an adapter's requests, when they set none.
+pub fn output_limit(spec: &ModelSpec) -> u32 {
+    spec.output_limit.unwrap_or(spec.max_output_tokens)
 }
 
 /// What the adapter has reported.

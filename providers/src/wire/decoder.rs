@@ -38,12 +38,7 @@ impl<'a> Decoder<'a> {
         Self {
             protocol: target.host.protocol,
             exchange,
-            partial: PartialReply::new(
-                exchange,
-                secrets,
-                target.settings.max_output_tokens,
-                streamed,
-            ),
+            partial: PartialReply::new(exchange, secrets, target.output_limit(exchange), streamed),
             body: if streamed {
                 Body::Streamed {
                     framer: Framer::default(),

@@ -11,6 +11,7 @@ mod envelope;
 mod gemini;
 mod json;
 mod lenient;
+mod options;
 mod partial;
 mod replay;
 #[cfg(feature = "openai")]
@@ -28,6 +29,7 @@ pub(crate) use classify::classify;
 pub(crate) use decoder::Decoder;
 #[cfg(feature = "gemini")]
 pub(crate) use gemini::GenerateContent;
+pub(crate) use options::Options;
 pub(crate) use partial::Stage;
 #[cfg(feature = "openai")]
 pub(crate) use responses::Responses;
@@ -37,7 +39,7 @@ pub(crate) use target::Target;
 use self::json::Json;
 use self::partial::PartialReply;
 use self::replay::Replay;
-use crate::{Exchange, Failure, SetupError, ToolSpec};
+use crate::{Exchange, Failure, Setting, SetupError, ToolSpec};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -77,11 +79,14 @@ pub(crate) trait Protocol: Encode + Decode + Sync {
     }
 }
 
-/// A body is `fields`, `open`, each `message`, then `close`. All but the last is kept for the next
-/// step.
+/// A body is `open`, each `message`, `tools`, then `fields`. What comes before `tools` is kept for
+/// the next step, so it must not depend on a request's settings.
 pub(crate) trait Encode {
-    /// The fields that are the same in every request. Null ones are left out.
+    /// The fields that do not depend on the conversation. Null ones are left out.
     fn fields(&self, target: &Target) -> Value;
+
+    /// The dotted path of the field that carries `setting`, if the protocol has one.
+    fn field_of(&self, target: &Target, setting: &Setting) -> Option<&'static str>;
 
     fn tool(&self, tool: &ToolSpec) -> Value;
 
@@ -96,8 +101,8 @@ pub(crate) trait Encode {
         message: Replay<'_>,
     );
 
-    /// Writes the tools and the forcing. It is called only when there are tools.
-    fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>);
+    /// Writes the tools and the choice among them. It is called only when there are tools.
+    fn tools(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>);
 }
 
 pub(crate) trait Decode {

@@ -1,15 +1,16 @@
 //! A model on a host with its settings: all that encoding a request depends on.
 
+use std::borrow::Cow;
+use std::slice;
 use std::sync::PoisonError;
 
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
 use super::row::Row;
-use super::{Json, Kind, Replay, schema};
+use super::{Json, Kind, Options, Replay, schema};
 use crate::request::Encoded;
-use crate::settings::Settings;
-use crate::{Exchange, ModelSpec, SetupError, ToolSpec};
+use crate::{Effort, Exchange, ModelSpec, Setting, SetupError, ToolSpec};
 
 /// The fields whose replacement would drop the conversation or the tools without anyone noticing.
 const RESERVED: [&str; 10] = [
@@ -25,29 +26,30 @@ const RESERVED: [&str; 10] = [
     "stream",
 ];
 
+#[derive(Clone)]
 pub(crate) struct Target {
     pub(crate) host: &'static Row,
     pub(crate) spec: ModelSpec,
-    pub(crate) settings: Settings,
-    /// The opening brace and the constant fields.
-    head: String,
+    pub(crate) options: Options,
+    /// The fields that do not depend on the conversation, and the closing brace.
+    tail: String,
 }
 
 impl Target {
     pub(crate) fn new(
         host: &'static Row,
         spec: ModelSpec,
-        settings: Settings,
+        options: Options,
     ) -> Result<Self, SetupError> {
         if let Some(name) = RESERVED
             .iter()
-            .find(|name| settings.body.contains_key(**name))
+            .find(|name| options.body.contains_key(**name))
         {
             return Err(SetupError::new(format!(
                 "the body field `{name}` is tierline's to set"
             )));
         }
-        if settings.thinking_budget.is_some() && host.protocol.kind() != Kind::Messages {
+        if options.thinking_budget.is_some() && host.protocol.kind() != Kind::Messages {
             return Err(SetupError::new(
                 "thinking_budget is only for the provider `anthropic`",
             ));
@@ -55,15 +57,60 @@ impl Target {
         let mut target = Self {
             host,
             spec,
-            settings,
-            head: String::new(),
+            options,
+            tail: String::new(),
         };
-        let mut fields = Value::Object(Map::new());
-        merge(&mut fields, &host.protocol.fields(&target));
-        merge(&mut fields, &Value::Object(target.settings.body.clone()));
-        target.head = fields.to_string();
-        target.head.pop();
+        target.write_tail();
         Ok(target)
+    }
+
+    fn write_tail(&mut self) {
+        let mut fields = Value::Object(Map::new());
+        merge(&mut fields, &self.host.protocol.fields(self));
+        merge(&mut fields, &Value::Object(self.options.body.clone()));
+        self.tail = match fields.to_string() {
+            none if none == "{}" => "}".to_owned(),
+            some => some.replacen('{', ",", 1),
+        };
+    }
+
+    /// This target as a request with these settings has it.
+    fn with_settings(&self, settings: &[Setting]) -> Cow<'_, Self> {
+        if settings.is_empty() {
+            return Cow::Borrowed(self);
+        }
+        let mut target = self.clone();
+        for setting in settings {
+            target.options.apply(setting);
+        }
+        target.write_tail();
+        Cow::Owned(target)
+    }
+
+    /// The output limit that `exchange` is sent with.
+    pub(super) fn output_limit(&self, exchange: &Exchange<'_>) -> u32 {
+        exchange
+            .max_output_tokens()
+            .unwrap_or(self.options.max_output_tokens)
+    }
+
+    pub(crate) fn check_setting(
+        &self,
+        setting: &Setting,
+        tools: &[ToolSpec],
+    ) -> Result<(), SetupError> {
+        let target = self.with_settings(slice::from_ref(setting));
+        let Some(field) = self.host.protocol.field_of(&target, setting) else {
+            let host = self.host.name;
+            return Err(SetupError::new(format!("`{host}` has no such setting")));
+        };
+        if *setting == Setting::Reasoning(Effort::None) && self.options.thinking_budget.is_some() {
+            return Err(SetupError::new("thinking_budget keeps reasoning on"));
+        }
+        if self.options.body_sets(field) {
+            return Err(SetupError::new(format!("a body field fixes `{field}`")));
+        }
+        self.host.protocol.check(&target, tools)
     }
 
     pub(crate) fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError> {
@@ -93,7 +140,7 @@ impl Target {
             }
             None => {
                 let mut out = Json(Vec::with_capacity(self.likely_size(exchange)));
-                protocol.open(out.raw(&self.head), self, exchange);
+                protocol.open(out.raw("{"), self, exchange);
                 (out, 0)
             }
         };
@@ -103,10 +150,11 @@ impl Target {
         }
         let settled_bytes = out.0.len();
         out.raw("]");
+        let target = self.with_settings(exchange.settings());
         if !exchange.tools().is_empty() {
-            protocol.close(&mut out, self, exchange);
+            protocol.tools(&mut out, &target, exchange);
         }
-        out.raw("}");
+        out.raw(&target.tail);
         let body = Bytes::from(out.0);
         cache.push(Encoded {
             issuer: exchange.issuer.clone(),
@@ -141,7 +189,7 @@ impl Target {
             .iter()
             .map(|tool| self.encoded(tool).len())
             .sum();
-        self.head.len() + exchange.system().len() + exchange.request.load.text_bytes + tools + 1024
+        self.tail.len() + exchange.system().len() + exchange.request.load.text_bytes + tools + 1024
     }
 }
 

@@ -3,7 +3,7 @@
 use std::mem;
 use std::time::Duration;
 
-use super::terms::{Blocked, Candidate, Order, Setback};
+use super::terms::{Blocked, Candidate, Order, Remedy, Setback};
 use crate::chain::{Blame, Settings};
 use crate::providers::{Failure, Reason};
 
@@ -21,6 +21,7 @@ pub(super) struct Effort {
     retries: u32,
     backoffs: u32,
     failed_endpoints: Vec<usize>,
+    remedies: Vec<Remedy>,
     /// How long it has waited out other requests' rate-limit hints since its last attempt.
     hints_waited: Duration,
     /// The earliest time for its next try.
@@ -78,6 +79,7 @@ impl Effort {
             tier,
             wait: self.due.saturating_sub(now),
             avoid: self.failed_endpoints.clone(),
+            remedies: self.remedies.clone(),
         })
     }
 
@@ -150,6 +152,14 @@ impl Effort {
         // What is wrong with one address or key says nothing about the tier's others.
         let is_endpoints_fault = is_rate_limit || setback.handling.blame != Blame::None;
         if is_endpoints_fault && tier.has_endpoint_besides(&self.failed_endpoints) {
+            return Retry::Free(Duration::ZERO);
+        }
+
+        // A changed request is no retry, and each change is tried once.
+        if let Some(remedy) = setback.remedy
+            && !self.remedies.contains(&remedy)
+        {
+            self.remedies.push(remedy);
             return Retry::Free(Duration::ZERO);
         }
 

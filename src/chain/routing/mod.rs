@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use self::effort::{Departure, Effort, Verdict};
 pub(super) use self::terms::{
-    Blocked, Candidate, Cause, Move, Order, Outcome, Phase, Report, Role, Setback,
+    Blocked, Candidate, Cause, Move, Order, Outcome, Phase, Remedy, Report, Role, Setback,
 };
 use super::Settings;
 use crate::Error;

@@ -75,6 +75,13 @@ pub(crate) struct Order<T> {
     pub(crate) wait: Duration,
     /// The endpoints that have failed this request, to be used only if no other is up.
     pub(crate) avoid: Vec<usize>,
+    pub(crate) remedies: Vec<Remedy>,
+}
+
+/// A change to a request that may get it past a tier that refused it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Remedy {
+    LowerOutputLimit,
 }
 
 /// Why a tier gave no answer.
@@ -118,6 +125,7 @@ pub(crate) enum Outcome {
 pub(crate) struct Setback {
     pub(crate) failure: Failure,
     pub(crate) handling: Handling,
+    pub(crate) remedy: Option<Remedy>,
     pub(crate) endpoint: usize,
     /// How long the attempt ran.
     pub(crate) took: Duration,

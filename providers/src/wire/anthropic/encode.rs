@@ -3,26 +3,39 @@ use serde_json::{Value, json};
 use super::Messages;
 use crate::wire::replay::{Piece, filled};
 use crate::wire::{Encode, Json, Replay, Target, schema};
-use crate::{Content, Effort, Exchange, Media, ToolSpec};
+use crate::{Content, Effort, Exchange, Media, Setting, ToolChoice, ToolSpec};
 
 impl Encode for Messages {
     fn fields(&self, target: &Target) -> Value {
-        let settings = &target.settings;
-        let thinking = match (settings.thinking_budget, settings.effort) {
+        let options = &target.options;
+        let thinking = match (options.thinking_budget, options.effort) {
             (Some(budget), _) => json!({"type": "enabled", "budget_tokens": budget}),
             (None, Some(Effort::None)) => json!({"type": "disabled"}),
             (None, Some(_)) => json!({"type": "adaptive"}),
             (None, None) => Value::Null,
         };
-        let effort = settings.effort.filter(|effort| *effort != Effort::None);
+        let effort = options.effort.filter(|effort| *effort != Effort::None);
         json!({
             "model": target.spec.name(),
-            "stream": settings.stream.then_some(true),
-            "max_tokens": settings.max_output_tokens,
-            "temperature": settings.temperature,
-            "top_p": settings.top_p,
+            "stream": options.stream.then_some(true),
+            "max_tokens": options.max_output_tokens,
+            "temperature": options.temperature,
+            "top_p": options.top_p,
+            "stop_sequences": options.stop,
             "thinking": thinking,
             "output_config": effort.map(|effort| json!({"effort": effort})),
+        })
+    }
+
+    fn field_of(&self, _: &Target, setting: &Setting) -> Option<&'static str> {
+        Some(match setting {
+            Setting::MaxOutputTokens(_) => "max_tokens",
+            Setting::Temperature(_) => "temperature",
+            Setting::TopP(_) => "top_p",
+            Setting::Stop(_) => "stop_sequences",
+            Setting::Reasoning(Effort::None) => "thinking",
+            Setting::Reasoning(_) => "output_config.effort",
+            Setting::ToolChoice(_) => "tool_choice",
         })
     }
 
@@ -36,13 +49,13 @@ impl Encode for Messages {
 
     fn open(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
         let caching = target
-            .settings
+            .options
             .prompt_caching
             .unwrap_or(!exchange.tools().is_empty());
         let mark = caching.then(|| json!({"type": "ephemeral"}));
         // The mark on the request follows the end of the conversation. The one on the system prompt
         // lets other conversations share the tools and the prompt.
-        if !target.settings.body.contains_key("cache_control") {
+        if !target.options.body.contains_key("cache_control") {
             out.field_if_some("cache_control", mark.as_ref());
         }
         if !exchange.system().trim().is_empty() {
@@ -85,13 +98,15 @@ impl Encode for Messages {
         out.raw("]}");
     }
 
-    fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
+    fn tools(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
         target.write_tools(out.next(r#""tools":"#), exchange.tools());
-        if let Some(name) = exchange.forced_tool() {
-            out.next(r#""tool_choice":{"type":"tool""#)
-                .field("name", name)
-                .raw("}");
-        }
+        let choice = match (exchange.forced_tool(), target.options.tool_choice) {
+            (Some(name), _) => json!({"type": "tool", "name": name}),
+            (None, ToolChoice::Required) => json!({"type": "any"}),
+            (None, ToolChoice::None) => json!({"type": "none"}),
+            (None, ToolChoice::Auto) => return,
+        };
+        out.field("tool_choice", &choice);
     }
 }
 

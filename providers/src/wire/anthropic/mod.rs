@@ -22,16 +22,16 @@ impl Protocol for Messages {
     }
 
     fn check(&self, target: &Target, tools: &[ToolSpec]) -> Result<(), SetupError> {
-        let settings = &target.settings;
-        if settings
+        let options = &target.options;
+        if options
             .thinking_budget
-            .is_some_and(|budget| !(1024..settings.max_output_tokens).contains(&budget))
+            .is_some_and(|budget| !(1024..options.max_output_tokens).contains(&budget))
         {
             return Err(SetupError::new(
                 "thinking_budget must be at least 1024 and below max_output_tokens",
             ));
         }
-        let thinks_manually = settings
+        let thinks_manually = options
             .body
             .get("thinking")
             .is_some_and(|thinking| thinking["type"] == "enabled");

@@ -2,25 +2,27 @@ use serde_json::{Value, json};
 
 use super::Chat;
 use crate::model::ChatTools;
+use crate::wire::options::openai_tool_choice;
 use crate::wire::replay::{Call, PastReply, filled};
 use crate::wire::row::{Forcing, ReasoningField};
 use crate::wire::{Encode, Json, Replay, Target, schema};
-use crate::{Content, Effort, Exchange, ToolSpec};
+use crate::{Content, Effort, Exchange, Setting, ToolChoice, ToolSpec};
 
 impl Encode for Chat {
     fn fields(&self, target: &Target) -> Value {
-        let settings = &target.settings;
+        let options = &target.options;
         let dialect = target.host.chat;
-        let asks_for_usage = settings.stream && dialect.stream_options;
+        let asks_for_usage = options.stream && dialect.stream_options;
         let mut fields = json!({
             "model": target.spec.name(),
-            "stream": settings.stream.then_some(true),
+            "stream": options.stream.then_some(true),
             "stream_options": asks_for_usage.then(|| json!({"include_usage": true})),
-            dialect.output_limit: settings.max_output_tokens,
-            "temperature": settings.temperature,
-            "top_p": settings.top_p,
+            dialect.output_limit: options.max_output_tokens,
+            "temperature": options.temperature,
+            "top_p": options.top_p,
+            "stop": options.stop,
         });
-        match (settings.effort, dialect.reasoning) {
+        match (options.effort, dialect.reasoning) {
             (None, _) => {}
             (Some(Effort::None), ReasoningField::Required) => {
                 fields["thinking"] = json!({"type": "disabled"})
@@ -31,6 +33,22 @@ impl Encode for Chat {
             (Some(effort), _) => fields["reasoning_effort"] = json!(effort),
         }
         fields
+    }
+
+    fn field_of(&self, target: &Target, setting: &Setting) -> Option<&'static str> {
+        let dialect = target.host.chat;
+        Some(match setting {
+            Setting::MaxOutputTokens(_) => dialect.output_limit,
+            Setting::Temperature(_) => "temperature",
+            Setting::TopP(_) => "top_p",
+            Setting::Stop(_) => "stop",
+            Setting::Reasoning(effort) => match (effort, dialect.reasoning) {
+                (Effort::None, ReasoningField::Required) => "thinking",
+                (_, ReasoningField::Details) => "reasoning",
+                _ => "reasoning_effort",
+            },
+            Setting::ToolChoice(_) => "tool_choice",
+        })
     }
 
     fn tool(&self, tool: &ToolSpec) -> Value {
@@ -75,7 +93,12 @@ impl Encode for Chat {
         }
     }
 
-    fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
+    fn tools(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
+        let options = &target.options;
+        // A host that ignores `tool_choice` calls none only if it is offered none.
+        if options.tool_choice == ToolChoice::None && target.host.forcing == Forcing::Never {
+            return;
+        }
         out.next(r#""tools":"#);
         match (exchange.forced_tool(), target.host.forcing) {
             (Some(name), Forcing::OnlyTool) => {
@@ -91,11 +114,16 @@ impl Encode for Chat {
                     .field("name", name)
                     .raw("}}");
             }
-            (None, _) | (_, Forcing::Never) => target.write_tools(out, exchange.tools()),
+            (None, _) | (_, Forcing::Never) => {
+                target.write_tools(out, exchange.tools());
+                out.field_if_some(
+                    "tool_choice",
+                    openai_tool_choice(options.tool_choice).as_ref(),
+                );
+            }
         }
-        let settings = &target.settings;
         let effort_is_set =
-            settings.effort.is_some() || settings.body.contains_key("reasoning_effort");
+            options.effort.is_some() || options.body.contains_key("reasoning_effort");
         if target.spec.chat_tools == ChatTools::WithoutReasoning && !effort_is_set {
             out.field("reasoning_effort", "none");
         }

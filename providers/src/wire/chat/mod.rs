@@ -21,7 +21,7 @@ impl Protocol for Chat {
 
     fn check(&self, target: &Target, tools: &[ToolSpec]) -> Result<(), SetupError> {
         let reasons = target
-            .settings
+            .options
             .effort
             .is_some_and(|effort| effort != Effort::None);
         if reasons && !tools.is_empty() && target.spec.chat_tools == ChatTools::WithoutReasoning {

@@ -4,7 +4,7 @@ use super::GenerateContent;
 use crate::wire::replay::{PastReply, Piece, filled};
 use crate::wire::schema::{self, Schema};
 use crate::wire::{Encode, Json, Replay, Target};
-use crate::{Content, Effort, Exchange, ToolSpec};
+use crate::{Content, Effort, Exchange, Setting, ToolChoice, ToolSpec};
 
 /// Gemini rejects a step whose first call is unsigned, and takes this for calls made elsewhere. It
 /// is `skip_thought_signature_validator` in base64.
@@ -12,17 +12,30 @@ const FOREIGN_SIGNATURE: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
 
 impl Encode for GenerateContent {
     fn fields(&self, target: &Target) -> Value {
-        let settings = &target.settings;
-        let thinking = settings.effort.map(|effort| match effort {
+        let options = &target.options;
+        let thinking = options.effort.map(|effort| match effort {
             Effort::None => json!({"thinkingBudget": 0}),
             level => json!({"thinkingLevel": level}),
         });
         json!({"generationConfig": {
-            "maxOutputTokens": settings.max_output_tokens,
-            "temperature": settings.temperature,
-            "topP": settings.top_p,
+            "maxOutputTokens": options.max_output_tokens,
+            "temperature": options.temperature,
+            "topP": options.top_p,
+            "stopSequences": options.stop,
             "thinkingConfig": thinking,
         }})
+    }
+
+    fn field_of(&self, _: &Target, setting: &Setting) -> Option<&'static str> {
+        Some(match setting {
+            Setting::MaxOutputTokens(_) => "generationConfig.maxOutputTokens",
+            Setting::Temperature(_) => "generationConfig.temperature",
+            Setting::TopP(_) => "generationConfig.topP",
+            Setting::Stop(_) => "generationConfig.stopSequences",
+            Setting::Reasoning(Effort::None) => "generationConfig.thinkingConfig.thinkingBudget",
+            Setting::Reasoning(_) => "generationConfig.thinkingConfig.thinkingLevel",
+            Setting::ToolChoice(_) => "toolConfig",
+        })
     }
 
     fn tool(&self, tool: &ToolSpec) -> Value {
@@ -74,16 +87,19 @@ impl Encode for GenerateContent {
         out.raw("]}");
     }
 
-    fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
+    fn tools(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
         target.write_tools(
             out.next(r#""tools":[{"functionDeclarations":"#),
             exchange.tools(),
         );
         out.raw("}]");
-        if let Some(name) = exchange.forced_tool() {
-            out.next(r#""toolConfig":{"functionCallingConfig":{"mode":"ANY""#);
-            out.field("allowedFunctionNames", &[name]).raw("}}");
-        }
+        let choice = match (exchange.forced_tool(), target.options.tool_choice) {
+            (Some(name), _) => json!({"mode": "ANY", "allowedFunctionNames": [name]}),
+            (None, ToolChoice::Required) => json!({"mode": "ANY"}),
+            (None, ToolChoice::None) => json!({"mode": "NONE"}),
+            (None, ToolChoice::Auto) => return,
+        };
+        out.field("toolConfig", &json!({"functionCallingConfig": choice}));
     }
 }
 

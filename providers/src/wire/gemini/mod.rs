@@ -19,7 +19,7 @@ impl Protocol for GenerateContent {
 
     fn path(&self, target: &Target) -> RequestPath {
         let model = target.spec.name().trim_start_matches("models/");
-        if target.settings.stream {
+        if target.options.stream {
             RequestPath {
                 path: format!("models/{model}:streamGenerateContent"),
                 query: Some(("alt", "sse")),

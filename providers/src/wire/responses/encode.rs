@@ -1,23 +1,35 @@
 use serde_json::{Value, json};
 
 use super::Responses;
+use crate::wire::options::openai_tool_choice;
 use crate::wire::replay::{PastReply, Piece, filled};
 use crate::wire::{Encode, Json, Replay, Target, schema};
-use crate::{Content, Exchange, ToolSpec};
+use crate::{Content, Exchange, Setting, ToolSpec};
 
 impl Encode for Responses {
     fn fields(&self, target: &Target) -> Value {
-        let settings = &target.settings;
+        let options = &target.options;
         json!({
             "model": target.spec.name(),
-            "stream": settings.stream.then_some(true),
+            "stream": options.stream.then_some(true),
             // The default keeps every conversation on OpenAI's servers.
             "store": false,
-            "max_output_tokens": settings.max_output_tokens,
-            "temperature": settings.temperature,
-            "top_p": settings.top_p,
-            "reasoning": settings.effort.map(|effort| json!({"effort": effort})),
+            "max_output_tokens": options.max_output_tokens,
+            "temperature": options.temperature,
+            "top_p": options.top_p,
+            "reasoning": options.effort.map(|effort| json!({"effort": effort})),
         })
+    }
+
+    fn field_of(&self, _: &Target, setting: &Setting) -> Option<&'static str> {
+        match setting {
+            Setting::MaxOutputTokens(_) => Some("max_output_tokens"),
+            Setting::Temperature(_) => Some("temperature"),
+            Setting::TopP(_) => Some("top_p"),
+            Setting::Stop(_) => None,
+            Setting::Reasoning(_) => Some("reasoning.effort"),
+            Setting::ToolChoice(_) => Some("tool_choice"),
+        }
     }
 
     fn tool(&self, tool: &ToolSpec) -> Value {
@@ -52,12 +64,14 @@ impl Encode for Responses {
         }
     }
 
-    fn close(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
+    fn tools(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
         target.write_tools(out.next(r#""tools":"#), exchange.tools());
         if let Some(name) = exchange.forced_tool() {
             out.next(r#""tool_choice":{"type":"function""#)
                 .field("name", name)
                 .raw("}");
+        } else if let Some(choice) = openai_tool_choice(target.options.tool_choice) {
+            out.field("tool_choice", choice);
         }
     }
 }

@@ -256,6 +256,7 @@ impl<'a> World<'a> {
                 Report::Ended(Outcome::Failed(Setback {
                     failure,
                     handling: Handling::default_for(reason),
+                    remedy: None,
                     endpoint: runner.endpoint,
                     took: ms(act.ends_at),
                     jitter: 0.0,

@@ -1,0 +1,56 @@
+//! All that can be set on a model: the tier's own choices, with a request's on top.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use crate::{Effort, Setting, ToolChoice};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    pub(crate) stream: bool,
+    pub(crate) max_output_tokens: u32,
+    pub(crate) temperature: Option<f64>,
+    pub(crate) top_p: Option<f64>,
+    pub(crate) stop: Option<Arc<[String]>>,
+    pub(crate) effort: Option<Effort>,
+    pub(crate) tool_choice: ToolChoice,
+    pub(crate) thinking_budget: Option<u32>,
+    pub(crate) prompt_caching: Option<bool>,
+    pub(crate) body: Map<String, Value>,
+}
+
+impl Options {
+    pub(super) fn apply(&mut self, setting: &Setting) {
+        match setting {
+            Setting::MaxOutputTokens(tokens) => self.max_output_tokens = *tokens,
+            Setting::Temperature(temperature) => self.temperature = Some(*temperature),
+            Setting::TopP(top_p) => self.top_p = Some(*top_p),
+            Setting::Stop(sequences) => self.stop = Some(sequences.clone()),
+            Setting::Reasoning(effort) => self.effort = Some(*effort),
+            Setting::ToolChoice(choice) => self.tool_choice = *choice,
+        }
+    }
+
+    /// Whether the user's own body fields replace or remove the field at this dotted path.
+    pub(super) fn body_sets(&self, path: &str) -> bool {
+        let mut fields = &self.body;
+        for name in path.split('.') {
+            match fields.get(name) {
+                None => return false,
+                Some(Value::Object(inner)) => fields = inner,
+                Some(_) => return true,
+            }
+        }
+        true
+    }
+}
+
+/// The word that both of OpenAI's protocols have for a choice, unless it is their default.
+pub(super) fn openai_tool_choice(choice: ToolChoice) -> Option<&'static str> {
+    match choice {
+        ToolChoice::Auto => None,
+        ToolChoice::None => Some("none"),
+        ToolChoice::Required => Some("required"),
+    }
+}
