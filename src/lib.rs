@@ -106,6 +106,7 @@ mod manual {
         chains "../docs/chains.md"
         close_gate "../docs/close-gate.md"
         conversations "../docs/conversations.md"
+        mcp "../docs/mcp.md"
         observability "../docs/observability.md"
         providers "../docs/providers.md"
         record "../docs/record.md"
