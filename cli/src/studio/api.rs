@@ -11,7 +11,8 @@ use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tierline::measure::Report;
-use tierline::store::{Filter, Query, Store};
+use tierline::record::Outline;
+use tierline::store::{Filter, Search, Store, Unreadable};
 use tierline::{Error, Record};
 
 use super::source::Source;
@@ -96,13 +97,17 @@ async fn step(State(source): Shared, Params(Step { turn, step }): Params<Step>) 
 }
 
 async fn tiers(State(source): Shared) -> Answer {
-    let records = store(&source)
-        .await?
-        .list(&Query::new(Filter::All, TURNS_IN_CHARTS))
-        .await?;
-    Ok(Json(
-        json!({"turns": records.len(), "report": Report::from_records(&records)}),
-    ))
+    let search = Search::newest(TURNS_IN_CHARTS);
+    let found = store(&source).await?.search(&search).await?;
+    Ok(Json(json!({
+        "turns": found.turns.len(),
+        "report": Report::from_records(found.turns.iter().map(Outline::abridged)),
+        "unreadable": messages(&found.unreadable),
+    })))
+}
+
+fn messages(unreadable: &[Unreadable]) -> Vec<&str> {
+    unreadable.iter().map(|turn| &*turn.message).collect()
 }
 
 async fn store(source: &Source) -> Result<Arc<dyn Store>, Problem> {
@@ -120,16 +125,22 @@ async fn load(source: &Source, turn: &str) -> Result<Record, Problem> {
 impl Page {
     /// The rows of up to `turns` turns, and where the next page begins if there is one.
     async fn of(self, source: &Source, turns: u32, rows: fn(&Record) -> Vec<Value>) -> Answer {
-        let mut query = Query::new(self.filter, turns + 1);
-        if let Some(turn) = self.before {
-            query = query.before(turn);
+        let store = store(source).await?;
+        let mut search = Search::newest(turns).only(self.filter);
+        search.before = self.before;
+        let found = store.search(&search).await?;
+
+        let mut next = None;
+        if let Some(last) = &found.next {
+            let one_more = Search::newest(1).only(self.filter).before(&**last);
+            next = store.search(&one_more).await?.next.map(|_| last);
         }
-        let records = store(source).await?.list(&query).await?;
-        let (page, beyond) = records.split_at(records.len().min(turns as usize));
-        let next = page.last().filter(|_| !beyond.is_empty()).map(Record::turn);
-        Ok(Json(
-            json!({"rows": page.iter().flat_map(rows).collect::<Value>(), "next": next}),
-        ))
+        let records = found.turns.iter().map(Outline::abridged);
+        Ok(Json(json!({
+            "rows": records.flat_map(rows).collect::<Value>(),
+            "next": next,
+            "unreadable": messages(&found.unreadable),
+        })))
     }
 }
 

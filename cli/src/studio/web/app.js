@@ -1,6 +1,6 @@
 // Draws the view that the address names, and draws it again when its data changes.
 import { approvals, decisions } from "./actions.js";
-import { problem } from "./notices.js";
+import { leftOut, problem } from "./notices.js";
 import { api, here } from "./route.js";
 import { tiers } from "./tiers.js";
 import { turn } from "./turn.js";
@@ -36,7 +36,7 @@ async function watch() {
       showPulse(isOffline);
       // What is on the page stays readable after the server has gone.
       if (JSON.stringify(data) !== drawn && !(isOffline && drawn)) {
-        redraw(data.problem ? [problem(data)] : view.draw(data), drawn === null);
+        redraw(data.problem ? [problem(data)] : [...view.draw(data), ...leftOut(data)], drawn === null);
         drawn = JSON.stringify(data);
       }
     }

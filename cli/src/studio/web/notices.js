@@ -24,6 +24,15 @@ export function noTurnsYet(why = "The store is empty.") {
 }
 
 /**
+ * Names the turns that a list could not read.
+ * @param {{unreadable?: string[]}} answer
+ * @returns {HTMLElement[]}
+ */
+export function leftOut({ unreadable = [] }) {
+  return unreadable.length ? [notice("Some turns are left out", el("pre", unreadable.join("\n")))] : [];
+}
+
+/**
  * @param {{problem: string, message: string}} answer
  * @returns {HTMLElement}
  */

@@ -47,12 +47,12 @@ const COLUMNS = [
 ];
 
 /**
- * @param {{rows: Summary[], next: string | null}} page
+ * @param {{rows: Summary[], next: string | null, unreadable: string[]}} page
  * @returns {HTMLElement[]}
  */
-export function turns({ rows, next }) {
+export function turns({ rows, next, unreadable }) {
   const { filter = "all", before } = here().params;
-  if (!rows.length && filter === "all" && !before) return [noTurnsYet()];
+  if (!rows.length && !unreadable.length && filter === "all" && !before) return [noTurnsYet()];
   const filters = FILTERS.map(([name, label]) =>
     set(link("turns", { filter: name }, label), { ariaCurrent: name === filter ? "page" : null }),
   );
