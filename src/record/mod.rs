@@ -37,12 +37,22 @@ pub const FORMAT: u32 = 2;
 /// Everything that happened in one turn or direct call.
 ///
 /// It serialises with its format version. Without a store, that is how a paused turn is kept.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Unchecked")]
 pub struct Record {
     format: u32,
     turn: Arc<str>,
     events: Vec<Entry>,
+    /// The conversation's first turn, where only the store could tell.
+    #[serde(skip)]
+    found_conversation: Option<Arc<str>>,
+}
+
+/// Records are equal if they hold the same events of the same turn, wherever they came from.
+impl PartialEq for Record {
+    fn eq(&self, other: &Self) -> bool {
+        self.turn == other.turn && self.events == other.events
+    }
 }
 
 /// The version is read first, so that a newer record is reported as newer and not as malformed.
@@ -95,6 +105,15 @@ impl Record {
             format: formats.max().unwrap_or(1),
             turn: turn.into(),
             events: entries,
+            found_conversation: None,
+        }
+    }
+
+    /// The same turn, with changed copies of its entries.
+    pub(crate) fn with_entries(&self, entries: Vec<Entry>) -> Self {
+        Self {
+            found_conversation: self.found_conversation.clone(),
+            ..Self::from_entries(self.turn.clone(), entries)
         }
     }
 
@@ -180,14 +199,24 @@ impl Record {
         })
     }
 
-    /// The first turn of the conversation, which may be this one. `None` for a direct call, and for
-    /// a later turn that was recorded in format 1.
+    /// The first turn of the conversation, which may be this one. `None` for a direct call. The
+    /// first release did not record it, so its later turns know it only when one of tierline's
+    /// stores has loaded them.
     pub fn conversation(&self) -> Option<&str> {
         let start = self.start()?;
-        match start.parent {
-            Some(_) => start.conversation.as_deref(),
-            None => Some(&start.turn),
+        if start.parent.is_none() {
+            return Some(&start.turn);
         }
+        let recorded = start.conversation.as_deref();
+        recorded.or(self.found_conversation.as_deref())
+    }
+
+    pub(crate) fn lacks_conversation(&self) -> bool {
+        self.start().is_some() && self.conversation().is_none()
+    }
+
+    pub(crate) fn set_conversation(&mut self, first_turn: &str) {
+        self.found_conversation = Some(first_turn.into());
     }
 
     fn last_reply(&self) -> Option<(&str, &Reply)> {

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use tierline_providers::internal::without_reasoning;
 
 use super::{Entry, Event, Offer, Record, Start};
 use crate::providers::{Message, ToolSpec};
 
 const TITLE_CHARS: usize = 200;
 
-/// A turn without its history, files, prompt, schemas and results, which is what a
+/// A turn without its history, files, prompt, schemas, reasoning and results, which is what a
 /// [search](crate::store::Store::search) gives.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outline(Record);
@@ -18,7 +19,7 @@ impl Outline {
     /// The outline of a record.
     pub fn of(record: &Record) -> Self {
         let entries = record.events.iter().map(Entry::abridged).collect();
-        Self(Record::from_entries(record.turn.clone(), entries))
+        Self(record.with_entries(entries))
     }
 
     /// The turn's id.
@@ -53,6 +54,7 @@ impl Entry {
         let mut entry = self.clone();
         match &mut entry.event {
             Event::Started(start) => *start = Arc::new(start.abridged()),
+            Event::Replied { reply, .. } => *reply = Arc::new(without_reasoning(reply)),
             Event::Settled { result, .. } => *result = Arc::default(),
             Event::Compacted(compaction) => Arc::make_mut(compaction).edits.clear(),
             _ => {}
@@ -70,6 +72,7 @@ impl Start {
         };
         Self {
             system: Arc::default(),
+            instructions: None,
             tools: self.tools.iter().map(without_schema).collect(),
             history: Vec::new(),
             input: Message::user(title(&self.input)),

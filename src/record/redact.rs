@@ -55,7 +55,7 @@ impl Record {
             }
             serde_json::from_value::<Entry>(fields).ok()
         });
-        Self::from_entries(self.turn.clone(), entries.collect())
+        self.with_entries(entries.collect())
     }
 }
 

@@ -3,6 +3,7 @@
 //! A turn has one owner at a time. The owner holds a [`Lease`], and a store refuses anyone else's
 //! events.
 
+mod conversations;
 mod erase;
 mod memory;
 #[cfg(feature = "postgres")]

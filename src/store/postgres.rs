@@ -44,7 +44,8 @@ const DIALECT: Dialect = Dialect {
     tables: "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
     has_word: "strpos(words, $word) > 0",
     turns_with_terms: "SELECT turn FROM tierline_inputs \
-        WHERE string_to_array(words, ' ') @> string_to_array($terms, ' ')",
+        WHERE string_to_array(words, ' ') @> string_to_array($terms, ' ') \
+        AND turn >= $start AND turn < $end",
     id_bytes: r#"id COLLATE "C""#,
     position_among: "position = ANY (ARRAY($query))",
 };

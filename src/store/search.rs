@@ -103,11 +103,6 @@ impl Search {
             })
     }
 
-    pub(super) fn is_by_conversation(&self) -> bool {
-        let mut conditions = self.conditions.iter();
-        conditions.any(|condition| matches!(condition, Condition::Conversation(_)))
-    }
-
     pub(super) fn admits(&self, candidate: &Candidate<'_>) -> bool {
         self.conditions
             .iter()

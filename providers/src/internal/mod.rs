@@ -162,6 +162,17 @@ pub fn count_mut(reply: &mut Reply) -> &mut Option<Count> {
     &mut reply.count
 }
 
+/// A reply's text and calls, without anything that only its issuer would see again.
+pub fn without_reasoning(reply: &Reply) -> Reply {
+    let mut bare = reply.clone();
+    bare.origin = None;
+    bare.parts.retain(|part| part.body != Body::Reasoning);
+    for part in &mut bare.parts {
+        part.echo.clear();
+    }
+    bare
+}
+
 /// A call's id, without a copy.
 pub fn call_id(call: &ToolCall) -> &Arc<str> {
     &call.id

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use self::history::Histories;
 use self::turn::Turn;
+use super::conversations::second_name;
 use super::erase::{Relative, holders};
 use super::{Erased, Lease, Page, Query, Renewal, Search, Store, StoreError, StoreFuture};
 use crate::lock;
@@ -76,12 +77,16 @@ impl Turns {
     }
 
     fn create(&mut self, lease: &Lease, first: &Entry) {
-        let parent = first.start().and_then(|start| start.parent.as_deref());
-        let conversation: Arc<str> = match parent {
-            Some(parent) => self.conversation_of(parent).into(),
-            // The id was pruned, and what is left of its conversation is not this turn's.
+        let start = first.start();
+        let parent = start.and_then(|start| start.parent.as_ref());
+        let recorded = start.and_then(|start| start.conversation.as_ref());
+        let conversation = match parent {
+            Some(parent) => match self.get(parent) {
+                Some(parent) => parent.conversation.clone(),
+                None => recorded.unwrap_or(parent).clone(),
+            },
             None if self.conversations.contains(&lease.turn) => {
-                format!("{}\n{}", lease.turn, lease.owner).into()
+                second_name(&lease.turn, first).into()
             }
             None => lease.turn.clone(),
         };

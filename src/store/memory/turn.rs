@@ -8,6 +8,7 @@ use super::history::{Histories, History};
 use crate::clock;
 use crate::record::{Entry, Event, Index, Record};
 use crate::store::Lease;
+use crate::store::conversations::first_turn;
 use crate::store::search::Candidate;
 
 #[derive(Debug)]
@@ -65,6 +66,9 @@ impl Turn {
             Arc::make_mut(start).history = Vec::new();
         }
         self.own.push(entry);
+        if self.own.lacks_conversation() {
+            self.own.set_conversation(first_turn(&self.conversation));
+        }
     }
 
     pub(super) fn record(&self) -> Record {
@@ -72,7 +76,7 @@ impl Turn {
         if let Some(Event::Started(start)) = entries.first_mut().map(|first| &mut first.event) {
             Arc::make_mut(start).history = self.history.messages();
         }
-        Record::from_entries(self.id(), entries)
+        self.own.with_entries(entries)
     }
 
     /// What a search judges. No condition looks at the history.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Sql, pieces, sql};
 use crate::record::{Entry, Index, Timestamp};
+use crate::store::conversations::second_name;
 use crate::store::{Lease, words};
 
 /// A list reads a row of events that is shorter than this as it is.
@@ -38,26 +39,15 @@ pub(super) fn set_index(index: &Index) -> Sql {
 }
 
 /// Adds a turn with no events, which the lease's owner owns, unless there is one with its id.
-///
-/// A turn that follows one whose conversation is not indexed yet is stale from the start, and
-/// reindexing settles both.
 pub(super) fn create_turn(lease: &Lease, first: &Entry) -> Sql {
-    let indexed_seq = match parent_of(first) {
-        Some(parent) => sql!(
-            "COALESCE((SELECT -1 FROM tierline_turns WHERE id = $parent AND indexed_seq <= 0), 0)",
-            parent = parent,
-        ),
-        None => sql!("0"),
-    };
     sql!(
-        "INSERT INTO tierline_turns (id, owner, next_seq, indexed_seq, $origin_columns, \
-            format, status, fell_back, undelivered, pending, lease_until, updated_at) \
-        VALUES ($turn, $owner, 0, $indexed_seq, $origin, 1, 'running', FALSE, FALSE, 0, 0, 0) \
+        "INSERT INTO tierline_turns (id, owner, $origin_columns, \
+            next_seq, format, status, fell_back, undelivered, pending, lease_until, updated_at) \
+        VALUES ($turn, $owner, $origin, 0, 1, 'running', FALSE, FALSE, 0, 0, 0) \
         ON CONFLICT (id) DO NOTHING",
         origin_columns = sql!(ORIGIN_COLUMNS),
-        turn = &*lease.turn,
+        turn = sought(&lease.turn),
         owner = &*lease.owner,
-        indexed_seq = indexed_seq,
         origin = origin(&lease.turn, i64::MAX, first),
     )
 }
@@ -68,28 +58,28 @@ pub(super) const ORIGIN_COLUMNS: &str = "began_at, agent, actor, conversation, p
 /// The values of [`ORIGIN_COLUMNS`] for the turn at `position`. Only an earlier turn counts as its
 /// parent, since a pruned id can be used again.
 pub(super) fn origin(turn: &str, position: i64, first: &Entry) -> Sql {
-    let lineage = match parent_of(first) {
+    let start = first.start();
+    let recorded = start.and_then(|start| start.conversation.as_deref());
+    let lineage = match start.and_then(|start| start.parent.as_deref()) {
         Some(parent) => sql!(
-            "COALESCE((SELECT conversation FROM $parent_row), $parent), \
+            "COALESCE((SELECT conversation FROM $parent_row), $first_turn), \
             COALESCE((SELECT position FROM $parent_row), 0)",
-            parent = &parent,
+            first_turn = recorded.unwrap_or(parent),
             parent_row = sql!(
                 "tierline_turns WHERE id = $parent AND position < $position",
-                parent = &parent,
+                parent = parent,
                 position = position,
             ),
         ),
-        // If the id was pruned, what is left of its conversation is not this turn's.
         None => sql!(
             "CASE WHEN EXISTS \
                 (SELECT 1 FROM tierline_turns WHERE conversation = $turn AND position < $position) \
-            THEN $unused_name ELSE $turn END, NULL",
+            THEN $second_name ELSE $turn END, NULL",
             turn = turn,
             position = position,
-            unused_name = format!("{turn}\n{}", first.at.unix_millis()),
+            second_name = second_name(turn, first),
         ),
     };
-    let start = first.start();
     sql!(
         "$began_at, $agent, $actor, $lineage",
         began_at = first.at.unix_millis(),
@@ -97,10 +87,6 @@ pub(super) fn origin(turn: &str, position: i64, first: &Entry) -> Sql {
         actor = start.and_then(|start| start.actor.as_deref()).map(label),
         lineage = lineage,
     )
-}
-
-fn parent_of(first: &Entry) -> Option<Sql> {
-    first.start()?.parent.as_deref().map(sought)
 }
 
 /// Adds the words of the input, if there is one, to the turn that `guard` selects.

@@ -1,5 +1,7 @@
 //! A search's conditions in SQL.
 
+use std::ops::Range;
+
 use super::columns::{label, sought};
 use super::database::Dialect;
 use super::{Sql, sql};
@@ -43,9 +45,18 @@ pub(super) fn test(condition: &Condition, dialect: &Dialect) -> Sql {
     }
 }
 
-/// Something that all turns which meet `condition` also meet, and which an index answers, for a
-/// condition whose index is not in a list's order. Its cost grows with the number of such turns.
-pub(super) fn shortcut(condition: &Condition, dialect: &Dialect) -> Option<Sql> {
+/// Whether the index that answers `condition` is in a list's order.
+pub(super) fn is_in_list_order(condition: &Condition) -> bool {
+    !matches!(condition, Condition::Since(_) | Condition::Words(_))
+}
+
+/// For a condition whose index is in another order: something which that index answers, and which
+/// holds for each turn at these `positions` that meets the condition.
+pub(super) fn shortcut(
+    condition: &Condition,
+    positions: &Range<i64>,
+    dialect: &Dialect,
+) -> Option<Sql> {
     match condition {
         // Without the sum, a database would look for the minimum among all turns, oldest first.
         Condition::Since(time) => Some(sql!(
@@ -63,7 +74,12 @@ pub(super) fn shortcut(condition: &Condition, dialect: &Dialect) -> Option<Sql> 
             let query = sql!(
                 "$by_terms UNION \
                 SELECT position FROM tierline_turns WHERE $id >= $text AND $id < $beyond",
-                by_terms = sql!(dialect.turns_with_terms, terms = terms.join(" ")),
+                by_terms = sql!(
+                    dialect.turns_with_terms,
+                    terms = terms.join(" "),
+                    start = positions.start,
+                    end = positions.end
+                ),
                 id = sql!(dialect.id_bytes),
                 text = sought(text),
                 beyond = sought(&format!("{text}{}", char::MAX)),

@@ -7,9 +7,12 @@ use super::Sql;
 use crate::BoxFuture;
 use crate::store::{StoreError, StoreFuture};
 
-pub(in crate::store) type Answer<'a> = BoxFuture<'a, Result<Vec<Row>, Failure>>;
+/// How often a transaction is tried while others get in its way.
+pub(super) const TRIES: u32 = 8;
 
-pub(in crate::store) trait Database: fmt::Debug + Send + Sync {
+pub(crate) type Answer<'a> = BoxFuture<'a, Result<Vec<Row>, Failure>>;
+
+pub(crate) trait Database: fmt::Debug + Send + Sync {
     fn dialect(&self) -> &'static Dialect;
 
     /// Runs one query.
@@ -24,69 +27,84 @@ pub(in crate::store) trait Database: fmt::Debug + Send + Sync {
     fn close(&self) -> StoreFuture<'_, ()>;
 }
 
+/// Writes statements that do not depend on an earlier read, and so can be sent again as they are.
+pub(super) async fn write_with_retries(
+    database: &dyn Database,
+    statements: &[Sql],
+) -> Result<Vec<Row>, Failure> {
+    let mut tries = 1;
+    loop {
+        match database.write(statements.to_vec()).await {
+            Err(failure) if failure.is_collision() && tries < TRIES => tries += 1,
+            written => return written,
+        }
+    }
+}
+
 /// The templates that the databases do not share.
-pub(in crate::store) struct Dialect {
+pub(crate) struct Dialect {
     /// The first release's migration. Its checksum is stored, so it is never edited.
-    pub(in crate::store) first_migration: &'static str,
+    pub(crate) first_migration: &'static str,
     /// Creates `tierline_migrations` as the first release would.
-    pub(in crate::store) create_first_ledger: &'static str,
+    pub(crate) create_first_ledger: &'static str,
     /// The bytes that `$hex` spells.
-    pub(in crate::store) bytes: &'static str,
+    pub(crate) bytes: &'static str,
     /// The migrations from number 2 on.
-    pub(in crate::store) later_migrations: &'static [&'static str],
+    pub(crate) later_migrations: &'static [&'static str],
     /// Keeps other migrators waiting until the transaction ends.
-    pub(in crate::store) lock_schema: Option<&'static str>,
+    pub(crate) lock_schema: Option<&'static str>,
     /// Keeps other writers of the turn `$turn` waiting until the transaction ends.
-    pub(in crate::store) lock_turn: Option<&'static str>,
+    pub(crate) lock_turn: Option<&'static str>,
     /// Selects the name of each table.
-    pub(in crate::store) tables: &'static str,
+    pub(crate) tables: &'static str,
     /// Whether the column `words` contains `$word`.
-    pub(in crate::store) has_word: &'static str,
-    /// Selects, by the text index, the turns whose input has all `$terms`. Spaces separate those.
-    pub(in crate::store) turns_with_terms: &'static str,
+    pub(crate) has_word: &'static str,
+    /// Selects, by the text index, the turns from the position `$start` and before `$end` whose
+    /// input has all `$terms`. Spaces separate those.
+    pub(crate) turns_with_terms: &'static str,
     /// The column `id`, ordered by its bytes.
-    pub(in crate::store) id_bytes: &'static str,
+    pub(crate) id_bytes: &'static str,
     /// Whether `position` is among those that `$query` selects, which is to be run first.
-    pub(in crate::store) position_among: &'static str,
+    pub(crate) position_among: &'static str,
 }
 
 /// One row of an answer, with each column as text.
 #[derive(Debug)]
-pub(in crate::store) struct Row(pub(in crate::store) Vec<Option<String>>);
+pub(crate) struct Row(pub(in crate::store) Vec<Option<String>>);
 
 impl Row {
     /// Takes the text out of a column. A null is empty.
-    pub(in crate::store) fn text(&mut self, column: usize) -> String {
+    pub(crate) fn text(&mut self, column: usize) -> String {
         self.0
             .get_mut(column)
             .and_then(mem::take)
             .unwrap_or_default()
     }
 
-    pub(in crate::store) fn optional_integer(&self, column: usize) -> Option<i64> {
+    pub(crate) fn optional_integer(&self, column: usize) -> Option<i64> {
         self.0.get(column)?.as_deref()?.parse().ok()
     }
 
     /// A null is zero.
-    pub(in crate::store) fn integer(&self, column: usize) -> i64 {
+    pub(crate) fn integer(&self, column: usize) -> i64 {
         self.optional_integer(column).unwrap_or_default()
     }
 
     /// SQLite writes truth as `1`, and Postgres as `t`.
-    pub(in crate::store) fn is_true(&self, column: usize) -> bool {
+    pub(crate) fn is_true(&self, column: usize) -> bool {
         matches!(self.0.get(column), Some(Some(text)) if text == "1" || text == "t")
     }
 }
 
 /// Why a database did not do what was asked.
 #[derive(Clone, Debug)]
-pub(in crate::store) struct Failure {
-    pub(in crate::store) kind: FailureKind,
-    pub(in crate::store) message: String,
+pub(crate) struct Failure {
+    pub(crate) kind: FailureKind,
+    pub(crate) message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::store) enum FailureKind {
+pub(crate) enum FailureKind {
     /// A constraint or a deadlock undid the transaction. It may pass if it is prepared again.
     Collided,
     /// This role, session or file may not do that.
@@ -95,8 +113,12 @@ pub(in crate::store) enum FailureKind {
 }
 
 impl Failure {
+    pub(super) fn is_collision(&self) -> bool {
+        self.kind == FailureKind::Collided
+    }
+
     /// `kind_of` reads the database's own error code.
-    pub(in crate::store) fn of(error: &sqlx::Error, kind_of: fn(&str) -> FailureKind) -> Self {
+    pub(crate) fn of(error: &sqlx::Error, kind_of: fn(&str) -> FailureKind) -> Self {
         let code = error.as_database_error().and_then(|error| error.code());
         Self {
             kind: code.map_or(FailureKind::Other, |code| kind_of(&code)),

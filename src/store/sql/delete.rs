@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::columns::{millis, sought};
-use super::database::{Database, FailureKind};
+use super::database::{Database, write_with_retries};
 use super::load::load;
 use super::reindex::reindex;
 use super::{INDEXED, STALE, Sql, VALUES_PER_QUERY, pieces, sql, unserialisable};
 use crate::store::erase::{Relative, holders};
 use crate::store::{Erased, StoreError};
 
-/// A sweep collides if a new turn takes up a piece that it is deleting.
-const SWEEP_TRIES: u32 = 8;
+const TURNS_PER_ROUND: u32 = 1000;
 
 pub(super) async fn prune(database: &dyn Database, age: Duration) -> Result<u64, StoreError> {
     reindex(database).await?;
@@ -32,10 +31,11 @@ pub(super) async fn prune(database: &dyn Database, age: Duration) -> Result<u64,
         // In rounds, so that running turns get the write lock in between.
         let round = sql!(
             "DELETE FROM tierline_turns WHERE $prunable AND position IN \
-            (SELECT position FROM tierline_turns WHERE $prunable LIMIT 1000) RETURNING position",
+            (SELECT position FROM tierline_turns WHERE $prunable LIMIT $limit) RETURNING position",
             prunable = &prunable,
+            limit = TURNS_PER_ROUND,
         );
-        match database.write(vec![round]).await?.len() {
+        match write_with_retries(database, &[round]).await?.len() {
             0 => break,
             deleted => pruned += deleted as u64,
         }
@@ -74,7 +74,7 @@ pub(super) async fn erase(database: &dyn Database, ids: &[Arc<str>]) -> Result<E
         let chunks = ids.chunks(VALUES_PER_QUERY);
         let deletes =
             chunks.map(|ids| sql!("DELETE FROM tierline_turns WHERE $it", it = named(ids)));
-        database.write(deletes.collect()).await?;
+        write_with_retries(database, &Vec::from_iter(deletes)).await?;
         report.turns = erased.positions.len() as u64;
     }
     clear_remains(database).await?;
@@ -108,7 +108,8 @@ impl Turns {
     }
 }
 
-/// Selects the turns whose caller passed them the history of one of these.
+/// Selects the turns whose caller passed them the history of one of these, or a later history that
+/// was built on that.
 async fn given_the_history_of(
     database: &dyn Database,
     ids: &[Arc<str>],
@@ -165,12 +166,6 @@ async fn clear_remains(database: &dyn Database) -> Result<(), StoreError> {
         DELETE FROM tierline_pieces \
         WHERE id IN (SELECT id FROM tierline_pieces EXCEPT SELECT id FROM held)"
     );
-    let mut tries = 1;
-    while let Err(failure) = database.write(vec![sweep.clone()]).await {
-        if failure.kind != FailureKind::Collided || tries == SWEEP_TRIES {
-            return Err(failure.into());
-        }
-        tries += 1;
-    }
+    write_with_retries(database, &[sweep]).await?;
     database.scrub().await
 }

@@ -8,6 +8,7 @@ use super::database::{Database, Row};
 use super::{Sql, pieces, sql};
 use crate::record::{self, Entry, Record};
 use crate::store::StoreError;
+use crate::store::conversations::{Conversations, Link};
 
 /// Both queries give rows of five columns: a kind, a position, a number, a name and a text.
 const WHOLE: &str = "WITH RECURSIVE chosen AS ($chosen), \
@@ -48,17 +49,60 @@ pub(super) async fn load(
     database: &dyn Database,
     turn: &str,
 ) -> Result<Option<Record>, StoreError> {
-    let stored = Stored::whole(database, sql!("id = $turn", turn = sought(turn))).await?;
-    Ok(stored.records()?.pop())
+    Ok(records(database, named(turn)).await?.pop())
+}
+
+/// The turns that meet `condition`, newest first. It is an error if one of them cannot be read.
+pub(super) async fn records(
+    database: &dyn Database,
+    condition: Sql,
+) -> Result<Vec<Record>, StoreError> {
+    let stored = Stored::whole(database, condition).await?;
+    let mut conversations = conversations(database);
+    let mut records = Vec::new();
+    for turn in stored.by_position.values().rev() {
+        let mut record = stored.record(turn).map_err(StoreError::Unreadable)?;
+        conversations.complete(&mut record).await?;
+        records.push(record);
+    }
+    Ok(records)
+}
+
+pub(super) fn conversations(database: &dyn Database) -> Conversations<'_> {
+    Conversations::new(move |turn| Box::pin(link(database, turn)))
+}
+
+/// A turn's conversation from its column, or from its record if it has not been indexed.
+async fn link(database: &dyn Database, turn: Arc<str>) -> Result<Link, StoreError> {
+    let indexed = sql!(
+        "SELECT conversation FROM tierline_turns WHERE $named AND conversation IS NOT NULL",
+        named = named(&turn),
+    );
+    if let Some(mut row) = database.read(indexed).await?.pop() {
+        return Ok(Link::In(row.text(0).into()));
+    }
+    let stored = Stored::whole(database, named(&turn)).await?;
+    let found = stored.by_position.values().next();
+    let record = found.and_then(|turn| stored.record(turn).ok());
+    Ok(Link::of(turn, record.as_ref()))
+}
+
+fn named(turn: &str) -> Sql {
+    sql!("id = $turn", turn = sought(turn))
 }
 
 impl Stored {
     /// The turns that meet `condition`.
-    pub(super) async fn whole(database: &dyn Database, condition: Sql) -> Result<Self, StoreError> {
+    async fn whole(database: &dyn Database, condition: Sql) -> Result<Self, StoreError> {
         Self::read(database, WHOLE, condition).await
     }
 
-    /// The same, with briefs in place of all that has one.
+    /// The turn at `position`, if there is one.
+    pub(super) async fn at(database: &dyn Database, position: i64) -> Result<Self, StoreError> {
+        Self::whole(database, sql!("position = $it", it = position)).await
+    }
+
+    /// The turns that meet `condition`, with briefs in place of all that has one.
     pub(super) async fn brief(database: &dyn Database, condition: Sql) -> Result<Self, StoreError> {
         Self::read(database, BRIEF, condition).await
     }
@@ -97,14 +141,6 @@ impl Stored {
             turn.id = row.text(3).into();
             turn.next_seq = row.integer(4) as usize;
         }
-    }
-
-    /// The records, newest first. It is an error if one of them cannot be read.
-    pub(super) fn records(&self) -> Result<Vec<Record>, StoreError> {
-        let turns = self.by_position.values().rev();
-        turns
-            .map(|turn| self.record(turn).map_err(StoreError::Unreadable))
-            .collect()
     }
 
     /// A turn's record, or why it cannot be read.

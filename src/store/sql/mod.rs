@@ -10,6 +10,8 @@ mod columns;
 mod conditions;
 mod database;
 mod delete;
+mod encoded;
+mod hits;
 mod load;
 mod pieces;
 mod reindex;

@@ -11,7 +11,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use serde::Serialize;
 use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha256};
 
@@ -20,7 +19,10 @@ use crate::providers::Message;
 use crate::record::{Entry, Event, Start};
 
 /// The first format in which stored events may hold references.
-pub(super) const FORMAT: u32 = 2;
+const FORMAT: u32 = 2;
+
+/// The fields of a start, besides its input and history, that many turns have in common.
+const COMMON_FIELDS: [&str; 3] = ["system", "instructions", "tools"];
 
 /// Shorter JSON takes less space in place than as a piece.
 const SHARED_FROM_BYTES: usize = 256;
@@ -85,41 +87,34 @@ impl Packed {
             uses: Vec::new(),
             pieces: BTreeMap::new(),
         };
-        let brief = start.abridged();
-        let mut references = Vec::new();
-        let mut rest = start.clone();
-
-        if let Some(hash) = packed.add_history(&start.history, beginnings, stored)? {
-            references.push(("history", format!("[{}]", reference(&hash))));
-            rest.history = Vec::new();
-        }
-        if let Some(hash) = packed.add_field("system", &start.system, &brief.system)? {
-            references.push(("system", reference(&hash)));
-            rest.system = Arc::default();
-        }
-        if let Some(hash) = packed.add_field("tools", &start.tools, &brief.tools)? {
-            references.push(("tools", reference(&hash)));
-            rest.tools = Arc::default();
-        }
-        if let Some(hash) = packed.add_input(&start.input, &brief.input)? {
-            references.push(("input", reference(&hash)));
-            rest.input = brief.input;
-        }
-
-        packed.json = serde_json::to_string(&Entry {
-            event: Event::Started(Arc::new(rest)),
-            ..*entry
-        })?;
-        if !references.is_empty() {
-            let mut fields: BTreeMap<&str, &RawValue> = serde_json::from_str(&packed.json)?;
-            for (name, reference) in &references {
-                fields.insert(name, serde_json::from_str(reference)?);
+        let without_history = Start {
+            history: Vec::new(),
+            ..start.clone()
+        };
+        let mut fields = fields_of(entry, without_history)?;
+        let briefs = fields_of(entry, start.abridged())?;
+        for (name, field) in &mut fields {
+            let brief = briefs.get(name).map_or("null", |brief| brief.get());
+            let replacement = match &**name {
+                "history" => packed.add_history(&start.history, beginnings, stored)?,
+                "input" => packed.add_input(field.get(), brief),
+                name if COMMON_FIELDS.contains(&name) => packed.add_field(name, field.get(), brief),
+                _ => None,
+            };
+            if let Some(replacement) = replacement {
+                *field = RawValue::from_string(replacement)?;
             }
-            packed.json = serde_json::to_string(&fields)?;
         }
+        packed.json = serde_json::to_string(&fields)?;
         Ok(packed)
     }
 
+    /// The oldest format that can hold its references.
+    pub(super) fn format(&self) -> u32 {
+        if self.uses.is_empty() { 1 } else { FORMAT }
+    }
+
+    /// Like the next two, it gives the JSON that takes the field's place, if any does.
     fn add_history(
         &mut self,
         history: &[Message],
@@ -130,7 +125,7 @@ impl Packed {
             return Ok(None);
         };
         if stored < history.len() {
-            let mut piece = Piece::new(hash.clone(), String::new());
+            let mut piece = Piece::new(hash.clone(), "");
             if let Some(beginning) = beginnings[..stored].last() {
                 piece.refer_to(beginning);
             }
@@ -143,44 +138,33 @@ impl Packed {
             self.pieces.insert(hash.clone(), piece);
         }
         self.uses.push(hash.clone());
-        Ok(Some(hash.clone()))
+        Ok(Some(format!("[{}]", reference(hash))))
     }
 
-    fn add_field<T: Serialize>(
-        &mut self,
-        name: &str,
-        whole: &T,
-        brief: &T,
-    ) -> serde_json::Result<Option<String>> {
-        let json = serde_json::to_string(whole)?;
+    fn add_field(&mut self, name: &str, json: &str, brief: &str) -> Option<String> {
         if json.len() < SHARED_FROM_BYTES {
-            return Ok(None);
+            return None;
         }
-        let mut piece = Piece::new(hash(name, &json), serde_json::to_string(brief)?);
-        piece.body = json;
-        Ok(Some(self.use_piece(piece)))
+        let mut piece = Piece::new(hash(name, json), brief);
+        piece.body.push_str(json);
+        Some(self.use_piece(piece))
     }
 
     /// Its long strings are shared with the histories of the turns that follow.
-    fn add_input(
-        &mut self,
-        whole: &Message,
-        brief: &Message,
-    ) -> serde_json::Result<Option<String>> {
-        let json = serde_json::to_string(whole)?;
+    fn add_input(&mut self, json: &str, brief: &str) -> Option<String> {
         if json.len() < INPUT_SHARED_FROM_BYTES {
-            return Ok(None);
+            return None;
         }
-        let mut piece = Piece::new(hash("input", &json), serde_json::to_string(brief)?);
-        self.extend(&mut piece, &json);
-        Ok(Some(self.use_piece(piece)))
+        let mut piece = Piece::new(hash("input", json), brief);
+        self.extend(&mut piece, json);
+        Some(self.use_piece(piece))
     }
 
     fn use_piece(&mut self, piece: Piece) -> String {
-        let hash = piece.hash.clone();
-        self.uses.push(hash.clone());
-        self.pieces.insert(hash.clone(), piece);
-        hash
+        let reference = reference(&piece.hash);
+        self.uses.push(piece.hash.clone());
+        self.pieces.insert(piece.hash.clone(), piece);
+        reference
     }
 
     /// Adds `json` to the body of `whole`, and makes a piece of each long string in it.
@@ -193,7 +177,7 @@ impl Packed {
                 whole.body.push_str(string);
                 continue;
             }
-            let mut part = Piece::new(hash("string", string), String::new());
+            let mut part = Piece::new(hash("string", string), "");
             part.body.push_str(string);
             whole.refer_to(&part.hash);
             self.pieces.insert(part.hash.clone(), part);
@@ -203,10 +187,10 @@ impl Packed {
 }
 
 impl Piece {
-    fn new(hash: String, brief: String) -> Self {
+    fn new(hash: String, brief: &str) -> Self {
         Self {
             hash,
-            brief,
+            brief: brief.to_owned(),
             body: String::new(),
             parts: BTreeSet::new(),
         }
@@ -216,6 +200,15 @@ impl Piece {
         self.body.push_str(&reference(part));
         self.parts.insert(part.to_owned());
     }
+}
+
+/// The JSON of each field of `entry`, if it held this `start`.
+fn fields_of(entry: &Entry, start: Start) -> serde_json::Result<BTreeMap<String, Box<RawValue>>> {
+    let entry = Entry {
+        event: Event::Started(Arc::new(start)),
+        ..*entry
+    };
+    serde_json::from_str(&serde_json::to_string(&entry)?)
 }
 
 fn reference(hash: &str) -> String {

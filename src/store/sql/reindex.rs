@@ -1,6 +1,6 @@
 //! Indexing the turns that the first release wrote, before the migration or since.
 
-use super::database::Database;
+use super::database::{Database, write_with_retries};
 use super::load::{Stored, StoredTurn};
 use super::{STALE, Sql, columns, sql};
 use crate::record::{Index, Record};
@@ -29,7 +29,7 @@ pub(super) async fn reindex(database: &dyn Database) -> Result<u64, StoreError> 
         // One at a time, since such a turn holds its whole history.
         for row in stale {
             last = row.integer(0);
-            let stored = Stored::whole(database, sql!("position = $it", it = last)).await?;
+            let stored = Stored::at(database, last).await?;
             if let Some(turn) = stored.by_position.get(&last)
                 && let Ok(record) = stored.record(turn)
             {
@@ -38,7 +38,7 @@ pub(super) async fn reindex(database: &dyn Database) -> Result<u64, StoreError> 
             }
         }
         if !statements.is_empty() {
-            database.write(statements).await?;
+            write_with_retries(database, &statements).await?;
         }
     }
 }
@@ -54,7 +54,7 @@ fn index(position: i64, turn: &StoredTurn, record: &Record) -> Vec<Sql> {
         id = record.turn(),
     );
     let mut statements = vec![sql!(
-        "UPDATE tierline_turns SET ($columns) = ($origin) WHERE $same_turn AND indexed_seq <= 0",
+        "UPDATE tierline_turns SET ($columns) = ($origin) WHERE $same_turn AND conversation IS NULL",
         columns = sql!(columns::ORIGIN_COLUMNS),
         origin = columns::origin(record.turn(), position, first),
         same_turn = &same_turn,

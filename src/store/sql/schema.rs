@@ -7,12 +7,9 @@ use std::time::Duration;
 
 use sha2::{Digest as _, Sha384};
 
-use super::database::{Database, Dialect, Failure, FailureKind};
+use super::database::{Database, Dialect, Failure, FailureKind, TRIES};
 use super::{Sql, hex, sql};
 use crate::store::StoreError;
-
-/// Processes that open a new store at once make each other's first tries fail.
-const TRIES: u32 = 8;
 
 /// A release whose newest migration is older than `needs` must not use the store. It stays 1 while
 /// migrations only add.
@@ -51,6 +48,7 @@ pub(super) async fn make_current(database: &dyn Database) -> Result<(), StoreErr
         if tries == TRIES {
             return Err(failure.into());
         }
+        // Processes that open a new store at once make each other's first tries fail.
         tries += 1;
         tokio::time::sleep(Duration::from_millis(fastrand::u64(10..60))).await;
     }

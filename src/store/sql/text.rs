@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 /// Statements, or a part of one.
 #[derive(Clone, Debug, Default)]
-pub(in crate::store) struct Sql(Vec<Token>);
+pub(crate) struct Sql(Vec<Token>);
 
 #[derive(Clone, Debug)]
-pub(in crate::store) enum Token {
+pub(crate) enum Token {
     Code(&'static str),
     Value(Value),
     /// The database's clock, in milliseconds since the Unix epoch.
@@ -18,7 +18,7 @@ pub(in crate::store) enum Token {
 }
 
 #[derive(Clone, Debug)]
-pub(in crate::store) enum Value {
+pub(crate) enum Value {
     Integer(i64),
     Text(Arc<str>),
 }
@@ -30,15 +30,15 @@ macro_rules! sql {
         Sql::fill($template, &[$((stringify!($name), Sql::from($value))),*])
     };
 }
-pub(in crate::store) use sql;
+pub(crate) use sql;
 
 impl Sql {
     /// Code with no names in it.
-    pub(in crate::store) fn code(code: &'static str) -> Self {
+    pub(crate) fn code(code: &'static str) -> Self {
         Self(vec![Token::Code(code)])
     }
 
-    pub(in crate::store) fn fill(template: &'static str, values: &[(&str, Self)]) -> Self {
+    pub(crate) fn fill(template: &'static str, values: &[(&str, Self)]) -> Self {
         let mut tokens = Vec::new();
         let mut rest = template;
         while let Some((code, after)) = rest.split_once('$') {
@@ -59,7 +59,7 @@ impl Sql {
         Self(tokens)
     }
 
-    pub(in crate::store) fn join(
+    pub(crate) fn join(
         parts: impl IntoIterator<Item = impl Into<Self>>,
         separator: &'static str,
     ) -> Self {
@@ -74,12 +74,12 @@ impl Sql {
     }
 
     /// Values with commas between them. There must be at least one.
-    pub(in crate::store) fn list(values: impl IntoIterator<Item = impl Into<Self>>) -> Self {
+    pub(crate) fn list(values: impl IntoIterator<Item = impl Into<Self>>) -> Self {
         Self::join(values, ", ")
     }
 
     /// A condition that holds if all of these do.
-    pub(in crate::store) fn all(conditions: impl IntoIterator<Item = Self>) -> Self {
+    pub(crate) fn all(conditions: impl IntoIterator<Item = Self>) -> Self {
         let mut all = Self::from(true);
         for condition in conditions {
             all.0.extend(sql!(" AND ($it)", it = condition).0);
@@ -87,7 +87,7 @@ impl Sql {
         all
     }
 
-    pub(in crate::store) fn tokens(&self) -> &[Token] {
+    pub(crate) fn tokens(&self) -> &[Token] {
         &self.0
     }
 }

@@ -11,12 +11,11 @@ use std::time::Duration;
 use sqlx::sqlite::{
     SqliteConnectOptions, SqliteJournalMode, SqlitePool, SqlitePoolOptions, SqliteSynchronous,
 };
-use sqlx::{ConnectOptions as _, Connection as _};
 use tokio::time::{Instant, sleep};
 
 use self::statement::{failure, run};
 use self::writer::Writer;
-use super::sql::{Answer, Database, Dialect, Failure, FailureKind, Row, Sql, sql};
+use super::sql::{Answer, Database, Dialect, Failure, Sql, sql};
 use super::{Store, StoreError, StoreFuture};
 
 /// How long a write waits for another process's, which may be rewriting the file after a prune.
@@ -45,13 +44,13 @@ const DIALECT: Dialect = Dialect {
     tables: "SELECT name FROM sqlite_schema WHERE type = 'table'",
     has_word: "instr(words, $word) > 0",
     // Terms are letters, digits and characters beyond ASCII, in lower case, so none is an operator.
-    turns_with_terms: "SELECT rowid FROM tierline_words WHERE tierline_words MATCH $terms",
+    turns_with_terms: "SELECT rowid FROM tierline_words \
+        WHERE tierline_words MATCH $terms AND rowid >= $start AND rowid < $end",
     id_bytes: "id",
     position_among: "position IN ($query)",
 };
 
 /// Opens the SQLite store at `path`, creating it and its folder if need be. Processes may share it.
-/// One that is current can be read without the right to write.
 pub async fn sqlite(path: impl AsRef<Path>) -> Result<Arc<dyn Store>, StoreError> {
     let path = path.as_ref();
     let located = |cause: String| StoreError::Unavailable(format!("{}: {cause}", path.display()));
@@ -92,12 +91,8 @@ impl Database for Sqlite {
 
     fn read(&self, query: Sql) -> Answer<'_> {
         Box::pin(async move {
-            match self.read_shared(&query).await {
-                Err(failure) if failure.kind == FailureKind::Denied && !self.has_log() => {
-                    self.read_main_file(&query).await.or(Err(failure))
-                }
-                answer => answer,
-            }
+            let mut connection = self.readers.acquire().await.map_err(failure)?;
+            run(&mut connection, &query).await
         })
     }
 
@@ -147,36 +142,6 @@ struct Checkpoint {
 }
 
 impl Sqlite {
-    async fn read_shared(&self, query: &Sql) -> Result<Vec<Row>, Failure> {
-        let mut connection = self.readers.acquire().await.map_err(failure)?;
-        run(&mut connection, query).await
-    }
-
-    /// Even a reader must create the log's files, which it cannot do in a read-only folder. While
-    /// there are none, nobody is writing and the main file is whole.
-    async fn read_main_file(&self, query: &Sql) -> Result<Vec<Row>, Failure> {
-        let options = (*self.readers.connect_options()).clone();
-        let options = options
-            .create_if_missing(false)
-            .read_only(true)
-            .immutable(true);
-        let mut connection = options.connect().await.map_err(failure)?;
-        let rows = run(&mut connection, query).await;
-        connection.close().await.map_err(failure)?;
-        rows
-    }
-
-    fn has_log(&self) -> bool {
-        let mut log = self
-            .readers
-            .connect_options()
-            .get_filename()
-            .as_os_str()
-            .to_owned();
-        log.push("-wal");
-        fs::metadata(log).is_ok_and(|log| log.len() > 0)
-    }
-
     /// `None` if another process was in the way.
     async fn checkpoint(&self, pragma: &'static str) -> Result<Option<Checkpoint>, Failure> {
         let row = self.writer.run_alone(pragma).await?.pop();

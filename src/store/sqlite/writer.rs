@@ -51,7 +51,7 @@ enum Undone {
 }
 
 impl Writer {
-    /// It connects at its first write, so a store that is only read needs no right to write.
+    /// It connects at its first write, so opening a current store takes no lock.
     pub(super) fn new(options: SqliteConnectOptions) -> Arc<Self> {
         Arc::new(Self {
             options,
