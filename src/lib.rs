@@ -67,7 +67,7 @@ mod telemetry;
 pub mod testing;
 pub mod tool;
 
-pub use agent::{Agent, Outcome, cancel};
+pub use agent::{Agent, Outcome, cancel, forget};
 pub use budget::Budget;
 pub use chain::{Chain, Tier};
 pub use error::{Advice, Error};

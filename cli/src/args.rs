@@ -128,7 +128,7 @@ Examples:
         #[command(flatten)]
         json: Json,
     },
-    /// Erase the turns of one actor, or of one conversation
+    /// Erase the turns of one actor, or of one conversation, and cancel any that have not ended
     #[command(
         after_help = "Examples:\n  tierline forget --actor ann\n  tierline forget --conversation TURN"
     )]

@@ -5,6 +5,7 @@ mod builder;
 mod cancel;
 mod definition;
 mod driver;
+mod forget;
 mod interrupt;
 mod launch;
 mod lookup;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 pub use builder::AgentBuilder;
 pub use cancel::cancel;
+pub use forget::forget;
 pub use outcome::{Completed, Outcome, Paused};
 pub use turn::{Fresh, Resumed, Turn, TurnRef};
 

@@ -1,13 +1,11 @@
-//! Erasing a person's turns, or a conversation's.
+//! What is erased, and which kept turns still hold it.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Condition, Search, Store, StoreError, Unreadable};
+use super::Unreadable;
 
-const TURNS_PER_PAGE: u32 = 500;
-
-/// Whose turns to [`forget`].
+/// Whose turns to [`forget`](crate::forget).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Subject {
@@ -28,53 +26,6 @@ pub struct Erased {
     /// The turns that were kept because they cannot be read, so that nobody can tell whose they
     /// are.
     pub unreadable: Vec<Unreadable>,
-}
-
-/// Erases all of a subject's turns, whatever state they are in.
-pub async fn forget(store: &dyn Store, subject: &Subject) -> Result<Erased, StoreError> {
-    let found = find(store, subject).await?;
-    Ok(Erased {
-        unreadable: found.undecided,
-        ..store.erase(&found.turns).await?
-    })
-}
-
-/// A subject's turns.
-#[derive(Default)]
-struct Found {
-    turns: Vec<Arc<str>>,
-    undecided: Vec<Unreadable>,
-}
-
-async fn find(store: &dyn Store, subject: &Subject) -> Result<Found, StoreError> {
-    let mut search = Search::newest(TURNS_PER_PAGE).only(match subject.clone() {
-        Subject::Actor(actor) => Condition::Actor(actor),
-        Subject::Conversation(turn) => Condition::Conversation(turn),
-    });
-    let mut found = Found::default();
-    loop {
-        let page = store.search(&search).await?;
-        if let Some(last) = search.before.take()
-            && let Ok(None) = store.load(&last).await
-        {
-            // Nothing is older than a turn that has been pruned meanwhile, so begin again.
-            found = Found::default();
-            continue;
-        }
-        let turns = page.turns.iter().map(|outline| outline.turn().into());
-        found.turns.extend(turns);
-        for unreadable in page.unreadable {
-            if unreadable.is_match {
-                found.turns.push(unreadable.turn);
-            } else {
-                found.undecided.push(unreadable);
-            }
-        }
-        match page.next {
-            Some(next) => search = search.before(&*next),
-            None => return Ok(found),
-        }
-    }
 }
 
 /// A turn's place in its conversation.

@@ -22,7 +22,7 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use erase::{Erased, Subject, forget};
+pub use erase::{Erased, Subject};
 pub use memory::memory;
 #[cfg(feature = "postgres")]
 pub use postgres::{postgres, postgres_on};
@@ -98,7 +98,8 @@ pub trait Store: fmt::Debug + Send + Sync + 'static {
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64>;
 
     /// Deletes these turns, whatever state they are in, and all text that only they hold. An owner
-    /// finds that it has lost its lease. The default refuses.
+    /// finds that it has lost its lease, so prefer [`forget`](crate::forget), which cancels first.
+    /// The default refuses.
     fn erase<'a>(&'a self, turns: &'a [Arc<str>]) -> StoreFuture<'a, Erased> {
         let _ = turns;
         Box::pin(ready(Err(StoreError::cannot("erase turns"))))

@@ -66,6 +66,17 @@ pub struct Unreadable {
     pub is_match: bool,
 }
 
+impl Unreadable {
+    /// A turn that is known to meet the search's conditions.
+    pub fn new(turn: impl Into<Arc<str>>, message: impl Into<String>) -> Self {
+        Self {
+            turn: turn.into(),
+            message: message.into(),
+            is_match: true,
+        }
+    }
+}
+
 impl Search {
     /// The newest `limit` turns.
     pub fn newest(limit: u32) -> Self {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tierline::Error;
-use tierline::store::{self, Erased, Subject};
+use tierline::store::{Erased, Subject};
 
 use crate::args::{Places, Whose};
 use crate::terminal::{self, Exit, Format};
@@ -42,7 +42,7 @@ pub(super) async fn forget(places: &Places, whose: Whose, format: Format) -> Res
         _ => return Err(Error::bad_input("give either --actor or --conversation")),
     };
     let erased = match places.existing_store().await? {
-        Some(store) => store::forget(&*store, &subject).await?,
+        Some(store) => tierline::forget(&store, &subject).await?,
         None => Erased::default(),
     };
     if let Subject::Conversation(turn) = &subject

@@ -90,11 +90,8 @@ async fn briefs(database: &dyn Database, hits: &[Hit]) -> Result<Stored, StoreEr
 /// `None` if the turn has been deleted since it was hit.
 fn read(stored: &Stored, hit: &Hit) -> Option<Result<Record, Unreadable>> {
     let turn = stored.by_position.get(&hit.position)?;
-    Some(stored.record(turn).map_err(|message| Unreadable {
-        turn: turn.id.clone(),
-        message,
-        is_match: true,
-    }))
+    let unreadable = |message| Unreadable::new(turn.id.clone(), message);
+    Some(stored.record(turn).map_err(unreadable))
 }
 
 /// Reads a stale turn whole, and gives it if it belongs on the page.
