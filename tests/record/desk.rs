@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tierline::agent::{AgentBuilder, Resumed, Turn};
-use tierline::providers::ForcedTools;
+use tierline::providers::{Capability, Dynamic, ForcedTools, Input, ModelSpec};
 use tierline::record::{Action, CallOutcome};
 use tierline::store::{self, Store};
 use tierline::testing::{Say, Script};
@@ -106,6 +106,19 @@ pub(crate) fn builder(
         .fold(Agent::builder("support", chain), AgentBuilder::tool)
 }
 
+/// The same on a model that takes files.
+pub(crate) fn builder_for_files(
+    model: &Script,
+    tools: impl IntoIterator<Item = DeskTool>,
+) -> AgentBuilder<Dynamic, Desk> {
+    let spec = ModelSpec::new("primary", 1_000_000, 1000)
+        .with_capability(Capability::ForcedTools)
+        .with_images(true)
+        .with_pdfs(true);
+    Agent::builder("support", Chain::new("chain", model.dynamic(spec)))
+        .dynamic_tools(tools.into_iter().map(Tool::erase))
+}
+
 /// An agent on a store, with its model and its desk.
 pub(crate) struct Office {
     pub(crate) agent: Agent<Desk>,
@@ -158,6 +171,11 @@ impl Office {
 
     pub(crate) async fn run(&self) -> Record {
         record(self.turn().await)
+    }
+
+    /// Another turn, which has no actor yet.
+    pub(crate) fn ask(&self, id: &str, input: impl Into<Input>) -> Turn<Desk> {
+        self.agent.turn(self.desk.clone(), input).id(id)
     }
 
     pub(crate) fn resume(&self) -> Again {

@@ -21,6 +21,8 @@ pub(crate) enum Fault {
     FullFrom(usize),
     /// Every append and claim takes effect at once, and is answered this much later.
     Slow(Duration),
+    /// Nothing goes wrong. It is then a store that has only the first release's methods.
+    None,
     /// The process dies with this many events stored: nothing more is stored, and the append never
     /// returns.
     CrashesAt(u64),

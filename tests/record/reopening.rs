@@ -25,8 +25,12 @@ on_stores!([memory, sqlite, postgres]: a_renewal_says_whether_the_lease_is_kept)
 const SECOND: Duration = Duration::from_secs(1);
 
 /// An office whose process died while the approved call of its first reply ran.
-async fn crashed_during_approved(tool: DeskTool, call: &str) -> Office {
-    let office = Office::new([tool.clone()], [calls([call])]);
+pub(crate) async fn crashed_during_approved(
+    store: Arc<dyn Store>,
+    tool: DeskTool,
+    call: &str,
+) -> Office {
+    let office = Office::on(store, [tool.clone()], [calls([call])]);
     let held = office.run().await;
     let store = office.store.clone();
     // The decision, perhaps the end of the pause, and the intent to write are still stored.
@@ -56,7 +60,7 @@ async fn a_cut_write_runs_again_only_under_the_revision_that_was_approved() {
     for approval in [Approval::Pause, Approval::Draft] {
         let tool = |revision: &str| refund().approval(approval).idempotent().revision(revision);
         for (revision, outcome, runs) in [("old", Ran, 2), ("new", Unknown, 1)] {
-            let office = crashed_during_approved(tool("old"), "refund A").await;
+            let office = crashed_during_approved(store::memory(), tool("old"), "refund A").await;
             let office = office.redeploy([tool(revision)]);
             assert_eq!(outcomes(&record(office.resume().force().await)), [outcome]);
             assert_eq!(office.desk.ran().len(), runs);
@@ -66,7 +70,7 @@ async fn a_cut_write_runs_again_only_under_the_revision_that_was_approved() {
 
 #[tokio::test]
 async fn a_draft_that_a_crash_cut_off_is_indexed_as_work() {
-    let office = crashed_during_approved(email(), "email A")
+    let office = crashed_during_approved(store::memory(), email(), "email A")
         .await
         .redeploy([email()]);
     let index = Index::of(&office.stored().await);

@@ -15,6 +15,7 @@ on_stores!([sqlite, postgres]:
     an_append_that_fails_half_way_leaves_nothing,
     a_turn_in_a_newer_format_is_refused_and_left_alone,
     a_newer_schema_is_refused,
+    a_newer_schema_that_only_adds_is_used,
     a_damaged_turn_is_named,
     pruning_goes_on_past_one_round,
     a_reader_that_stands_still_holds_up_no_other_turn,
@@ -92,6 +93,22 @@ async fn a_newer_schema_is_refused(place: &Place) {
     let error = place.open().await.unwrap_err();
     assert!(matches!(error, StoreError::Unreadable(_)));
     assert_says(error, "schema 999, from a newer release");
+}
+
+async fn a_newer_schema_that_only_adds_is_used(place: &Place) {
+    place.open().await.unwrap();
+    let migrate = "INSERT INTO tierline_schema VALUES (999, 'checksum', 2);
+        ALTER TABLE tierline_turns ADD COLUMN later BIGINT";
+    place.execute(migrate).await;
+    create(&*place.open().await.unwrap(), "t", HOUR).await;
+
+    place
+        .execute("UPDATE tierline_schema SET needs = version")
+        .await;
+    assert_says(
+        place.open().await.unwrap_err(),
+        "schema 999, from a newer release",
+    );
 }
 
 async fn a_damaged_turn_is_named(place: &Place) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::{join_all, try_join_all};
 use serde_json::json;
 use tierline::record::{Entry, Index, Status};
-use tierline::store::{Filter, Lease, Query, Store, StoreError};
+use tierline::store::{Filter, Lease, Query, Renewal, Store, StoreError};
 
 use crate::desk::HOUR;
 use crate::place::Place;
@@ -19,6 +19,7 @@ on_stores!([memory, sqlite, postgres]:
     an_ended_lease_frees_the_turn_and_cannot_return,
     force_fences_the_old_owner_out,
     a_lease_runs_out,
+    a_request_to_cancel_reaches_every_later_owner,
     renewing_extends_a_lease,
     one_of_many_creators_and_one_of_many_claimants_wins,
     many_can_open_a_new_store_at_once,
@@ -176,6 +177,21 @@ async fn force_fences_the_old_owner_out(place: &Place) {
     store.renew(&old).await.unwrap();
     assert!(is_conflict(&append(&*store, &old, 1..2).await));
     assert_eq!(append(&*store, &new, 1..2).await, Ok(()));
+}
+
+async fn a_request_to_cancel_reaches_every_later_owner(place: &Place) {
+    let store = place.open().await.unwrap();
+    let other = create(&*store, "other", HOUR).await;
+    let old = create(&*store, "t", HOUR).await;
+    assert_eq!(store.request_cancel("absent").await, Ok(false));
+    assert_eq!(store.request_cancel("t").await, Ok(true));
+    assert_eq!(store.heartbeat(&old).await, Ok(Renewal::CancelRequested));
+
+    let new = Lease::new("t", HOUR);
+    store.claim(&new, true).await.unwrap();
+    assert_eq!(store.heartbeat(&new).await, Ok(Renewal::CancelRequested));
+    assert_eq!(store.heartbeat(&old).await, Ok(Renewal::Lost));
+    assert_eq!(store.heartbeat(&other).await, Ok(Renewal::Kept));
 }
 
 async fn a_lease_runs_out(place: &Place) {

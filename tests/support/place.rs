@@ -1,12 +1,12 @@
 //! Somewhere new and empty to keep a store.
 
 #[path = "postgres.rs"]
-mod postgres;
+pub(crate) mod postgres;
 
 use std::sync::Arc;
 
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AssertSqlSafe, ConnectOptions as _};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection};
+use sqlx::{AssertSqlSafe, ConnectOptions as _, Connection as _, PgConnection, query_scalar};
 use tempfile::TempDir;
 use tierline::store::{self, Store, StoreError};
 
@@ -45,20 +45,47 @@ impl Place {
         }
     }
 
+    /// The path or the URL.
+    pub(crate) fn location(&self) -> String {
+        match self {
+            Self::Memory(_) => unreachable!("memory is nowhere"),
+            Self::Sqlite(folder) => folder.path().join(FILE).display().to_string(),
+            Self::Postgres(schema) => schema.url.clone(),
+        }
+    }
+
     /// Changes the database behind the store's back.
     pub(crate) async fn execute(&self, sql: &str) {
-        match self {
-            Self::Memory(_) => unreachable!("memory takes no SQL"),
-            Self::Sqlite(folder) => {
-                let options = SqliteConnectOptions::new().filename(folder.path().join(FILE));
-                let mut connection = options.connect().await.unwrap();
-                sqlx::raw_sql(AssertSqlSafe(sql))
-                    .execute(&mut connection)
-                    .await
-                    .unwrap();
-            }
-            Self::Postgres(schema) => schema.execute(sql).await,
+        if let Self::Postgres(schema) = self {
+            return schema.execute(sql).await;
         }
+        let mut connection = self.connect_to_file().await;
+        sqlx::raw_sql(AssertSqlSafe(sql))
+            .execute(&mut connection)
+            .await
+            .unwrap();
+        connection.close().await.unwrap();
+    }
+
+    /// The 64-bit number that a query selects.
+    pub(crate) async fn number(&self, query: &str) -> i64 {
+        let query = AssertSqlSafe(query);
+        if let Self::Postgres(schema) = self {
+            let mut connection = PgConnection::connect(&schema.url).await.unwrap();
+            return query_scalar(query)
+                .fetch_one(&mut connection)
+                .await
+                .unwrap();
+        }
+        let mut connection = self.connect_to_file().await;
+        let number = query_scalar(query).fetch_one(&mut connection).await;
+        connection.close().await.unwrap();
+        number.unwrap()
+    }
+
+    pub(crate) async fn connect_to_file(&self) -> SqliteConnection {
+        let options = SqliteConnectOptions::new().filename(self.location());
+        options.create_if_missing(true).connect().await.unwrap()
     }
 
     pub(crate) async fn remove(self) {

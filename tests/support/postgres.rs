@@ -5,29 +5,34 @@ use std::{env, thread};
 
 use sqlx::{AssertSqlSafe, Connection as _, PgConnection};
 
-const VARIABLE: &str = "TIERLINE_TEST_POSTGRES";
+/// The URL in this variable. `None`, with a word on standard error, if it is not set. In CI that is
+/// a failure.
+pub(crate) fn server(variable: &str) -> Option<String> {
+    let url = env::var(variable).ok().filter(|url| !url.is_empty());
+    if url.is_none() {
+        assert!(
+            env::var_os("CI").is_none(),
+            "{variable} must be set in CI: source .ci/postgres"
+        );
+        let thread = thread::current();
+        let user = thread.name().unwrap_or_default();
+        let notice = format!("{user}: Postgres is skipped, because {variable} is not set\n");
+        // The test harness would swallow `eprintln!`.
+        io::stderr().write_all(notice.as_bytes()).unwrap();
+    }
+    url
+}
 
 pub(crate) struct Schema {
-    name: String,
+    pub(crate) name: String,
     /// Connections to this URL see only this schema.
     pub(crate) url: String,
 }
 
 impl Schema {
-    /// `None`, with a word on standard error, where there is no Postgres. In CI that is a failure.
+    /// `None` where there is no Postgres.
     pub(crate) async fn create() -> Option<Self> {
-        let Some(server) = env::var(VARIABLE).ok().filter(|url| !url.is_empty()) else {
-            assert!(
-                env::var_os("CI").is_none(),
-                "{VARIABLE} must be set in CI: source .ci/postgres"
-            );
-            let thread = thread::current();
-            let user = thread.name().unwrap_or_default();
-            let notice = format!("{user}: Postgres is skipped, because {VARIABLE} is not set\n");
-            // The test harness would swallow `eprintln!`.
-            io::stderr().write_all(notice.as_bytes()).unwrap();
-            return None;
-        };
+        let server = server("TIERLINE_TEST_POSTGRES")?;
         let name = format!("tierline_test_{:x}", fastrand::u64(..));
         let separator = if server.contains('?') { '&' } else { '?' };
         let schema = Self {

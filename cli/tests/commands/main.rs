@@ -8,5 +8,9 @@ mod descriptors;
 mod desk;
 mod first_steps;
 mod output;
+#[expect(dead_code, reason = "the library's tests use the rest")]
+#[path = "../../../tests/support/place.rs"]
+mod place;
 mod signals;
+mod store;
 mod turns;

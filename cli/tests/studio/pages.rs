@@ -2,6 +2,9 @@
 
 use std::fs;
 
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions as _, Executor as _};
+
 use crate::browser::{Browser, assert_markup_is_inert, between};
 use crate::studio::Studio;
 use crate::turns::{self, AWKWARD_ID, LOOKUP_RESULT};
@@ -89,4 +92,28 @@ async fn a_turn_with_a_thousand_events_has_every_step_and_folds_its_old_results(
     assert_eq!(page.matches(r#"<button class="step "#).count(), 1011);
     assert!(page.contains("Results replayed (1000)"));
     assert_eq!(page.matches(LOOKUP_RESULT).count(), 8);
+}
+
+#[tokio::test]
+async fn a_turn_that_cannot_be_read_is_named_and_the_others_are_drawn() {
+    let studio = Studio::start();
+    let store = studio.create_store().await;
+    turns::fell_back(&store, "good").await;
+    turns::paused(&store, "spoilt").await;
+    let file = SqliteConnectOptions::new().filename(studio.store_folder().join("record.db"));
+    let spoil = "UPDATE tierline_turns SET format = 999 WHERE id = 'spoilt'";
+    file.connect().await.unwrap().execute(spoil).await.unwrap();
+
+    for view in ["turns", "tiers", "decisions", "approvals"] {
+        let unreadable = studio.api(view, &[]).await["unreadable"].to_string();
+        assert!(unreadable.contains("turn `spoilt`"), "{view}: {unreadable}");
+    }
+    let Some(browser) = Browser::find() else {
+        return;
+    };
+    let list = browser.document(&studio.page("turns", &[]));
+    assert!(
+        list.contains("turn=good") && list.contains("turn `spoilt`"),
+        "{list}"
+    );
 }
