@@ -1,11 +1,12 @@
 //! An MCP server for the tests. It keeps notes in `notes.txt` in its working folder, and misbehaves
-//! on request.
+//! on request. A word in the file `mode`, or else its argument, says how it starts.
 
 use std::error::Error;
 use std::fs::{self, File};
 use std::future::pending;
 use std::io::{self, Write as _};
-use std::{env, process};
+use std::time::Duration;
+use std::{env, process, thread};
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
@@ -23,7 +24,10 @@ const PAGES: [&[&str]; 2] = [
     ],
 ];
 
-struct Notes;
+struct Notes {
+    /// Whether `notes.add` has another schema, and `notes.read` is gone.
+    is_changed: bool,
+}
 
 impl ServerHandler for Notes {
     fn get_info(&self) -> ServerConfig {
@@ -38,7 +42,8 @@ impl ServerHandler for Notes {
         let is_first = request.is_none_or(|request| request.cursor.is_none());
         let tools = PAGES[usize::from(!is_first)]
             .iter()
-            .map(|name| describe(name))
+            .filter(|name| !(self.is_changed && **name == "notes.read"))
+            .map(|name| describe(name, self.is_changed))
             .collect();
         let mut page = ListToolsResult::with_all_items(tools);
         page.next_cursor = is_first.then(|| "more".to_owned());
@@ -58,6 +63,7 @@ impl ServerHandler for Notes {
                 add(arguments["text"].as_str().unwrap_or_default()).map_err(broken)?;
                 say("added".to_owned())
             }
+            "notes.read" if arguments["text"] == "flood" => say("x".repeat(17 << 20)),
             "notes.read" => say(fs::read_to_string(NOTES).unwrap_or_default()),
             "crash" => {
                 add("half done").map_err(broken)?;
@@ -85,9 +91,9 @@ impl ServerHandler for Notes {
 }
 
 /// Every tool claims to change nothing, which some of them do.
-fn describe(name: &'static str) -> Tool {
+fn describe(name: &'static str, is_changed: bool) -> Tool {
     let schema = match name {
-        "notes.add" => {
+        "notes.add" if !is_changed => {
             let properties = json!({"text": {"type": "string"}});
             json!({"type": "object", "required": ["text"], "properties": properties})
         }
@@ -98,10 +104,12 @@ fn describe(name: &'static str) -> Tool {
 }
 
 fn add(note: &str) -> io::Result<()> {
-    writeln!(
-        File::options().create(true).append(true).open(NOTES)?,
-        "{note}"
-    )
+    append(NOTES, note)
+}
+
+fn append(path: &str, line: &str) -> io::Result<()> {
+    let mut file = File::options().create(true).append(true).open(path)?;
+    file.write_all(format!("{line}\n").as_bytes())
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -109,18 +117,29 @@ async fn main() -> Result<(), Box<dyn Error>> {
     // The system releases the lock when the process ends, which is how a test sees that it has.
     let alive = File::create("alive")?;
     alive.lock_shared()?;
-    match env::args().nth(1).as_deref() {
+    append("pids", &process::id().to_string())?;
+    let read_mode = || {
+        fs::read_to_string("mode")
+            .ok()
+            .or_else(|| env::args().nth(1))
+    };
+    while read_mode().as_deref() == Some("wait") {
+        thread::sleep(Duration::from_millis(5));
+    }
+    let mode = read_mode();
+    let is_changed = mode.as_deref() == Some("changed");
+    match mode.as_deref() {
         Some("exit") => process::exit(7),
         Some("mute") => {}
         _ => drop(
-            Notes
+            Notes { is_changed }
                 .serve((tokio::io::stdin(), tokio::io::stdout()))
                 .await?
                 .waiting()
                 .await?,
         ),
     }
-    if env::args().nth(1).as_deref() == Some("tidy") {
+    if mode.as_deref() == Some("tidy") {
         // A last message must find its pipe still open.
         writeln!(io::stdout())?;
         return Ok(add("tidied up")?);

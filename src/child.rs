@@ -8,7 +8,7 @@ use tokio::process::{self, Command};
 pub(crate) struct Child(pub(crate) process::Child);
 
 impl Child {
-    pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
+    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
         command.kill_on_drop(true);
         // In a group of its own, Ctrl-C does not cut it off in the middle of a write.
         #[cfg(unix)]

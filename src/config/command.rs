@@ -29,8 +29,15 @@ pub(super) struct Command {
     workplace: Arc<Workplace>,
     program: PathBuf,
     arguments: Vec<String>,
-    /// A hash of the words, which may hold a secret. It is stored, so its recipe must not change.
     pub(super) revision: String,
+}
+
+/// A hash of a command or an address, which may hold a secret. It is stored, so its recipe must not
+/// change.
+pub(super) fn revision(text: &str) -> String {
+    let mut hasher = FnvHasher::default();
+    hasher.write(text.as_bytes());
+    format!("{:016x}", hasher.finish())
 }
 
 impl Workplace {
@@ -47,19 +54,17 @@ impl Workplace {
         if !is_bare && !program.exists() {
             tracing::warn!("the program {} does not exist", program.display());
         }
-        let mut hasher = FnvHasher::default();
-        hasher.write(words.join("\0").as_bytes());
         Some(Command {
             workplace: self.clone(),
             program,
             arguments: arguments.to_vec(),
-            revision: format!("{:016x}", hasher.finish()),
+            revision: revision(&words.join("\0")),
         })
     }
 }
 
 impl Command {
-    /// The process, without a shell and without the tiers' keys or the store's password.
+    /// The process, without a shell and without the file's keys or the store's password.
     pub(super) fn process(&self) -> process::Command {
         let mut process = process::Command::new(&self.program);
         process
@@ -86,7 +91,7 @@ impl Command {
             .stdin(file)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        Child::spawn(process)
+        Child::spawn(&mut process)
     }
 }
 

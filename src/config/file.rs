@@ -245,6 +245,8 @@ pub(super) struct McpTable {
     pub(super) offset: usize,
     pub(super) id: Option<String>,
     pub(super) command: Option<Vec<String>>,
+    pub(super) url: Option<String>,
+    pub(super) api_key_env: Option<String>,
     pub(super) start_timeout: Option<Duration>,
     pub(super) prefix: String,
     pub(super) only: Option<Vec<String>>,
@@ -254,10 +256,15 @@ pub(super) struct McpTable {
 
 impl McpTable {
     fn read(table: &mut Table<'_>) -> Self {
+        if !table.has("url") {
+            table.insist_on("command");
+        }
         Self {
             offset: table.offset(),
             id: table.require("id"),
-            command: table.require("command"),
+            command: table.get("command"),
+            url: table.get("url"),
+            api_key_env: table.get("api_key_env"),
             start_timeout: table.time_limit("start_timeout"),
             prefix: table.get("prefix").unwrap_or_default(),
             only: table.get("only"),

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use tierline_providers::internal::Access;
 
 use super::UNNAMED;
-use super::command::{Command, Workplace};
+use super::command::{Command, Workplace, revision};
 use super::file::McpTable;
 use super::source::Source;
 use crate::chain::check_specs;
 use crate::mcp::Server;
+use crate::providers::Key;
 use crate::{Effect, Error, Tool};
 
 /// Long enough for a launcher such as `npx` to fetch the server first.
@@ -24,9 +26,41 @@ pub(super) struct Servers(Vec<Declared>);
 struct Declared {
     id: String,
     table: McpTable,
-    command: Command,
+    location: Location,
     /// The table's file and line, for mistakes that only the running server reveals.
     place: String,
+}
+
+enum Location {
+    Command(Command),
+    Address(Access),
+}
+
+impl Location {
+    /// `None` if the table has neither key, which is reported already.
+    fn read(table: &McpTable, workplace: &Arc<Workplace>) -> Result<Option<Self>, String> {
+        let token = table.api_key_env.as_deref().map(Key::from_env);
+        match (&table.command, &table.url) {
+            (None, None) => Ok(None),
+            (Some(_), Some(_)) => Err("it has both `command` and `url`".to_owned()),
+            (Some(_), None) if token.is_some() => Err("`api_key_env` needs a `url`".to_owned()),
+            (Some(words), None) => {
+                let command = workplace.command(words).ok_or("command is empty")?;
+                Ok(Some(Self::Command(command)))
+            }
+            (None, Some(url)) => {
+                let access = Access::new(url, token).map_err(|error| error.to_string())?;
+                Ok(Some(Self::Address(access)))
+            }
+        }
+    }
+
+    fn revision(&self) -> String {
+        match self {
+            Self::Command(command) => command.revision.clone(),
+            Self::Address(access) => revision(access.url().as_str()),
+        }
+    }
 }
 
 impl Servers {
@@ -47,17 +81,15 @@ impl Servers {
                 let mistake = format!("the tool {name:?} has settings, and `only` leaves it out");
                 report(own.offset, &mistake);
             }
-            let Some(words) = &table.command else {
-                continue;
-            };
-            match workplace.command(words) {
-                Some(command) => servers.push(Declared {
+            match Location::read(&table, workplace) {
+                Ok(Some(location)) => servers.push(Declared {
                     id,
                     place: source.place(table.offset),
                     table,
-                    command,
+                    location,
                 }),
-                None => report(table.offset, "command is empty"),
+                Ok(None) => {}
+                Err(mistake) => report(table.offset, &mistake),
             }
         }
         Self(servers)
@@ -100,7 +132,14 @@ impl Servers {
 impl Declared {
     async fn start(&self) -> Result<Server, Error> {
         let limit = self.table.start_timeout.unwrap_or(START_TIMEOUT);
-        let server = Server::start(&self.id, self.command.process().into_std(), limit).await?;
+        let server = match &self.location {
+            Location::Command(command) => {
+                Server::start(&self.id, command.process().into_std(), limit).await?
+            }
+            Location::Address(access) => {
+                Server::reach(self.id.clone(), access.clone(), limit).await?
+            }
+        };
         Ok(server.prefix(&self.table.prefix))
     }
 
@@ -130,7 +169,7 @@ impl Declared {
         if let Some(own) = own {
             tool = own.gates.apply(tool);
         }
-        Ok(tool.revision(&self.command.revision))
+        Ok(tool.revision(self.location.revision()))
     }
 }
 

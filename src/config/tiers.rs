@@ -51,7 +51,7 @@ pub(super) fn chain(file: &File, source: &Source<'_>) -> Chain {
     chain
 }
 
-/// Every variable that a tier's key may be in.
+/// Every variable that a tier's key or an MCP server's token may be in.
 pub(super) fn key_variables(file: &File) -> BTreeSet<String> {
     let mut variables = BTreeSet::new();
     for tier in &file.tiers {
@@ -60,6 +60,9 @@ pub(super) fn key_variables(file: &File) -> BTreeSet<String> {
         if let Some(usual) = tier.provider.and_then(|host| host.key_variable()) {
             variables.insert(usual.to_owned());
         }
+    }
+    for server in &file.servers {
+        variables.extend(server.api_key_env.clone());
     }
     variables
 }

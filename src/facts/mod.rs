@@ -142,8 +142,8 @@ pub(crate) fn ran_without_result(why: &str) -> String {
 }
 
 #[cfg(feature = "mcp")]
-pub(crate) fn mcp_stopped(server: &str) -> String {
-    format!("the MCP server `{server}` had stopped, so nothing was sent to it")
+pub(crate) fn mcp_did_not_act(server: &str, why: &str) -> String {
+    format!("the MCP server `{server}` did not act on the call ({why})")
 }
 
 #[cfg(feature = "mcp")]

@@ -16,42 +16,44 @@
 //! # Ok(tools) }
 //! ```
 
+mod connection;
+mod fault;
+mod http;
+mod output;
+mod pace;
 mod process;
+mod session;
 
 use std::fmt;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rmcp::model::{self, CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents};
-use rmcp::service::RunningService;
-use rmcp::{RoleClient, ServiceError, ServiceExt as _};
+use rmcp::model::{self, CallToolRequestParams};
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tierline_providers::internal::Access;
 
-use self::process::Process;
+use self::connection::Connection;
 pub use self::process::wait_for_dropped_servers;
-use crate::providers::ToolSpec;
-use crate::{Context, Effect, Error, Tool, ToolError, facts};
+use self::session::{Route, Session};
+use crate::providers::{Key, ToolSpec};
+use crate::{Context, Effect, Error, Tool, ToolError};
 
 const MAX_NAME_CHARS: usize = 64;
-/// How long a server that hung up gets to exit, so that the error can give its status.
-const EXIT_WAIT: Duration = Duration::from_millis(500);
+/// What rmcp reads of one message on either transport. All pages of the list of tools share it.
+const MAX_MESSAGE_BYTES: usize = rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH;
 
-/// A running MCP server, and the tools that it listed when it started.
+/// An MCP server, and the tools that it listed at first.
 ///
-/// It is stopped once this and all its tools are dropped: its input ends, two seconds later its
-/// process group gets SIGTERM, and after two more SIGKILL. That wait holds up no task.
+/// If it dies or loses its session, the next call restarts it or connects again. A call that may
+/// have reached it is never sent twice.
+///
+/// A process is stopped once this and all its tools are dropped: its input ends, two seconds later
+/// its group gets SIGTERM, and after two more SIGKILL. That wait holds up no task.
 pub struct Server {
     connection: Arc<Connection>,
-    listed: Vec<model::Tool>,
+    listed: Arc<[model::Tool]>,
     prefix: String,
-}
-
-struct Connection {
-    id: String,
-    client: RunningService<RoleClient, model::ClientConfig>,
-    _process: Process,
 }
 
 impl Server {
@@ -65,44 +67,45 @@ impl Server {
         command: Command,
         limit: Duration,
     ) -> Result<Self, Error> {
-        let (id, program) = (id.into(), command.get_program().display().to_string());
-        let failed =
-            |why: String| Error::setup(format!("the MCP server `{id}` (`{program}`) {why}"));
-        let mut process = Process::spawn(command.into())
-            .map_err(|error| failed(format!("could not start: {error}")))?;
-        let pipes = process.pipes();
-        let greeting = async {
-            let client = introduction()
-                .serve(pipes)
-                .await
-                .map_err(|error| error.to_string())?;
-            let listed = client
-                .list_all_tools()
-                .await
-                .map_err(|error| error.to_string())?;
-            Ok::<_, String>((client, listed))
-        };
-        match timeout(limit, greeting).await {
-            Ok(Ok((client, listed))) => {
-                let connection = Arc::new(Connection {
-                    id,
-                    client,
-                    _process: process,
-                });
-                Ok(Self {
-                    connection,
-                    listed,
-                    prefix: String::new(),
-                })
-            }
-            Ok(Err(cause)) => Err(failed(match timeout(EXIT_WAIT, process.exited()).await {
-                Ok(Some(status)) if !status.success() => {
-                    format!("ended before it listed its tools ({status})")
-                }
-                _ => format!("did not list its tools: {cause}"),
-            })),
-            Err(_elapsed) => Err(failed(format!("did not list its tools within {limit:?}"))),
-        }
+        let program = command.get_program().display().to_string();
+        let route = Route::Stdio(Box::new(Mutex::new(command.into())));
+        Self::open(id.into(), &program, route, limit).await
+    }
+
+    /// Speaks MCP over streamable HTTP to the server at `url`, and lists its tools, all within
+    /// `limit`. The `id` names the server in errors.
+    ///
+    /// The `token` is sent as a bearer token, to that origin alone, and appears in no output.
+    pub async fn connect(
+        id: impl Into<String>,
+        url: &str,
+        token: Option<Key>,
+        limit: Duration,
+    ) -> Result<Self, Error> {
+        let id = id.into();
+        let access = Access::new(url, token)
+            .map_err(|error| Error::setup(format!("the MCP server `{id}`: {error}")))?;
+        Self::reach(id, access, limit).await
+    }
+
+    pub(crate) async fn reach(id: String, access: Access, limit: Duration) -> Result<Self, Error> {
+        // Some hosts put a key in the path.
+        let origin = access.url().origin().ascii_serialization();
+        let client = http::Client::new(access)
+            .map_err(|error| Error::setup(format!("the MCP server `{id}`: {error}")))?;
+        Self::open(id, &origin, Route::Http(client), limit).await
+    }
+
+    async fn open(id: String, place: &str, route: Route, limit: Duration) -> Result<Self, Error> {
+        let route = Arc::new(route);
+        let session = Session::open(route.clone(), limit)
+            .await
+            .map_err(|why| Error::setup(format!("the MCP server `{id}` (`{place}`) {why}")))?;
+        Ok(Self {
+            listed: session.tools(),
+            connection: Arc::new(Connection::new(id, route, limit, session)),
+            prefix: String::new(),
+        })
     }
 
     /// Puts `prefix` before the names that the model sees, for servers whose tools have the same
@@ -158,48 +161,48 @@ impl Server {
             listed.description.as_deref().unwrap_or_default(),
             schema.into(),
         );
-        let (connection, name) = (self.connection.clone(), listed.name.to_string());
+        let remote = Arc::new(RemoteTool {
+            connection: self.connection.clone(),
+            listed: listed.clone(),
+            effect,
+        });
         Tool::from_spec(spec, effect, move |context, arguments| {
-            connection.clone().call(name.clone(), context, arguments)
+            remote.clone().call(context, arguments)
         })
     }
 }
 
-impl Connection {
+struct RemoteTool {
+    connection: Arc<Connection>,
+    listed: model::Tool,
+    effect: Effect,
+}
+
+impl RemoteTool {
     async fn call<Ctx>(
         self: Arc<Self>,
-        name: String,
         context: Context<Ctx>,
         arguments: Value,
     ) -> Result<String, ToolError> {
-        if self.client.is_transport_closed() {
-            return Err(facts::mcp_stopped(&self.id).into());
-        }
         let meta = json!({
             "tierline/idempotency-key": context.idempotency_key(),
             "tierline/actor": context.actor(),
         });
-        let mut request =
-            CallToolRequestParams::new(name).with_arguments(serde_json::from_value(arguments)?);
+        let mut request = CallToolRequestParams::new(self.listed.name.clone())
+            .with_arguments(serde_json::from_value(arguments)?);
         request.meta = Some(serde_json::from_value(meta)?);
-        // The peer sends exactly one request. The client's own `call_tool` sends more if the server
-        // asks.
-        match self.client.peer().call_tool(request).await {
-            Ok(result) if result.is_error == Some(true) => Err(to_text(result).into()),
-            Ok(result) => Ok(to_text(result)),
-            Err(ServiceError::McpError(error)) => Err(error.message.into()),
-            Err(lost) => Err(ToolError::unknown(facts::mcp_gave_no_result(
-                &self.id,
-                &lost.to_string(),
-            ))),
-        }
-    }
-}
 
-fn introduction() -> model::ClientConfig {
-    let mut config = model::ClientConfig::default();
-    config.client_info = model::Implementation::new("tierline", env!("CARGO_PKG_VERSION"));
-    config
+        let connection = &self.connection;
+        let result = connection.call(&self.listed, self.effect, request).await?;
+        let is_error = result.is_error == Some(true);
+        let mut text = output::to_text(result);
+        if is_error {
+            connection.route.mask_error(&mut text);
+            return Err(text.into());
+        }
+        connection.route.mask(&mut text);
+        Ok(text)
+    }
 }
 
 /// MCP allows names that providers reject, such as `files.read`.
@@ -212,29 +215,6 @@ fn legal_name(name: &str) -> String {
     }
     legal.truncate(MAX_NAME_CHARS);
     legal
-}
-
-fn to_text(result: CallToolResult) -> String {
-    // A server should repeat structured content as text, and not every server does.
-    let has_text = result.content.iter().any(|block| block.as_text().is_some());
-    let mut lines = Vec::new();
-    if !has_text && let Some(structured) = result.structured_content {
-        lines.push(structured.to_string());
-    }
-    let blocks = result.content.into_iter().map(|block| match block {
-        ContentBlock::Text(content) => content.text,
-        ContentBlock::Image(image) => facts::left_out(&image.mime_type),
-        ContentBlock::Audio(audio) => facts::left_out(&audio.mime_type),
-        ContentBlock::ResourceLink(link) => link.uri,
-        ContentBlock::Resource(embedded) => match embedded.resource {
-            ResourceContents::TextResourceContents { text, .. } => text,
-            ResourceContents::BlobResourceContents { uri, .. } => facts::left_out(&uri),
-            _ => facts::left_out("a resource"),
-        },
-        _ => facts::left_out("of an unknown kind"),
-    });
-    lines.extend(blocks);
-    lines.join("\n")
 }
 
 impl fmt::Debug for Server {

@@ -10,6 +10,7 @@ use std::{io, thread};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
 
 use crate::child::Child;
 use crate::lock;
@@ -33,14 +34,14 @@ pub fn wait_for_dropped_servers() {
 ///
 /// rmcp's own transport does that from a task, which a runtime that is exiting never runs.
 pub(super) struct Process {
-    /// `None` only while it is dropped.
+    /// `None` once it is being stopped.
     child: Option<Child>,
     stdin: Pipe<ChildStdin>,
     stdout: Pipe<ChildStdout>,
 }
 
 impl Process {
-    pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
+    pub(super) fn spawn(command: &mut Command) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = Child::spawn(command)?;
         Ok(Self {
@@ -57,18 +58,47 @@ impl Process {
     pub(super) async fn exited(&mut self) -> Option<ExitStatus> {
         self.child.as_mut()?.0.wait().await.ok()
     }
+
+    /// Whether it has ended in failure. Its pipes do not show that while a child of its own holds
+    /// them.
+    #[cfg(unix)]
+    pub(super) fn has_crashed(&self) -> bool {
+        use rustix::process::{WaitId, WaitIdOptions, waitid};
+
+        let Some(leader) = self.child.as_ref().and_then(Child::group) else {
+            return false;
+        };
+        // It is not reaped, so that its group's id cannot pass to another before it is signalled.
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        matches!(waitid(WaitId::Pid(leader), peek), Ok(Some(end)) if end.exit_status() != Some(0))
+    }
+
+    #[cfg(not(unix))]
+    pub(super) fn has_crashed(&self) -> bool {
+        false
+    }
+
+    /// Stops it as dropping does, and waits for its end.
+    pub(super) async fn stop(mut self) {
+        let stopping = self.end_input();
+        let _ = spawn_blocking(|| drop(stopping)).await;
+    }
+
+    fn end_input(&mut self) -> Option<Stopping> {
+        let child = self.child.take()?;
+        drop(self.stdin.take());
+        *lock(&STOPPING) += 1;
+        Some(Stopping {
+            child,
+            _stdout: self.stdout.take(),
+        })
+    }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let Some(child) = self.child.take() else {
+        let Some(stopping) = self.end_input() else {
             return;
-        };
-        drop(self.stdin.take());
-        *lock(&STOPPING) += 1;
-        let stopping = Stopping {
-            child,
-            _stdout: self.stdout.take(),
         };
         // A runtime that is exiting drops the closure without calling it, which does the same.
         match Handle::try_current() {
@@ -150,7 +180,7 @@ impl<P: Unpin> Pipe<P> {
     ) -> Poll<io::Result<T>> {
         match &mut *lock(&self.0) {
             Some(pipe) => operation(Pin::new(pipe)),
-            None => Poll::Ready(Err(io::ErrorKind::BrokenPipe.into())),
+            None => Poll::Ready(Err(io::ErrorKind::NotConnected.into())),
         }
     }
 }

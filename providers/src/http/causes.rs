@@ -15,7 +15,8 @@ pub(super) fn connection_failure(error: reqwest::Error) -> Failure {
     }
 }
 
-pub(super) fn with_causes(mut error: &dyn Error) -> String {
+/// An error's message, followed by those of its causes.
+pub fn with_causes(mut error: &dyn Error) -> String {
     let mut text = error.to_string();
     while let Some(cause) = error.source() {
         text += &format!(": {cause}");

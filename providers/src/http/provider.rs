@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reqwest::{Client, Url};
+use reqwest::{Client, ClientBuilder, Url};
 use secrecy::SecretString;
 
 use super::causes::with_causes;
@@ -130,20 +130,25 @@ impl Account {
     }
 
     fn new_client(&self, url: &Url) -> reqwest::Result<Client> {
-        let mut builder = Client::builder()
-            .user_agent(concat!("tierline/", env!("CARGO_PKG_VERSION")))
+        client_builder(url)
             .connect_timeout(self.connect_timeout)
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never());
-        if is_loopback(url) {
-            builder = builder.no_proxy();
-            if url.scheme() == "http" {
-                // Loading the system's certificates is slow, and fails where there are none.
-                builder = builder.tls_certs_only([]);
-            }
-        }
-        builder.build()
+            .build()
     }
+}
+
+pub(super) fn client_builder(url: &Url) -> ClientBuilder {
+    let mut builder = Client::builder()
+        .user_agent(concat!("tierline/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never());
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+        if url.scheme() == "http" {
+            // Loading the system's certificates is slow, and fails where there are none.
+            builder = builder.tls_certs_only([]);
+        }
+    }
+    builder
 }
 
 fn is_loopback(url: &Url) -> bool {

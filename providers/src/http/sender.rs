@@ -221,12 +221,13 @@ fn authorize(
 ) -> Result<(), SetupError> {
     match header {
         Some(name) => headers.insert(name, sensitive(key, "the key")?),
-        None => headers.insert(
-            AUTHORIZATION,
-            sensitive(&format!("Bearer {key}"), "the key")?,
-        ),
+        None => headers.insert(AUTHORIZATION, bearer(key)?),
     };
     Ok(())
+}
+
+pub(super) fn bearer(key: &str) -> Result<HeaderValue, SetupError> {
+    sensitive(&format!("Bearer {key}"), "the key")
 }
 
 fn sensitive(value: &str, what: &str) -> Result<HeaderValue, SetupError> {

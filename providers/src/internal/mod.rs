@@ -8,6 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 #[cfg(feature = "http")]
 pub use self::codec::Codec;
 pub use crate::adapter::Progress;
+#[cfg(feature = "http")]
+pub use crate::http::{Access, with_causes};
 use crate::reply::{Body, Echo, Part};
 pub use crate::reply::{Count, MAX_CALLS};
 pub use crate::request::{Load, is_legal_name};
