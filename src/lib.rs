@@ -110,6 +110,7 @@ mod manual {
         observability "../docs/observability.md"
         providers "../docs/providers.md"
         record "../docs/record.md"
+        stores "../docs/stores.md"
         tools "../docs/tools.md"
         testing "../docs/testing.md"
         turns "../docs/turns.md"
