@@ -1,23 +1,23 @@
 //! What a word is, so that a search finds the same turns in every store.
 //!
-//! Text is cut into terms: a run of letters and digits, or one other character. A word that is
-//! sought, such as `A-1`, is found where its terms stand in a row.
+//! What stands between spaces is cut into terms: a run of letters and digits, or one other
+//! character. A word that is sought, such as `A-1`, is found where its terms stand in a row.
+
+use std::collections::BTreeSet;
 
 use crate::providers::{Content, Message};
 
 /// A longer run is several terms, since an index limits their size.
 const TERM_BYTES: usize = 128;
 
-/// The terms of a turn's input.
+/// The terms of each distinct word of a turn's input. Two spaces separate words, and one terms.
 pub(super) fn of_input(input: &Message) -> String {
     let Message::User(content) = input else {
         return String::new();
     };
-    content
-        .iter()
-        .filter_map(Content::as_text)
-        .map(terms)
-        .collect()
+    let texts = content.iter().filter_map(Content::as_text);
+    let words: BTreeSet<String> = texts.flat_map(str::split_whitespace).map(terms).collect();
+    words.into_iter().collect()
 }
 
 /// For each word that is sought, the text that [`of_input`] must contain.
@@ -25,12 +25,12 @@ pub(super) fn sought(words: &str) -> Vec<String> {
     words.split_whitespace().map(terms).collect()
 }
 
-/// The terms of `text` in lower case, with a space on each side of each.
-fn terms(text: &str) -> String {
+/// The terms of `word` in lower case, with a space on each side of each.
+fn terms(word: &str) -> String {
     let mut terms = String::from(" ");
     let mut run_bytes = 0;
     // By way of upper case, so that `ß` finds `SS`, and a final sigma any other.
-    for c in text.to_uppercase().chars().flat_map(char::to_lowercase) {
+    for c in word.to_uppercase().chars().flat_map(char::to_lowercase) {
         let is_in_run = c.is_alphanumeric() && !is_written_without_spaces(c);
         if run_bytes >= TERM_BYTES || (run_bytes > 0 && !is_in_run) {
             terms.push(' ');
@@ -39,7 +39,7 @@ fn terms(text: &str) -> String {
         if is_in_run {
             terms.push(c);
             run_bytes += c.len_utf8();
-        } else if !c.is_whitespace() && !c.is_control() {
+        } else if !c.is_control() {
             terms.push(c);
             terms.push(' ');
         }

@@ -72,7 +72,11 @@ async fn a_conversation_stores_nothing_again(place: &Place) {
 
 async fn a_history_that_was_compacted_or_passed_by_hand_is_shared_too(place: &Place) {
     let office = Office::on(place.open().await.unwrap(), [], []);
-    let mut history = vec![Message::user("SHORT"), Message::assistant(long("KEPT"))];
+    let mut history = vec![
+        Message::user("SHORT"),
+        Message::user("Hi"),
+        Message::assistant(long("KEPT")),
+    ];
     let mut go_on = async |id: &str, change: fn(&mut Vec<Message>)| {
         change(&mut history);
         let done = record(office.ask(id, "And?").history(history.clone()).await);
@@ -81,12 +85,24 @@ async fn a_history_that_was_compacted_or_passed_by_hand_is_shared_too(place: &Pl
     };
     go_on("first", |_| {}).await;
     go_on("extended", |_| {}).await;
-    go_on("again", |history| history.truncate(2)).await;
+    go_on("again", |history| history.truncate(3)).await;
     go_on("far", |history| {
         history.extend(vec![Message::user("More."); 600])
     })
     .await;
     assert_eq!(copies(place, "SHORT").await, 1);
+
+    // As when room is made by clearing old results, each time a little further on.
+    go_on("cleared", |history| {
+        history[1] = Message::user("EARLY");
+        history[100] = Message::user("Cleared.");
+    })
+    .await;
+    go_on("cleared-more", |history| {
+        history[200] = Message::user("Cleared.")
+    })
+    .await;
+    assert_eq!(copies(place, "EARLY").await, 1);
 
     go_on("compacted", |history| history[0] = Message::user("SUMMARY")).await;
     go_on("later", |_| {}).await;

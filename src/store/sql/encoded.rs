@@ -8,10 +8,6 @@ use super::{Sql, VALUES_PER_QUERY, columns, sql, unserialisable};
 use crate::record::Entry;
 use crate::store::StoreError;
 
-/// The longest stored beginning of a history is nearly always the history of the turn before, which
-/// is within this many messages of its end.
-const MESSAGES_PER_TURN: usize = 16;
-
 pub(super) struct Encoded<'a> {
     entries: &'a [Entry],
     /// The first of them, if it starts the turn, with only the pieces that the store lacks.
@@ -138,7 +134,8 @@ async fn longest_stored(
     database: &dyn Database,
     mut beginnings: &[String],
 ) -> Result<usize, StoreError> {
-    let mut asked = MESSAGES_PER_TURN;
+    // It is nearly always the history of the turn before, a few messages from the end.
+    let mut asked = pieces::MESSAGES_PER_PIECE;
     while !beginnings.is_empty() {
         let (shorter, longer) = beginnings.split_at(beginnings.len().saturating_sub(asked));
         let stored = stored_among(database, longer).await?;

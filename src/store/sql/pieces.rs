@@ -5,8 +5,8 @@
 //! escapes a slash, so nothing that it writes looks like one.
 //!
 //! A history is a chain: each piece refers to the longest beginning that was already stored, and
-//! adds the messages after it. A long string in it is a piece of its own, so it is still shared
-//! when something before it has changed.
+//! adds a few messages. A long string in it is a piece of its own, so it is still shared when
+//! something before it has changed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -24,10 +24,14 @@ const FORMAT: u32 = 2;
 /// The fields of a start, besides its input and history, that many turns have in common.
 const COMMON_FIELDS: [&str; 3] = ["system", "instructions", "tools"];
 
-/// Shorter JSON takes less space in place than as a piece.
-const SHARED_FROM_BYTES: usize = 256;
-/// An input needs a piece for itself besides one for its text, and is seldom said twice.
+/// A shorter field takes less space in place than as a reference.
+const FIELD_SHARED_FROM_BYTES: usize = 256;
+/// Most strings are needed in only one piece, so a shorter one is not worth a row of its own.
+const STRING_SHARED_FROM_BYTES: usize = 512;
+/// An input needs a piece for itself besides one for its text.
 const INPUT_SHARED_FROM_BYTES: usize = 768;
+/// Making room changes a history in the middle. Short pieces let what comes before stay shared.
+pub(super) const MESSAGES_PER_PIECE: usize = 16;
 
 const REFERENCE: &str = r#""\/"#;
 const HASH_BYTES: usize = 16;
@@ -124,25 +128,26 @@ impl Packed {
         let Some(hash) = beginnings.last() else {
             return Ok(None);
         };
-        if stored < history.len() {
-            let mut piece = Piece::new(hash.clone(), "");
-            if let Some(beginning) = beginnings[..stored].last() {
+        for from in (stored..history.len()).step_by(MESSAGES_PER_PIECE) {
+            let to = history.len().min(from + MESSAGES_PER_PIECE);
+            let mut piece = Piece::new(beginnings[to - 1].clone(), "");
+            if let Some(beginning) = beginnings[..from].last() {
                 piece.refer_to(beginning);
             }
-            for message in &history[stored..] {
+            for message in &history[from..to] {
                 if !piece.body.is_empty() {
                     piece.body.push(',');
                 }
                 self.extend(&mut piece, &serde_json::to_string(message)?);
             }
-            self.pieces.insert(hash.clone(), piece);
+            self.pieces.insert(piece.hash.clone(), piece);
         }
         self.uses.push(hash.clone());
         Ok(Some(format!("[{}]", reference(hash))))
     }
 
     fn add_field(&mut self, name: &str, json: &str, brief: &str) -> Option<String> {
-        if json.len() < SHARED_FROM_BYTES {
+        if json.len() < FIELD_SHARED_FROM_BYTES {
             return None;
         }
         let mut piece = Piece::new(hash(name, json), brief);
@@ -173,7 +178,7 @@ impl Packed {
             whole.body.push_str(&json[..quote]);
             let (string, rest) = json[quote..].split_at(string_length(&json[quote..]));
             json = rest;
-            if string.len() < SHARED_FROM_BYTES {
+            if string.len() < STRING_SHARED_FROM_BYTES {
                 whole.body.push_str(string);
                 continue;
             }

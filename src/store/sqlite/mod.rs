@@ -62,7 +62,9 @@ pub async fn sqlite(path: impl AsRef<Path>) -> Result<Arc<dyn Store>, StoreError
         .create_if_missing(true)
         // The intent to write must survive a power cut.
         .synchronous(SqliteSynchronous::Full)
-        .busy_timeout(BUSY_TIMEOUT);
+        .busy_timeout(BUSY_TIMEOUT)
+        // A long history is thousands of rows, and each full buffer is a switch of threads.
+        .row_buffer_size(1024);
     let database = Sqlite {
         writer: Writer::new(options.clone().journal_mode(SqliteJournalMode::Wal)),
         readers: SqlitePoolOptions::new()
