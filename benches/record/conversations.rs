@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::{Value, json};
 use tierline::providers::{
-    Adapter, Exchange, Failure, Message, ModelSpec, Reply, ToolSpec, UnforcedTools,
+    Adapter, Exchange, Failure, Message, ModelSpec, Reply, ToolSpec, UnforcedTools, Usage,
 };
 use tierline::{Agent, Chain, Effect, Record, Tool, ToolError};
 
@@ -73,7 +73,11 @@ pub(crate) async fn report(lengths: [usize; 2]) {
 
 async fn converse(workload: Workload, store: &str, place: &Place, lengths: [usize; 2]) {
     let agent = agent(workload, place).await;
-    let empty = stored_bytes(place).await;
+    // A store's first turns also pay for the first pages of each table and index.
+    for _ in 0..lengths[0] {
+        agent.turn((), prose(workload.input)).await.unwrap();
+    }
+    let at_first = stored_bytes(place).await;
     let mut last: Option<Record> = None;
     let mut cpu = Vec::new();
     for turns in 1..=lengths[1] {
@@ -86,9 +90,9 @@ async fn converse(workload: Workload, store: &str, place: &Place, lengths: [usiz
         cpu.push(cpu_nanoseconds().saturating_sub(before));
 
         if lengths.contains(&turns) {
-            let size = match stored_bytes(place).await.zip(empty) {
-                Some((now, empty)) => {
-                    let each = (now - empty) as f64 / turns as f64;
+            let size = match stored_bytes(place).await.zip(at_first) {
+                Some((now, at_first)) => {
+                    let each = (now - at_first) as f64 / turns as f64;
                     let bound = 3 * (workload.input + workload.result + workload.reply) + 2048;
                     format!("{:.1} KB | {:.2}", each / 1e3, each / bound as f64)
                 }
@@ -136,6 +140,7 @@ impl Adapter for Workload {
     }
 
     async fn send(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
+        exchange.report_usage(Usage::new(1000, 100));
         let is_after_input = matches!(exchange.messages().last(), Some(Message::User(_)));
         Ok(
             if is_after_input && self.result > 0 && !exchange.tools().is_empty() {

@@ -1,17 +1,20 @@
 //! Whether a list or a search slows down as a store grows, and what erasing from a large one costs.
 
-use std::fs;
 use std::hint::black_box;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
+use std::{env, fs};
 
 use tierline::record::Outline;
 use tierline::store::Condition::{Actor, Agent, Conversation, Orphaned, Since, Words};
-use tierline::store::{Condition, Filter, Search, Store, Subject};
+use tierline::store::{self, Condition, Filter, Search, Store, Subject};
 
 use crate::place::Place;
 use crate::turns::{agent, run};
 use crate::{medians, places};
+
+pub(crate) const STORE_TO_SEARCH: &str = "TIERLINE_BENCH_SEARCH";
 
 const PAGE: u32 = 100;
 const SAMPLES: usize = 31;
@@ -84,16 +87,8 @@ pub(crate) async fn report(sizes: [u64; 2]) {
                 many / few
             );
         };
-        // This resets the peak.
-        fs::write("/proc/self/clear_refs", "5").unwrap();
         for Case { name, conditions } in cases() {
-            let mut search = Search::newest(PAGE);
-            search.conditions = conditions;
-            let times = medians(SAMPLES, async |at| {
-                let page = stores[at].search(&search).await.unwrap();
-                assert!(page.unreadable.is_empty());
-                black_box(Vec::from_iter(page.turns.iter().map(Outline::summary)));
-            });
+            let times = medians(SAMPLES, async |at| list(&*stores[at], &conditions).await);
             row(name, times.await);
         }
         let times = medians(SAMPLES, async |at| {
@@ -101,10 +96,8 @@ pub(crate) async fn report(sizes: [u64; 2]) {
             black_box(stores[at].load(&turn).await.unwrap().unwrap());
         });
         row("its id, loaded whole", times.await);
-        println!(
-            "| {name} | the peak memory of all these | | {:.1} MB | |",
-            peak_megabytes()
-        );
+        let [few, many] = [&small, &large].map(peak_megabytes);
+        println!("| {name} | all these: peak memory | {few:.1} MB | {many:.1} MB | |");
 
         let times = medians(1, async |at| {
             let subject = Subject::Conversation("copy-505-".into());
@@ -117,6 +110,14 @@ pub(crate) async fn report(sizes: [u64; 2]) {
         small.remove().await;
         large.remove().await;
     }
+}
+
+async fn list(store: &dyn Store, conditions: &[Condition]) {
+    let mut search = Search::newest(PAGE);
+    search.conditions = conditions.to_vec();
+    let page = store.search(&search).await.unwrap();
+    assert!(page.unreadable.is_empty());
+    black_box(Vec::from_iter(page.turns.iter().map(Outline::summary)));
 }
 
 /// Fills a new store with one real turn and copies of its rows, each under other names and words.
@@ -149,9 +150,25 @@ async fn seed(place: &Place, turns: u64) -> Arc<dyn Store> {
     store
 }
 
-fn peak_megabytes() -> f64 {
+/// Of a new process that makes every search, since this one keeps what it took to fill the stores.
+fn peak_megabytes(place: &Place) -> f64 {
+    let mut child = Command::new(env::current_exe().unwrap());
+    let output = child.env(STORE_TO_SEARCH, place.location()).output();
+    let kilobytes = String::from_utf8(output.unwrap().stdout).unwrap();
+    kilobytes.trim().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
+
+/// What that process does.
+pub(crate) async fn search_and_print_peak(location: &str) {
+    let store = if location.contains("://") {
+        store::postgres(location).await.unwrap()
+    } else {
+        store::sqlite(location).await.unwrap()
+    };
+    for case in cases() {
+        list(&*store, &case.conditions).await;
+    }
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    let kilobytes: f64 = peak.unwrap().trim_end_matches("kB").trim().parse().unwrap();
-    kilobytes * 1024.0 / 1e6
+    println!("{}", peak.unwrap().trim_end_matches("kB"));
 }

@@ -17,6 +17,9 @@ use crate::place::Place;
 
 #[tokio::main]
 async fn main() {
+    if let Ok(location) = env::var(lists::STORE_TO_SEARCH) {
+        return lists::search_and_print_peak(&location).await;
+    }
     let (flags, parts): (Vec<_>, Vec<_>) = env::args().skip(1).partition(|it| it.starts_with('-'));
     let wants = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
     // `cargo test --benches` runs this too, and only needs to see that it works.

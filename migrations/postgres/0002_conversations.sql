@@ -61,4 +61,8 @@ CREATE TABLE tierline_inputs (
     turn  BIGINT PRIMARY KEY REFERENCES tierline_turns ON DELETE CASCADE,
     words TEXT   COLLATE "C" NOT NULL
 );
-CREATE INDEX tierline_words ON tierline_inputs USING gin (string_to_array(words, ' '));
+-- The last element names the turn's block of positions, so that a search can keep to a stretch of
+-- turns. Every search reads all of the pending list, and whoever fills it merges it, so it is short.
+CREATE INDEX tierline_words ON tierline_inputs
+    USING gin (string_to_array(words || '#' || CAST(turn / 8192 AS TEXT), ' '))
+    WITH (gin_pending_list_limit = 64);

@@ -43,9 +43,14 @@ const DIALECT: Dialect = Dialect {
     lock_turn: Some("SELECT 1 FROM tierline_turns WHERE id = $turn FOR NO KEY UPDATE"),
     tables: "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
     has_word: "strpos(words, $word) > 0",
-    turns_with_terms: "SELECT turn FROM tierline_inputs \
-        WHERE string_to_array(words, ' ') @> string_to_array($terms, ' ') \
-        AND turn >= $start AND turn < $end",
+    // `terms` is the expression that `tierline_words` indexes. The sums keep Postgres from reading
+    // every input in the range instead.
+    turns_with_terms: "SELECT turn FROM ( \
+            SELECT turn, string_to_array(words || '#' || CAST(turn / 8192 AS TEXT), ' ') AS terms \
+            FROM tierline_inputs) inputs \
+        WHERE terms @> string_to_array($terms, ' ') \
+        AND terms && ARRAY(SELECT '#' || n FROM generate_series($start / 8192, $end / 8192) n) \
+        AND turn + 0 >= $start AND turn + 0 < $end",
     id_bytes: r#"id COLLATE "C""#,
     position_among: "position = ANY (ARRAY($query))",
 };

@@ -163,6 +163,8 @@ async fn words_are_whole_literal_and_in_any_case(place: &Place) {
             ("kett*", ""),
             ("a-1", "order"),
             ("1-a", ""),
+            ("it's%", ""),
+            ("%it", ""),
             ("kettle OR near", ""),
             ("NOT \"near\"", "order"),
             ("straße überall", "german"),
@@ -292,7 +294,7 @@ async fn add_filler(place: &Place, name: &str, count: u32) {
 async fn matches_are_found_however_far_back_they_are(place: &Place) {
     let store = place.open().await.unwrap();
     // These put a match on each side of the first stretch's end, and one two stretches on.
-    for (turn, gap) in [("t1", 5000), ("t2", 0), ("t3", 0), ("t4", 498)] {
+    for (turn, gap) in [("t1", 9000), ("t2", 0), ("t3", 0), ("t4", 498)] {
         begin(&*store, turn, "My kettle", json!({})).await;
         if gap > 0 {
             add_filler(place, turn, gap).await;

@@ -1,4 +1,6 @@
 //! A search's conditions in SQL.
+//!
+//! Adding zero to a column keeps a database from choosing that column's index.
 
 use std::ops::Range;
 
@@ -30,7 +32,6 @@ pub(super) fn test(condition: &Condition, dialect: &Dialect) -> Sql {
         }
         Condition::Actor(actor) => sql!("actor = $actor", actor = label(actor)),
         Condition::Agent(agent) => sql!("agent = $agent", agent = label(agent)),
-        // The sum keeps the index on this column, which is not in a list's order, for `shortcut`.
         Condition::Since(time) => sql!("began_at + 0 >= $time", time = unix_millis(*time)),
         Condition::Conversation(name) => sql!("conversation = $name", name = sought(name)),
         Condition::Words(text) => {
@@ -45,23 +46,31 @@ pub(super) fn test(condition: &Condition, dialect: &Dialect) -> Sql {
     }
 }
 
+/// Whether the first release keeps the columns for all these current, so that no turn is stale to
+/// them.
+pub(super) fn are_only_filters(conditions: &[Condition]) -> bool {
+    let mut conditions = conditions.iter();
+    conditions.all(|condition| matches!(condition, Condition::Passes(_)))
+}
+
 /// Whether the index that answers `condition` is in a list's order.
 pub(super) fn is_in_list_order(condition: &Condition) -> bool {
     !matches!(condition, Condition::Since(_) | Condition::Words(_))
 }
 
-/// For a condition whose index is in another order: something which that index answers, and which
-/// holds for each turn at these `positions` that meets the condition.
+/// For a condition whose index is in another order: something which that index answers, which holds
+/// for each turn in the `stretch` that meets the condition, and which holds for no earlier turn.
 pub(super) fn shortcut(
     condition: &Condition,
-    positions: &Range<i64>,
+    stretch: &Range<i64>,
     dialect: &Dialect,
 ) -> Option<Sql> {
     match condition {
-        // Without the sum, a database would look for the minimum among all turns, oldest first.
         Condition::Since(time) => Some(sql!(
-            "position >= (SELECT min(position + 0) FROM tierline_turns WHERE began_at >= $time)",
+            "position >= (SELECT min(position + 0) FROM tierline_turns \
+                WHERE began_at >= $time AND position + 0 >= $start)",
             time = unix_millis(*time),
+            start = stretch.start,
         )),
         Condition::Words(text) => {
             let words = words::sought(text).concat();
@@ -71,18 +80,20 @@ pub(super) fn shortcut(
             if terms.is_empty() {
                 return None;
             }
+            let by_terms = sql!(
+                dialect.turns_with_terms,
+                terms = terms.join(" "),
+                start = stretch.start,
+                end = stretch.end,
+            );
             let query = sql!(
-                "$by_terms UNION \
-                SELECT position FROM tierline_turns WHERE $id >= $text AND $id < $beyond",
-                by_terms = sql!(
-                    dialect.turns_with_terms,
-                    terms = terms.join(" "),
-                    start = positions.start,
-                    end = positions.end
-                ),
+                "$by_terms UNION SELECT position FROM tierline_turns \
+                WHERE $id >= $text AND $id < $beyond AND position + 0 >= $start",
+                by_terms = by_terms,
                 id = sql!(dialect.id_bytes),
                 text = sought(text),
                 beyond = sought(&format!("{text}{}", char::MAX)),
+                start = stretch.start,
             );
             Some(sql!(dialect.position_among, query = query))
         }

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use super::conditions::{is_in_list_order, passes, shortcut, test};
+use super::conditions::{are_only_filters, is_in_list_order, passes, shortcut, test};
 use super::database::Database;
 use super::{INDEXED, STALE, Sql, sql};
 use crate::store::{Condition, StoreError};
@@ -31,22 +31,14 @@ pub(super) async fn newest(
     wanted: usize,
 ) -> Result<Vec<Hit>, StoreError> {
     let mut start = oldest_to_test(database, conditions, end).await?;
-    let mut hits = among(database, conditions, start..end, true.into(), wanted).await?;
+    let mut hits = among(database, conditions, start..end, Vec::new(), wanted).await?;
     while hits.len() < wanted && start > 0 {
         let stretch = (start - (end - start) * GROWTH).max(0)..start;
         start = stretch.start;
         let shortcut = |condition| shortcut(condition, &stretch, database.dialect());
-        let shortcuts = Sql::all(conditions.iter().filter_map(shortcut));
-        hits.extend(
-            among(
-                database,
-                conditions,
-                stretch,
-                shortcuts,
-                wanted - hits.len(),
-            )
-            .await?,
-        );
+        let shortcuts = conditions.iter().filter_map(shortcut).collect();
+        let missing = wanted - hits.len();
+        hits.extend(among(database, conditions, stretch, shortcuts, missing).await?);
     }
     Ok(hits)
 }
@@ -72,39 +64,45 @@ async fn oldest_to_test(
     Ok(oldest.map_or(0, |row| row.integer(0)))
 }
 
-/// One query finds both kinds of hit, so that no turn is missed by being indexed meanwhile.
+/// The newest `wanted` hits in one stretch of positions.
 async fn among(
     database: &dyn Database,
     conditions: &[Condition],
-    positions: Range<i64>,
-    shortcuts: Sql,
+    stretch: Range<i64>,
+    shortcuts: Vec<Sql>,
     wanted: usize,
 ) -> Result<Vec<Hit>, StoreError> {
     let newest = |condition: Sql| {
         sql!(
             "SELECT position, $stale AS is_stale, lease_until > $now AS is_owned \
-            FROM tierline_turns WHERE $condition AND position >= $start AND position < $end \
+            FROM tierline_turns WHERE $condition AND position < $end \
             ORDER BY position DESC LIMIT $wanted",
             stale = sql!(STALE),
             condition = condition,
-            start = positions.start,
-            end = positions.end,
+            end = stretch.end,
             wanted = wanted as u64,
         )
     };
     let tests = Sql::all(conditions.iter().map(|it| test(it, database.dialect())));
-    // The first release keeps the filters' columns current, and no others.
-    let filters = Sql::all(conditions.iter().filter_map(|condition| match condition {
-        Condition::Passes(filter) => Some(passes(*filter)),
-        _ => None,
-    }));
-    let query = sql!(
-        "SELECT * FROM ($indexed) indexed_turns UNION ALL SELECT * FROM ($stale) stale_turns \
-        ORDER BY position DESC LIMIT $wanted",
-        indexed = newest(Sql::all([sql!(INDEXED), tests, shortcuts])),
-        stale = newest(Sql::all([sql!(STALE), filters])),
-        wanted = wanted as u64,
-    );
+    let from_start = sql!("position >= $start", start = stretch.start);
+    let query = if are_only_filters(conditions) {
+        newest(Sql::all([tests, from_start]))
+    } else {
+        // Given two lower bounds, a database may scan down to the weaker one.
+        let bound = if shortcuts.is_empty() {
+            from_start.clone()
+        } else {
+            Sql::all(shortcuts)
+        };
+        // One query finds both kinds, so that no turn is missed by being indexed meanwhile.
+        sql!(
+            "SELECT * FROM ($indexed) indexed_turns UNION ALL SELECT * FROM ($stale) stale_turns \
+            ORDER BY position DESC LIMIT $wanted",
+            indexed = newest(Sql::all([sql!(INDEXED), tests, bound])),
+            stale = newest(Sql::all([may_meet_if_stale(conditions), from_start])),
+            wanted = wanted as u64,
+        )
+    };
     let rows = database.read(query).await?;
     let hits = rows.iter().map(|row| Hit {
         position: row.integer(0),
@@ -112,4 +110,18 @@ async fn among(
         is_owned: row.is_true(2),
     });
     Ok(hits.collect())
+}
+
+/// Selects the stale turns that pass the filters among `conditions`. They are few, so the `CASE`
+/// hides the filters' own indexes.
+fn may_meet_if_stale(conditions: &[Condition]) -> Sql {
+    let filters = conditions.iter().filter_map(|condition| match condition {
+        Condition::Passes(filter) => Some(passes(*filter)),
+        _ => None,
+    });
+    sql!(
+        "$stale AND CASE WHEN $filters THEN TRUE ELSE FALSE END",
+        stale = sql!(STALE),
+        filters = Sql::all(filters),
+    )
 }

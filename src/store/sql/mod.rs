@@ -113,7 +113,7 @@ impl Store for SqlStore {
     fn search<'a>(&'a self, search: &'a Search) -> StoreFuture<'a, Page> {
         Box::pin(async move {
             // A client that may not write gets the same answer, from the stale turns' records.
-            if !search::needs_only_filters(search)
+            if !conditions::are_only_filters(&search.conditions)
                 && let Err(error) = self.reindex().await
             {
                 tracing::debug!("the turns of an earlier release were not indexed: {error}");

@@ -25,12 +25,6 @@ pub(super) async fn list(
     records(database, page).await
 }
 
-/// Whether the first release's columns are enough to tell which turns this search finds.
-pub(super) fn needs_only_filters(search: &Search) -> bool {
-    let mut conditions = search.conditions.iter();
-    conditions.all(|condition| matches!(condition, Condition::Passes(_)))
-}
-
 pub(super) async fn search(database: &dyn Database, search: &Search) -> Result<Page, StoreError> {
     let mut conversations = conversations(database);
     let mut search = search.clone();
