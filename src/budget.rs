@@ -82,9 +82,8 @@ impl Budget {
             spent: Arc::default(),
             ..*self
         };
-        for attempt in record.attempts() {
-            left.charge(attempt.charged_tokens(), attempt.charged_cost());
-        }
+        let charged = record.charged();
+        left.charge(charged.tokens, charged.cost);
         Some(left)
     }
 

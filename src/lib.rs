@@ -51,6 +51,7 @@ pub mod config;
 mod error;
 mod facts;
 mod gate;
+pub mod hook;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 #[cfg(feature = "measure")]
@@ -102,6 +103,8 @@ mod manual {
     }
     pages! {
         readme "../README.md"
+        agents_as_tools "../docs/agents-as-tools.md"
+        hooks "../docs/hooks.md"
         capabilities "../docs/capabilities.md"
         chains "../docs/chains.md"
         close_gate "../docs/close-gate.md"

@@ -67,7 +67,13 @@ Examples:
     #[command(
         after_help = "Example:\n  tierline turns --pending\n  tierline approve TURN CALL --actor supervisor"
     )]
-    Approve(Decide),
+    Approve {
+        #[command(flatten)]
+        decide: Decide,
+        /// Run the call with these arguments in the place of the model's
+        #[arg(long, value_name = "JSON")]
+        arguments: Option<String>,
+    },
     /// Deny a held call, and go on with its turn
     #[command(
         after_help = "Example:\n  tierline deny TURN CALL --reason \"outside the refund window\""
@@ -79,6 +85,9 @@ Examples:
         #[arg(long)]
         reason: String,
     },
+    /// Give a supplied tool's call its result, and go on with its turn
+    #[command(after_help = "Example:\n  tierline supply TURN CALL --result \"the blue one\"")]
+    Supply(Supply),
     /// Go on with a turn that crashed or failed
     #[command(after_help = "Example:\n  tierline resume TURN --force")]
     Resume {
@@ -262,6 +271,32 @@ pub(crate) struct Caller {
 }
 
 #[derive(Args)]
+pub(crate) struct Supply {
+    /// The turn's id
+    pub(crate) turn: String,
+    /// The held call's id
+    pub(crate) call: String,
+    /// The call's result
+    #[arg(
+        long,
+        value_name = "TEXT",
+        allow_hyphen_values = true,
+        required_unless_present = "error"
+    )]
+    pub(crate) result: Option<String>,
+    /// Why the call failed
+    #[arg(
+        long,
+        value_name = "TEXT",
+        allow_hyphen_values = true,
+        conflicts_with = "result"
+    )]
+    pub(crate) error: Option<String>,
+    #[command(flatten)]
+    pub(crate) live: Live,
+}
+
+#[derive(Args)]
 pub(crate) struct Decide {
     /// The turn's id
     pub(crate) turn: String,
@@ -366,7 +401,11 @@ impl Command {
     pub(crate) fn format(&self) -> Format {
         let json = match self {
             Self::Run(Run { live, .. })
-            | Self::Approve(Decide { live, .. })
+            | Self::Supply(Supply { live, .. })
+            | Self::Approve {
+                decide: Decide { live, .. },
+                ..
+            }
             | Self::Deny {
                 decide: Decide { live, .. },
                 ..

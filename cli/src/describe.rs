@@ -56,10 +56,29 @@ pub(crate) fn entry(entry: &Entry, actions: &[Action]) -> Option<String> {
             "gate".to_owned(),
             format!("nothing was delivered: recovery round {round}"),
         ),
-        Event::Held { call, .. } => (
+        Event::Held { call, supplied, .. } => (
             WARN,
             "held".to_owned(),
-            format!("{} waits for a person, as call {call}", tool(call)),
+            format!(
+                "{} waits for {}, as call {call}",
+                tool(call),
+                if *supplied { "a result" } else { "a person" }
+            ),
+        ),
+        Event::Hooked(intervention) => (
+            WARN,
+            "hook".to_owned(),
+            excerpt(&intervention.to_string(), WIDTH).to_string(),
+        ),
+        Event::Reported(report) => (
+            DIM,
+            "child".to_owned(),
+            format!(
+                "{}: turn {} is {}",
+                tool(&report.call),
+                Plain(&report.turn),
+                report.status
+            ),
         ),
         Event::Decided { call, decision, .. } => {
             let verdict = if decision.approved {
@@ -114,8 +133,12 @@ pub(crate) fn action(action: &Action) -> String {
         .cause()
         .map(|cause| format!(" ({cause})"))
         .unwrap_or_default();
+    let proposed = action
+        .proposed_arguments()
+        .map(|proposed| format!(" {DIM}(the model proposed {}){DIM:#}", Plain(proposed)))
+        .unwrap_or_default();
     format!(
-        "{style}{:<9}{style:#}{} {}{cause}",
+        "{style}{:<9}{style:#}{} {}{cause}{proposed}",
         action.outcome().to_string(),
         excerpt(action.tool(), 64),
         Plain(arguments)

@@ -32,6 +32,16 @@ pub trait Adapter: Send + Sync + 'static {
         Err(SetupError::new("its adapter does not take it"))
     }
 
+    /// This adapter with another key, for a turn that brings its own. By default there is none, and
+    /// such a turn is an error.
+    fn for_key(&self, key: &str) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        let _ = key;
+        None
+    }
+
     /// Removes this adapter's secrets from text that is about to be stored or shown to a model.
     fn redact(&self, text: &mut String) {
         let _ = text;

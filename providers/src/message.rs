@@ -75,6 +75,9 @@ impl Message {
             Self::Tool(results) => {
                 for result in results {
                     field(if result.is_error { b'e' } else { b'r' }, &result.text);
+                    for file in result.files.iter().filter_map(Content::as_file) {
+                        field(b'f', &file.base64);
+                    }
                 }
             }
         }
@@ -121,6 +124,14 @@ impl Content {
         match self {
             Self::Text(text) => Some(text),
             Self::Image(_) | Self::Pdf(_) => None,
+        }
+    }
+
+    /// The file, if this is an image or a PDF.
+    pub fn as_file(&self) -> Option<&Media> {
+        match self {
+            Self::Text(_) => None,
+            Self::Image(file) | Self::Pdf(file) => Some(file),
         }
     }
 
@@ -171,6 +182,12 @@ impl fmt::Debug for Media {
 #[derive(Clone, Debug)]
 pub struct Input(Vec<Content>);
 
+impl From<Input> for Vec<Content> {
+    fn from(input: Input) -> Self {
+        input.0
+    }
+}
+
 impl From<&str> for Input {
     fn from(text: &str) -> Self {
         Self(vec![Content::text(text)])
@@ -211,6 +228,10 @@ pub struct ToolResult {
     pub text: Arc<str>,
     /// Whether the call was refused or failed.
     pub is_error: bool,
+    /// The images and PDFs that go with the text. An adapter gets a request with any only if its
+    /// spec says that it [sends them](crate::ModelSpec::with_files_in_results).
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<Content>,
 }
 
 impl ToolResult {
@@ -220,6 +241,7 @@ impl ToolResult {
             call: call.id.clone(),
             text: text.into(),
             is_error: false,
+            files: Vec::new(),
         }
     }
 

@@ -28,6 +28,7 @@ pub struct ModelSpec {
     pub(crate) price: Option<Price>,
     pub(crate) images: bool,
     pub(crate) pdfs: bool,
+    pub(crate) files_in_results: bool,
     pub(crate) chat_tools: ChatTools,
 }
 
@@ -56,6 +57,7 @@ impl ModelSpec {
             price: None,
             images: false,
             pdfs: false,
+            files_in_results: false,
             chat_tools: ChatTools::Always,
         }
     }
@@ -99,6 +101,16 @@ impl ModelSpec {
     #[must_use]
     pub fn with_pdfs(self, pdfs: bool) -> Self {
         Self { pdfs, ..self }
+    }
+
+    /// Declares whether the adapter sends the [files of tool results](crate::ToolResult::files). The
+    /// built-in adapters set this themselves.
+    #[must_use]
+    pub fn with_files_in_results(self, files_in_results: bool) -> Self {
+        Self {
+            files_in_results,
+            ..self
+        }
     }
 
     /// Names who serves the model, for telemetry. The built-in adapters set this themselves.
@@ -148,6 +160,11 @@ impl ModelSpec {
     /// Whether the model takes PDFs.
     pub fn takes_pdfs(&self) -> bool {
         self.pdfs
+    }
+
+    /// Whether the adapter sends the files of tool results.
+    pub fn takes_files_in_results(&self) -> bool {
+        self.files_in_results
     }
 }
 

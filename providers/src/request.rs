@@ -41,6 +41,17 @@ pub struct Load {
     pub images: bool,
     /// Whether there is a PDF.
     pub pdfs: bool,
+    /// Whether one of those is in a tool's result.
+    pub files_in_results: bool,
+}
+
+impl Load {
+    fn add_files(&mut self, content: &[Content]) {
+        for piece in content {
+            self.images |= matches!(piece, Content::Image(_));
+            self.pdfs |= matches!(piece, Content::Pdf(_));
+        }
+    }
 }
 
 /// The last body sent to one endpoint. Its first `settled_bytes` hold `messages` messages and are
@@ -215,11 +226,15 @@ impl Extend<Message> for Request {
     fn extend<I: IntoIterator<Item = Message>>(&mut self, messages: I) {
         for message in messages {
             self.load.text_bytes += message.text_bytes();
-            if let Message::User(content) = &message {
-                self.load.images |= content
-                    .iter()
-                    .any(|piece| matches!(piece, Content::Image(_)));
-                self.load.pdfs |= content.iter().any(|piece| matches!(piece, Content::Pdf(_)));
+            match &message {
+                Message::User(content) => self.load.add_files(content),
+                Message::Tool(results) => {
+                    for result in results {
+                        self.load.add_files(&result.files);
+                        self.load.files_in_results |= !result.files.is_empty();
+                    }
+                }
+                Message::Assistant(_) => {}
             }
             self.messages.push(message);
         }

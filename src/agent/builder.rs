@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use super::{Agent, Definition, Excerpt, WhenFull};
+use crate::hook::Hook;
 use crate::providers::{CanForceTool, Capability, Level, SupportsTools};
 use crate::store::Store;
 use crate::{Deliverable, Error, Tool, ToolError, clock};
@@ -103,6 +104,13 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
             declares_tools: self.declares_tools,
             types: PhantomData,
         }
+    }
+
+    /// Adds a [hook](crate::hook). Hooks run in the order in which they were added, and each sees
+    /// what the earlier ones amended. The record knows it by `name`.
+    pub fn hook(mut self, name: impl Into<Arc<str>>, hook: impl Hook<Ctx>) -> Self {
+        self.definition.hooks.add(name.into(), hook);
+        self
     }
 
     /// Limits a turn's model replies, recovery rounds aside. The default is 50.

@@ -6,19 +6,20 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+use super::child::failure_of;
 use super::lookup::unknown_turn;
 use super::machine::cancellation;
-use crate::Error;
-use crate::record::Record;
+use crate::record::{CallOutcome, Cause, ChildReport, Event, Record, Status};
 use crate::run::{Journal, Log};
 use crate::store::{Lease, Store, StoreError};
+use crate::{BoxFuture, Error, facts};
 
 /// Long enough for one append. If this process dies first, the turn is soon free again.
 const LEASE: Duration = Duration::from_secs(6);
 const RECHECK: Duration = Duration::from_millis(250);
 
 /// Ends a stored turn for good, and gives its record. It then stands failed as
-/// [`Cancelled`](crate::ErrorKind::Cancelled): its held calls are denied, nothing resumes it, and a
+/// [`Cancelled`](crate::ErrorKind::Cancelled): its held calls are denied, its child turns are cancelled, nothing resumes it, and a
 /// later turn can follow it.
 ///
 /// If the turn has an owner, in this process or another, this waits for it. The owner hears of it
@@ -50,10 +51,8 @@ pub async fn cancel(store: &Arc<dyn Store>, turn: &str) -> Result<Record, Error>
         if cancellation(&seen)?.is_empty() {
             return Ok(seen);
         }
-        // No agent waits for this work, so nobody listens to the other end.
-        let (_, busy) = watch::channel(());
-        match Journal::claim(store.clone(), Lease::new(turn, LEASE), false, busy).await {
-            Ok(Some((journal, record))) => return end(journal, record).await,
+        match claim(store, turn, false).await {
+            Ok(Some((journal, record))) => return end(store, journal, record).await,
             Ok(None) => return Err(unknown_turn(turn)),
             Err(StoreError::Conflict(_)) => store.request_cancel(turn).await?,
             Err(error) => return Err(error.into()),
@@ -62,10 +61,67 @@ pub async fn cancel(store: &Arc<dyn Store>, turn: &str) -> Result<Record, Error>
     }
 }
 
-async fn end(journal: Journal, record: Record) -> Result<Record, Error> {
-    // The turn may have completed between the look and the claim.
-    let events = cancellation(&record);
+async fn end(store: &Arc<dyn Store>, journal: Journal, record: Record) -> Result<Record, Error> {
     let log = Log::new(record, Some(journal), None, Vec::new());
+    let children = cancel_children(Some(store), &log).await;
+    // The turn may have completed between the look and the claim.
+    let events = children.and_then(|()| log.read(cancellation));
     log.close(events.clone().unwrap_or_default()).await?;
     events.map(|_| log.take_record())
+}
+
+/// Cancels each child that a turn's calls wait for, and settles those calls. The children go first,
+/// so that a crash cannot leave one of them open under a parent that has ended.
+///
+/// It is boxed because children have children.
+pub(super) fn cancel_children<'a>(
+    store: Option<&'a Arc<dyn Store>>,
+    log: &'a Log,
+) -> BoxFuture<'a, Result<(), Error>> {
+    Box::pin(async move {
+        for action in log.read(Record::actions) {
+            let Some(turn) = action.open_child() else {
+                continue;
+            };
+            let child = match store {
+                Some(store) => cancel_child(store, turn).await?,
+                None => log.read(|record| record.child(turn)?.record.clone()),
+            };
+            let Some(child) = child else { continue };
+            // A parent that is cancelled has no pending calls to report.
+            let mut report = ChildReport::new(action.id(), &child, true);
+            report.pending.clear();
+            log.note(Event::Reported(Arc::new(report)));
+            log.note(if child.status() == Status::Completed {
+                let fact = facts::ran_without_result(facts::LEFT_OUT);
+                action.settle(CallOutcome::Ran, None, fact)
+            } else {
+                let fact = facts::failed(&failure_of(&child));
+                action.settle(CallOutcome::Failed, Some(Cause::Cancelled), fact)
+            });
+        }
+        Ok(())
+    })
+}
+
+/// Whoever had the child had the parent too, so there is no owner to wait for.
+async fn cancel_child(store: &Arc<dyn Store>, turn: &str) -> Result<Option<Record>, Error> {
+    match claim(store, turn, true).await? {
+        Some((journal, child)) if child.status() == Status::Completed => {
+            journal.close().await?;
+            Ok(Some(child))
+        }
+        Some((journal, child)) => end(store, journal, child).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+async fn claim(
+    store: &Arc<dyn Store>,
+    turn: &str,
+    force: bool,
+) -> Result<Option<(Journal, Record)>, StoreError> {
+    // No agent waits for this work, so nobody listens to the other end.
+    let (_, busy) = watch::channel(());
+    Journal::claim(store.clone(), Lease::new(turn, LEASE), force, busy).await
 }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::asking::Summariser;
+use super::driver::Summariser;
 use super::machine::{Limits, Rules, ToolRule};
+use crate::hook::Hooks;
 use crate::providers::ToolSpec;
 use crate::record::{Effect, Offer};
 use crate::room::WhenFull;
@@ -21,6 +22,11 @@ pub(super) struct Definition<Ctx> {
     pub(super) prompt: Arc<str>,
     pub(super) tools: Vec<Arc<Tool<Ctx>>>,
     pub(super) deliverable: Option<Deliverable<Ctx>>,
+    pub(super) hooks: Hooks<Ctx>,
+    /// The names of the tools that a turn added to its copy of this.
+    pub(super) own_tools: Vec<Arc<str>>,
+    /// The tiers for which it put its own key in the chain.
+    pub(super) own_keys: Vec<Arc<str>>,
     /// Whether every tier is known to force.
     pub(super) always_forces: bool,
     pub(super) limits: Limits,
@@ -49,6 +55,9 @@ impl<Ctx> Definition<Ctx> {
             prompt: Arc::default(),
             tools: Vec::new(),
             deliverable: None,
+            hooks: Hooks::default(),
+            own_tools: Vec::new(),
+            own_keys: Vec::new(),
             always_forces: false,
             limits: Limits {
                 max_steps: 50,
@@ -93,11 +102,26 @@ impl<Ctx> Definition<Ctx> {
         Rules {
             agent: self.id.clone(),
             limits: self.limits,
+            own_keys: self.own_keys.clone(),
+            has_caller: false,
             tools: self.tool_rules.clone(),
             recovery_rounds: deliverable.map_or(0, |deliverable| deliverable.recovery_rounds),
             tool_tiers: self.chain.tool_tiers(None),
             always_forces: self.always_forces,
         }
+    }
+
+    pub(super) fn tool(&self, name: &str) -> Option<&Tool<Ctx>> {
+        let mut tools = self.tools.iter();
+        tools
+            .find(|tool| tool.info.spec.name() == name)
+            .map(|tool| &**tool)
+    }
+
+    /// How long each hook gets with a call to this tool.
+    pub(super) fn timeout_of(&self, tool: &str) -> Duration {
+        self.tool(tool)
+            .map_or(self.turn_timeout, |tool| tool.info.timeout)
     }
 
     fn inputs(&self) -> impl Iterator<Item = &Input> {
@@ -133,25 +157,26 @@ impl<Ctx> Definition<Ctx> {
                 self.id
             )));
         }
-        if let Some(tool) = self.tools.iter().find(|tool| tool.info.timeout.is_zero()) {
-            let name = tool.info.spec.name();
-            return Err(Error::setup(format!(
-                "tool `{name}`: timeout must be above zero"
-            )));
+        for tool in &self.tools {
+            if let Some(fault) = tool.info.fault() {
+                let name = tool.info.spec.name();
+                return Err(Error::setup(format!("tool `{name}`: {fault}")));
+            }
         }
         Ok(())
     }
 }
 
-fn rule_of_tool<Ctx>(Tool { info, .. }: &Tool<Ctx>) -> ToolRule {
+fn rule_of_tool<Ctx>(Tool { info, input, .. }: &Tool<Ctx>) -> ToolRule {
     ToolRule {
         offer: Offer {
             spec: info.spec.clone(),
             effect: info.effect,
             revision: info.revision.clone(),
         },
+        input: input.clone(),
         is_idempotent: info.idempotent,
-        may_be_held: info.approval != Approval::Auto,
+        may_be_held: info.approval != Approval::Auto || info.is_supplied,
     }
 }
 
@@ -162,6 +187,7 @@ fn rule_of_submission<Ctx>(deliverable: &Deliverable<Ctx>) -> ToolRule {
             effect: Effect::Read,
             revision: None,
         },
+        input: deliverable.input.clone(),
         is_idempotent: false,
         may_be_held: false,
     }
@@ -175,6 +201,9 @@ impl<Ctx> Clone for Definition<Ctx> {
             prompt: self.prompt.clone(),
             tools: self.tools.clone(),
             deliverable: self.deliverable.clone(),
+            hooks: self.hooks.clone(),
+            own_tools: self.own_tools.clone(),
+            own_keys: self.own_keys.clone(),
             summariser: self.summariser.clone(),
             allowance: self.allowance.clone(),
             store: self.store.clone(),

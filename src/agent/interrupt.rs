@@ -50,7 +50,8 @@ impl Interrupts<'_> {
         }
     }
 
-    async fn cancelled(self) {
+    /// Waits until the turn is to be cancelled.
+    pub(super) async fn cancelled(self) {
         match (self.can_be_cancelled, self.journal, self.signal.cloned()) {
             (false, ..) | (true, None, None) => pending().await,
             (true, Some(journal), None) => journal.cancel_requested().await,

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use super::driver::Driver;
-use super::machine::{Command, Machine, Opening};
+use super::machine::{Command, Machine, Opening, Rules};
 use super::ownership::Ownership;
-use super::turn::Setup;
+use super::setup::Setup;
 use super::{Fresh, Outcome, Resumed, lookup, start};
 use crate::Error;
 use crate::record::{Record, Timestamp};
-use crate::run::Listener;
+use crate::run::Audience;
 
 /// What a turn of any kind is launched with.
 pub(super) struct Launch<Ctx> {
     setup: Setup<Ctx>,
-    listener: Option<Arc<Listener>>,
+    audience: Option<Audience>,
 }
 
 /// How a caller goes on with an earlier turn.
@@ -29,20 +29,16 @@ pub(super) struct Terms {
 }
 
 impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
-    pub(super) fn new(setup: Setup<Ctx>, listener: Option<Arc<Listener>>) -> Self {
-        Self { setup, listener }
+    pub(super) fn new(setup: Setup<Ctx>, audience: Option<Audience>) -> Self {
+        Self { setup, audience }
     }
 
     pub(super) async fn fresh<Out: DeserializeOwned>(
         mut self,
         fresh: Fresh,
     ) -> Result<Outcome<Out>, Error> {
-        self.check(fresh.pinned.as_deref())?;
-        if fresh.parent.is_some() && !fresh.history.is_empty() {
-            return Err(Error::bad_input(
-                "a turn goes on from a stored turn or from a history, and this one was given both",
-            ));
-        }
+        self.setup.check(fresh.pinned.as_deref())?;
+        fresh.check()?;
         let definition = &self.setup.definition;
         if let Some(id) = &fresh.id
             && let Some(seen) = lookup::find_if_stored(definition, id).await?
@@ -63,27 +59,14 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
         mut self,
         resumed: Resumed,
     ) -> Result<Outcome<Out>, Error> {
-        self.check(None)?;
+        self.setup.check(None)?;
         let seen = lookup::find(&self.setup.definition, resumed.turn).await?;
         self.reopen(seen, resumed.command, resumed.terms).await
     }
 
-    fn check(&mut self, pinned: Option<&str>) -> Result<(), Error> {
-        let Setup {
-            definition,
-            extended,
-            budgets,
-            ..
-        } = &mut self.setup;
-        if *extended {
-            Arc::make_mut(definition).seal()?;
-        }
-        definition.chain.check_use(pinned, budgets)
-    }
-
     /// A turn with nothing to do, or a command that cannot be carried out, takes no lease. So a
     /// caller that only wants a result is in nobody's way.
-    async fn reopen<Out: DeserializeOwned>(
+    pub(super) async fn reopen<Out: DeserializeOwned>(
         self,
         seen: Record,
         command: Command,
@@ -105,7 +88,7 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
     ) -> Result<Outcome<Out>, Error> {
         match self.open(ownership.record(), command) {
             Ok(Opening::Work(work)) => {
-                let driver = Driver::new(ownership, *work, self.setup, self.listener);
+                let driver = Driver::new(ownership, *work, self.setup, self.audience);
                 driver.still_granted(still_granted).run().await
             }
             Ok(Opening::AtRest) => Outcome::of(ownership.release().await?),
@@ -117,11 +100,10 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
     }
 
     fn open(&self, record: &Record, command: &Command) -> Result<Opening, Error> {
-        Machine::open(
-            self.setup.definition.rules(),
-            record,
-            command,
-            Timestamp::now(),
-        )
+        let rules = Rules {
+            has_caller: self.setup.parent_deadline.is_some(),
+            ..self.setup.definition.rules()
+        };
+        Machine::open(rules, record, command, Timestamp::now())
     }
 }

@@ -4,7 +4,7 @@ use super::{Definition, TurnRef};
 use crate::Error;
 use crate::record::Record;
 
-const MAX_ID_BYTES: usize = 512;
+pub(super) const MAX_ID_BYTES: usize = 512;
 
 /// The turn as the store has it. Only an agent without one believes the record that it was handed.
 pub(super) async fn find<Ctx>(

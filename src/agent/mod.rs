@@ -1,8 +1,8 @@
 //! Agents, and their turns.
 
-mod asking;
 mod builder;
 mod cancel;
+mod child;
 mod definition;
 mod driver;
 mod forget;
@@ -14,6 +14,7 @@ mod outcome;
 mod ownership;
 #[cfg(feature = "measure")]
 mod rehearsal;
+mod setup;
 mod start;
 mod turn;
 
@@ -29,11 +30,11 @@ pub use turn::{Fresh, Resumed, Turn, TurnRef};
 
 use self::definition::Definition;
 use self::machine::Command;
-use crate::Chain;
 use crate::providers::{Input, Level, ToolSpec};
 use crate::record::Decision;
 pub use crate::room::{Excerpt, WhenFull};
-use crate::tool::ToolInfo;
+use crate::tool::{Answer, AnswerContent, ToolInfo};
+use crate::{Chain, ToolError};
 
 /// A chain with a prompt, tools and perhaps a deliverable. `Ctx` is what its tools get from each
 /// turn, and `Out` is what a turn gives: the deliverable, or else the last reply's text.
@@ -92,11 +93,33 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
         call: impl Into<Arc<str>>,
         decision: Decision,
     ) -> Turn<Ctx, Out, Resumed> {
-        let command = Command::Decide {
-            call: call.into(),
-            decision: Arc::new(decision),
-        };
-        let resumed = Resumed::new(turn.into(), command);
+        let content = AnswerContent::Decision(Arc::new(decision));
+        self.answer(context, turn.into(), call.into(), content)
+    }
+
+    /// Gives a call to a [supplied](crate::Tool::supplied) tool its result, as `Ok("yes".into())` or
+    /// `Err("the window was closed".into())`. The turn goes on once nothing holds it up.
+    ///
+    /// A call is answered once: a second result is a [conflict](crate::ErrorKind::Conflict).
+    pub fn supply(
+        &self,
+        context: Ctx,
+        turn: impl Into<TurnRef>,
+        call: impl Into<Arc<str>>,
+        result: Result<Input, ToolError>,
+    ) -> Turn<Ctx, Out, Resumed> {
+        let content = AnswerContent::Result(result.map(|content| Vec::from(content).into()));
+        self.answer(context, turn.into(), call.into(), content)
+    }
+
+    fn answer(
+        &self,
+        context: Ctx,
+        turn: TurnRef,
+        call: Arc<str>,
+        content: AnswerContent,
+    ) -> Turn<Ctx, Out, Resumed> {
+        let resumed = Resumed::new(turn, Command::Answer(Answer { call, content }));
         Turn::new(self.definition.clone(), context, resumed)
     }
 

@@ -12,7 +12,7 @@ use crate::record::{Action, ErrorKind, Event, Record, Status};
 pub enum Outcome<Out = String> {
     /// The turn is done.
     Completed(Completed<Out>),
-    /// The turn waits for a person. Pass their answer to [`Agent::decide`](crate::Agent::decide).
+    /// The turn waits for a [decision](crate::Agent::decide) or a [result](crate::Agent::supply).
     Paused(Paused),
 }
 
@@ -30,7 +30,7 @@ pub struct Completed<Out = String> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Paused {
-    /// The calls to decide on.
+    /// The calls to decide on, or to supply a result for.
     pub pending: Vec<Action>,
     /// The turn so far. Without a store, serialise this and decide on it later.
     pub record: Record,
@@ -52,6 +52,14 @@ impl<Out> Outcome<Out> {
 
     /// What has happened in the turn.
     pub fn record(&self) -> &Record {
+        match self {
+            Self::Completed(Completed { record, .. }) | Self::Paused(Paused { record, .. }) => {
+                record
+            }
+        }
+    }
+
+    pub(super) fn into_record(self) -> Record {
         match self {
             Self::Completed(Completed { record, .. }) | Self::Paused(Paused { record, .. }) => {
                 record

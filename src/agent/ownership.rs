@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Definition;
 use super::lookup::unknown_turn;
 use crate::record::Record;
-use crate::run::{Journal, Listener, Log};
+use crate::run::{Audience, Journal, Log};
 use crate::store::Lease;
 use crate::{Budget, Error};
 
@@ -64,7 +64,7 @@ impl Ownership {
         Ok(self.record)
     }
 
-    pub(super) fn into_log(self, listener: Option<Arc<Listener>>, budgets: Vec<Budget>) -> Log {
-        Log::new(self.record, self.journal, listener, budgets)
+    pub(super) fn into_log(self, audience: Option<Audience>, budgets: Vec<Budget>) -> Log {
+        Log::new(self.record, self.journal, audience, budgets)
     }
 }

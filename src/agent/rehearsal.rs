@@ -10,13 +10,15 @@ use crate::tool::Approval;
 use crate::{Chain, Effect};
 
 impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
-    /// This agent on `chain`, with no store, and a stub for each tool that writes or needs approval.
+    /// This agent on `chain`, with no store, and a stub for each tool that writes or may wait.
     pub(crate) fn rehearsal(&self, chain: Chain) -> Agent<Ctx, Value> {
         let mut definition = Definition::clone(&self.definition);
         definition.chain = chain;
         definition.store = None;
         for tool in &mut definition.tools {
-            if tool.info.effect != Effect::Read || tool.info.approval != Approval::Auto {
+            let info = &tool.info;
+            let may_wait = info.approval != Approval::Auto || info.is_supplied || info.is_agent;
+            if info.effect != Effect::Read || may_wait {
                 *tool = Arc::new(tool.stubbed());
             }
         }

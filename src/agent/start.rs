@@ -53,6 +53,9 @@ pub(super) async fn compose<Ctx>(
         pinned: fresh.pinned,
         parent: fresh.parent,
         conversation: past.conversation,
+        caller: None,
+        own_keys: definition.own_keys.clone(),
+        own_tools: definition.own_tools.clone(),
         open_drafts: past.open_drafts,
         history: past.history,
         input: fresh.input,
@@ -88,7 +91,7 @@ async fn past_after<Ctx>(
     }
     if record.was_filtered() {
         warn!(
-            "a content filter stopped turn `{turn}`, so the conversation goes on without its text"
+            "a content filter or a hook stopped turn `{turn}`, so the conversation goes on without its text"
         );
     }
     let mut past = Past {

@@ -9,12 +9,13 @@ use futures_util::FutureExt as _;
 use futures_util::future::select;
 use serde::de::DeserializeOwned;
 
-use super::interrupt::CancelSignal;
 use super::launch::{Launch, Terms};
 use super::machine::Command;
+use super::setup::Setup;
 use super::{Definition, Outcome};
 use crate::providers::{Input, Message};
 use crate::record::Record;
+use crate::run::Audience;
 use crate::{BoxFuture, Budget, Deliverable, Error, Events, Tool, facts};
 
 /// A turn that has not started. Await it, or [`stream`](Self::stream) it: both run the same code.
@@ -26,17 +27,6 @@ pub struct Turn<Ctx = (), Out = String, Kind = Fresh> {
     setup: Setup<Ctx>,
     kind: Kind,
     out: PhantomData<fn() -> Out>,
-}
-
-/// What every kind of turn is run with.
-pub(super) struct Setup<Ctx> {
-    pub(super) definition: Arc<Definition<Ctx>>,
-    /// Whether the turn added to the definition, which must then be checked again.
-    pub(super) extended: bool,
-    pub(super) context: Arc<Ctx>,
-    pub(super) budgets: Vec<Budget>,
-    pub(super) buffered: bool,
-    pub(super) cancel_signal: Option<CancelSignal>,
 }
 
 /// Marks a [`Turn`] that is new.
@@ -84,6 +74,15 @@ impl Fresh {
             pinned: None,
         }
     }
+
+    pub(super) fn check(&self) -> Result<(), Error> {
+        if self.parent.is_some() && !self.history.is_empty() {
+            return Err(Error::bad_input(
+                "a turn goes on from a stored turn or from a history, and this one was given both",
+            ));
+        }
+        Ok(())
+    }
 }
 
 impl Resumed {
@@ -98,25 +97,29 @@ impl Resumed {
 
 impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
     pub(super) fn new(definition: Arc<Definition<Ctx>>, context: Ctx, kind: Kind) -> Self {
-        let setup = Setup {
-            definition,
-            extended: false,
-            context: Arc::new(context),
-            budgets: Vec::new(),
-            buffered: false,
-            cancel_signal: None,
-        };
         Self {
-            setup,
+            setup: Setup::new(definition, context),
             kind,
             out: PhantomData,
         }
     }
 
-    /// Adds a tool for this turn alone. Text-only tiers are then skipped, loudly. Add it again to
-    /// resume the turn.
+    /// Adds a tool for this turn alone. Text-only tiers are then skipped, loudly. The turn
+    /// goes on after a pause or a failure only if the tool is added again.
     pub fn tool<Args: DeserializeOwned + 'static>(mut self, tool: Tool<Ctx, Args>) -> Self {
-        self.extend().tools.push(Arc::new(tool.erase()));
+        let definition = self.setup.extend();
+        definition.own_tools.push(tool.info.spec.name().into());
+        definition.tools.push(Arc::new(tool.erase()));
+        self
+    }
+
+    /// Sends `key` to this tier in the place of its own, as for a tenant who brings one. The key has
+    /// breakers of its own, so what goes wrong with it shuts out no other.
+    ///
+    /// It is never stored. The turn goes on after a pause or a failure only if it is given a key for
+    /// that tier again.
+    pub fn key(mut self, tier: impl Into<Arc<str>>, key: impl AsRef<str>) -> Self {
+        self.setup.use_key(tier.into(), key.as_ref());
         self
     }
 
@@ -126,7 +129,7 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
         mut self,
         deliverable: Deliverable<Ctx, T>,
     ) -> Turn<Ctx, T, Kind> {
-        self.extend().deliverable = Some(deliverable.erase());
+        self.setup.extend().deliverable = Some(deliverable.erase());
         Turn {
             setup: self.setup,
             kind: self.kind,
@@ -160,9 +163,8 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
         self
     }
 
-    fn extend(&mut self) -> &mut Definition<Ctx> {
-        self.setup.extended = true;
-        Arc::make_mut(&mut self.setup.definition)
+    pub(super) fn into_parts(self) -> (Setup<Ctx>, Kind) {
+        (self.setup, self.kind)
     }
 }
 
@@ -249,7 +251,7 @@ macro_rules! runnable {
             pub fn stream(self) -> Events<Outcome<Out>> {
                 let reader_timeout = self.setup.definition.chain.settings().reader_timeout;
                 Events::new(reader_timeout, |listener| {
-                    Launch::new(self.setup, Some(listener)).$launch(self.kind)
+                    Launch::new(self.setup, Some(Audience::Reader(listener))).$launch(self.kind)
                 })
             }
         }

@@ -103,6 +103,12 @@ impl Breaker {
         }
     }
 
+    /// Whether it knows anything that a new breaker would not.
+    pub(super) fn has_news(&self) -> bool {
+        let health = lock(&self.0);
+        health.failures > 0 || health.blocked().is_some()
+    }
+
     pub(super) fn rate_limit(&self, hint: Duration) {
         let mut health = lock(&self.0);
         health.limited_until = health

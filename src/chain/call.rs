@@ -5,10 +5,10 @@ use std::sync::Arc;
 use tierline_providers::internal;
 
 use super::checks::check_request;
-use super::{Chain, ChainRequest};
+use super::{Chain, ChainRequest, Showing};
 use crate::providers::{Reply, Request};
 use crate::record::{Event, Record};
-use crate::run::{self, Listener, Log};
+use crate::run::{self, Audience, Listener, Log};
 use crate::{BoxFuture, Budget, Error, Events};
 
 /// A direct call that has not started. Await it, or [`stream`](Self::stream) it.
@@ -19,7 +19,7 @@ pub struct Call {
     request: Request,
     pinned: Option<Arc<str>>,
     budgets: Vec<Budget>,
-    buffered: bool,
+    showing: Showing,
 }
 
 /// What a direct call got.
@@ -39,7 +39,7 @@ impl Call {
             request,
             pinned: None,
             budgets: Vec::new(),
-            buffered: false,
+            showing: Showing::Live,
         }
     }
 
@@ -60,7 +60,7 @@ impl Call {
     /// Holds the text back until the reply is complete, for a reader that cannot take text back.
     pub fn buffered(self) -> Self {
         Self {
-            buffered: true,
+            showing: Showing::Whole,
             ..self
         }
     }
@@ -77,7 +77,7 @@ impl Call {
             request,
             pinned,
             budgets,
-            buffered,
+            showing,
         } = self;
         let view = internal::view(&request);
         let pinned = pinned.as_deref();
@@ -85,7 +85,8 @@ impl Call {
         chain.check_use(pinned, &budgets)?;
         check_request(view).map_err(Error::bad_input)?;
 
-        let log = Log::new(Record::new(run::new_id()), None, listener, budgets);
+        let audience = listener.map(Audience::Reader);
+        let log = Log::new(Record::new(run::new_id()), None, audience, budgets);
         let asked = ChainRequest {
             chain: &chain,
             request: &request,
@@ -95,7 +96,7 @@ impl Call {
             given_up: &[],
             pinned,
             may_hedge: true,
-            buffered,
+            showing,
             for_summary: false,
         };
         match asked.run().await {

@@ -39,6 +39,12 @@ fn lack(tier: &AnyTier, request: View<'_>) -> Option<Failure> {
             Reason::NoPdfSupport,
             "the request has a PDF, and this tier takes none",
         )
+    } else if request.load.files_in_results && !tier.specs().all(ModelSpec::takes_files_in_results)
+    {
+        (
+            Reason::CannotExpress,
+            "a tool's result has a file, and this tier's adapter has not said that it sends those",
+        )
     } else {
         return None;
     };

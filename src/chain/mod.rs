@@ -11,6 +11,7 @@ mod drive;
 mod estimate;
 mod exhausted;
 mod guard;
+mod keys;
 mod policy;
 mod request;
 mod routing;
@@ -30,7 +31,7 @@ pub(crate) use checks::bad_schema;
 #[cfg(all(feature = "config", feature = "mcp"))]
 pub(crate) use checks::check_specs;
 pub use policy::{Blame, Handling, Policy};
-pub(crate) use request::{ChainRequest, Place};
+pub(crate) use request::{ChainRequest, Place, Showing};
 pub(crate) use runner::Answered;
 pub use status::{Settings, TierStatus};
 pub use tier::Tier;

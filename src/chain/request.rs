@@ -16,6 +16,16 @@ pub(crate) struct Place {
     pub(crate) endpoint: usize,
 }
 
+/// How much of a reply the chain shows to a reader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Showing {
+    /// Each piece, as it comes.
+    Live,
+    /// All of it, once it is complete.
+    Whole,
+    Nothing,
+}
+
 /// A request, and the terms on which the chain is to get it answered.
 pub(crate) struct ChainRequest<'a> {
     pub(crate) chain: &'a Chain,
@@ -28,15 +38,14 @@ pub(crate) struct ChainRequest<'a> {
     pub(crate) given_up: &'a [Arc<str>],
     pub(crate) pinned: Option<&'a str>,
     pub(crate) may_hedge: bool,
-    pub(crate) buffered: bool,
-    /// Whether it asks for a summary, of which a reader is shown nothing.
+    pub(crate) showing: Showing,
     pub(crate) for_summary: bool,
 }
 
 impl ChainRequest<'_> {
     /// Whether anyone is to be shown the reply.
     pub(super) fn has_reader(&self) -> bool {
-        self.log.has_reader() && !self.for_summary
+        self.log.has_reader() && self.showing != Showing::Nothing
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::attempt::{Failed, Flight};
 use super::breaker::Pass;
-use super::request::{ChainRequest, Place};
+use super::request::{ChainRequest, Place, Showing};
 use super::routing::{Blocked, Candidate, Order, Outcome, Phase, Remedy, Report, Setback};
 use super::tier::{AnyTier, TierEndpoint};
 use super::window::Window;
@@ -36,7 +36,7 @@ pub(super) enum News {
 
 /// A complete reply, and where it came from.
 pub(crate) struct Answered {
-    place: Place,
+    pub(crate) place: Place,
     forced: bool,
     pub(crate) reply: Reply,
 }
@@ -133,7 +133,7 @@ impl<'a> LiveTier<'a> {
 
         let endpoint = &tier.endpoints[admission.endpoint];
         let forced = asked.force.filter(|_| tier.capability().can_force_tool());
-        let wants_text = asked.has_reader() && !asked.buffered;
+        let wants_text = asked.has_reader() && asked.showing == Showing::Live;
         let exchange = internal::exchange(asked.request, forced, &endpoint.issuer, wants_text);
         let exchange = internal::with_settings(exchange, self.settings(endpoint, &remedies));
         let flight = Flight::new(asked, &tier.id, endpoint, &exchange);

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 
 use super::breaker::Breaker;
+use super::keys::OwnKeys;
 use super::routing::Blocked;
 use crate::providers::{
     Adapter, Capability, Exchange, Failure, Level, ModelSpec, Price, Reply, Setting, SetupError,
@@ -34,11 +35,12 @@ pub(super) struct AnyTier {
     pub(super) slots: Option<Arc<Semaphore>>,
     pub(super) max_queue_wait: Option<Duration>,
     pub(super) max_wait: Option<Duration>,
-    counters: Arc<Counters>,
+    pub(super) counters: Arc<Counters>,
+    pub(super) own_keys: Arc<OwnKeys>,
 }
 
 #[derive(Default)]
-struct Counters {
+pub(super) struct Counters {
     retries_owed: AtomicU32,
     requests: AtomicU64,
 }
@@ -62,6 +64,7 @@ pub(super) trait AnyAdapter: Send + Sync {
     fn send<'a>(&'a self, exchange: &'a Exchange<'a>) -> BoxFuture<'a, Result<Reply, Failure>>;
     fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError>;
     fn check_setting(&self, setting: &Setting, tools: &[ToolSpec]) -> Result<(), SetupError>;
+    fn for_key(&self, key: &str) -> Option<Arc<dyn AnyAdapter>>;
     fn redact(&self, text: &mut String);
 }
 
@@ -76,6 +79,10 @@ impl<A: Adapter> AnyAdapter for A {
 
     fn check_setting(&self, setting: &Setting, tools: &[ToolSpec]) -> Result<(), SetupError> {
         Adapter::check_setting(self, setting, tools)
+    }
+
+    fn for_key(&self, key: &str) -> Option<Arc<dyn AnyAdapter>> {
+        Some(Arc::new(Adapter::for_key(self, key)?))
     }
 
     fn redact(&self, text: &mut String) {
@@ -103,6 +110,7 @@ impl<L: Level> Tier<L> {
             max_queue_wait: None,
             max_wait: None,
             counters: Arc::default(),
+            own_keys: Arc::default(),
         };
         Self {
             inner,
@@ -274,6 +282,7 @@ impl AnyTier {
 
     pub(super) fn reset(&self) {
         self.counters.retries_owed.store(0, Ordering::Relaxed);
+        self.own_keys.forget_all();
         for endpoint in &self.endpoints {
             endpoint.breaker.reset();
         }

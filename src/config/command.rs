@@ -12,11 +12,13 @@ use std::sync::Arc;
 use fnv::FnvHasher;
 use serde_json::Value;
 use tokio::process;
+use tokio::task::spawn_blocking;
 
-use super::descriptors;
 use super::exit::{Exit, Overflow};
+use super::file::OutputKind;
+use super::{content, descriptors};
 use crate::child::Child;
-use crate::tool::{Program, Running, Slot};
+use crate::tool::{Ending, Program, Running, Slot};
 use crate::{BoxFuture, Context, Effect, Error, ToolError};
 
 /// Where a file's programs run, and what they must not see.
@@ -30,6 +32,7 @@ pub(super) struct Command {
     program: PathBuf,
     arguments: Vec<String>,
     pub(super) revision: String,
+    pub(super) output: OutputKind,
 }
 
 /// A hash of a command or an address, which may hold a secret. It is stored, so its recipe must not
@@ -59,6 +62,7 @@ impl Workplace {
             program,
             arguments: arguments.to_vec(),
             revision: revision(&words.join("\0")),
+            output: OutputKind::Text,
         })
     }
 }
@@ -95,7 +99,7 @@ impl Command {
     }
 }
 
-impl Program<()> for Command {
+impl Program for Command {
     fn reserve(&self) -> BoxFuture<'_, Result<Slot, Error>> {
         Box::pin(descriptors::reserve(&self.program))
     }
@@ -114,12 +118,24 @@ impl Program<()> for Command {
                 Some(Effect::Read) => Overflow::Kill,
                 _ => Overflow::Discard,
             };
-            Ok(Box::pin(result(child, overflow)) as Running)
+            let folder =
+                (self.output == OutputKind::Content).then(|| self.workplace.folder.clone());
+            Ok(Box::pin(ending(child, overflow, folder)) as Running)
         })
     }
 }
 
-async fn result(child: Child, overflow: Overflow) -> Result<String, ToolError> {
+/// With a `folder`, what the program prints is content whose files are there.
+async fn ending(child: Child, overflow: Overflow, folder: Option<PathBuf>) -> Ending {
+    let printed = printed(child, overflow).await?;
+    let Some(folder) = folder else {
+        return Ok(Ok(printed.into()));
+    };
+    let taken_in = spawn_blocking(move || content::take_in(&printed, &folder)).await;
+    Ok(taken_in.unwrap_or_else(|error| Err(error.to_string())))
+}
+
+async fn printed(child: Child, overflow: Overflow) -> Result<String, ToolError> {
     let exit = Exit::of(child, overflow)
         .await
         .map_err(|error| ToolError::unknown(error.to_string()))?;

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Maybe as _;
@@ -222,19 +223,51 @@ pub(super) struct ToolTable {
     pub(super) description: String,
     pub(super) effect: Option<Effect>,
     pub(super) input: Value,
+    pub(super) is_supplied: bool,
     pub(super) command: Option<Vec<String>>,
+    pub(super) output: OutputKind,
     pub(super) gates: Gates,
 }
 
+/// What a tool gives.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum OutputKind {
+    #[default]
+    Text,
+    /// Text, images and PDFs.
+    Content,
+}
+
+/// The keys that are about running or approving a call.
+const NOT_FOR_SUPPLIED: [&str; 6] = [
+    "command",
+    "output",
+    "timeout",
+    "idempotent",
+    "approval",
+    "approval_expires_after",
+];
+
 impl ToolTable {
     fn read(table: &mut Table<'_>) -> Self {
+        let is_supplied = table.get("supplied").unwrap_or(false);
+        if is_supplied {
+            for key in NOT_FOR_SUPPLIED {
+                table.forbid(key, "a supplied tool does not take this key");
+            }
+        } else {
+            table.insist_on("command");
+        }
         Self {
             offset: table.offset(),
             id: table.require("id"),
             description: table.get("description").unwrap_or_default(),
             effect: table.require("effect"),
             input: table.get("input").unwrap_or_else(any_object),
-            command: table.require("command"),
+            is_supplied,
+            command: table.get("command"),
+            output: table.get("output").unwrap_or_default(),
             gates: Gates::read(table),
         }
     }

@@ -2,6 +2,7 @@
 
 mod ambient;
 mod command;
+mod content;
 mod descriptors;
 mod exit;
 mod file;
@@ -26,7 +27,7 @@ use self::table::Table;
 use self::tools::Offered;
 use crate::agent::{AgentBuilder, WhenFull};
 use crate::providers::{Capability, Dynamic};
-use crate::{Agent, Budget, Chain, Error, Tool};
+use crate::{Agent, Budget, Chain, Deliverable, Error, Tool};
 
 /// What a table without its `id` is called while its other keys are checked.
 const UNNAMED: &str = "unnamed";
@@ -118,6 +119,13 @@ impl Config {
     /// The file's agent, to add a store to and build. A turn's output is its deliverable, or else
     /// its text as a JSON string.
     pub async fn agent(&self) -> Result<AgentBuilder<Dynamic, (), Value>, Error> {
+        self.agent_with_context().await
+    }
+
+    /// The same [agent](Self::agent), to which tools and hooks with a context can be added.
+    pub async fn agent_with_context<Ctx: Send + Sync + 'static>(
+        &self,
+    ) -> Result<AgentBuilder<Dynamic, Ctx, Value>, Error> {
         self.agent_fits.clone()?;
         let agent = &self.agent;
         Ok(Agent::builder(agent.id(), self.chain.clone())
@@ -131,8 +139,13 @@ impl Config {
             .maybe(agent.lease, AgentBuilder::lease)
             .maybe(agent.when_full, AgentBuilder::when_full)
             .maybe(agent.compact_at_tokens, AgentBuilder::compact_at_tokens)
-            .dynamic_tools(self.tools().await?)
-            .guarded_deliverable(self.offered.deliverable.clone()))
+            .dynamic_tools(self.tools().await?.into_iter().map(Tool::with_context))
+            .guarded_deliverable(
+                self.offered
+                    .deliverable
+                    .clone()
+                    .map(Deliverable::with_context),
+            ))
     }
 }
 

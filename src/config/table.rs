@@ -66,6 +66,13 @@ impl<'a> Table<'a> {
         self
     }
 
+    /// Reports `key` if it is there. It then reads as absent.
+    pub(super) fn forbid(&mut self, key: &str, why: &str) {
+        if let Some(value) = self.unread.remove(key) {
+            self.report(value.span().start, &self.path_to(key), why);
+        }
+    }
+
     /// A number that is above zero.
     pub(super) fn count<T: DeserializeOwned + Default + PartialEq>(
         &mut self,

@@ -55,7 +55,10 @@ fn tool(
     workplace: &Arc<Workplace>,
     source: &Source<'_>,
 ) -> Option<Tool> {
-    let Some(command) = workplace.command(table.command.as_ref()?) else {
+    if table.is_supplied {
+        return Some(table.gates.apply(Tool::supplied_with(input, table.effect?)));
+    }
+    let Some(mut command) = workplace.command(table.command.as_ref()?) else {
         let name = input.spec.name();
         source.report(
             table.offset,
@@ -63,6 +66,7 @@ fn tool(
         );
         return None;
     };
+    command.output = table.output;
     let revision = command.revision.clone();
     let tool = Tool::from_program(input, table.effect?, Arc::new(command));
     Some(table.gates.apply(tool).revision(revision))

@@ -29,10 +29,13 @@ pub(crate) const CANCELLED_WHILE_HELD: &str =
     "Denied (cancelled): the turn was cancelled while this call was held, so it did not run.";
 pub(crate) const INTERRUPTED: &str = "Unknown: this call started and was interrupted before it had a result. It may or may not have taken effect.";
 pub(crate) const NEVER_REACHED: &str = "Refused (turn ended): the turn ended before this call ran.";
-pub(crate) const FILTERED_TURN: &str = "[Notice] At this point a content filter stopped a turn, \
+pub(crate) const FILTERED_TURN: &str = "[Notice] At this point a filter stopped a turn, \
     so what was said in it is left out. Any writes that it had made follow.";
+pub(crate) const CANCELLED_WHILE_ASKED: &str =
+    "Denied (cancelled): the turn was cancelled before a result was supplied for this call.";
+pub(crate) const ONLY_FILES: &str = "The call ran, and its result was only files.";
 pub(crate) const LEFT_OUT: &str = "its result is left out here";
-pub(crate) const PANICKED: &str = "the tool crashed";
+pub(crate) const PANICKED: &str = "it crashed";
 
 pub(crate) fn unknown_tool<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
     let known = if let known @ [_, ..] = &*known.collect::<Vec<_>>() {
@@ -99,6 +102,60 @@ pub(crate) fn beside_unfinished_call(tool: &str) -> String {
         "Refused (close gate): this submission was written before it was known that the call to {} in the same reply did not succeed.",
         json!(tool)
     )
+}
+
+pub(crate) fn beside_amended_call(tool: &str) -> String {
+    format!(
+        "Refused (close gate): this submission was written before it was known that the call to {} \
+         in the same reply ran with other arguments.",
+        json!(tool)
+    )
+}
+
+pub(crate) fn refused_by_hook(why: &str) -> String {
+    format!(
+        "Refused (hook): at the time of this call it was not allowed, so nothing ran. The reason: {why}"
+    )
+}
+
+pub(crate) fn withheld(why: &str) -> String {
+    format!(
+        "its result was withheld. The reason: {}",
+        why.trim_end_matches('.')
+    )
+}
+
+pub(crate) fn too_deep(limit: u32) -> String {
+    format!(
+        "Refused (limit): agents had already called agents {limit} deep, so this one did not run."
+    )
+}
+
+/// `writes` is JSON.
+pub(crate) fn child_failed(why: &str, writes: &str) -> String {
+    format!(
+        "the agent did not finish ({why}). Its calls that change things, from the record: {writes}"
+    )
+}
+
+const REPLACED_START: &str = "[Notice] The arguments of this call were replaced by ";
+const REPLACED_END: &str = ", and what follows is about those.\n";
+
+pub(crate) fn arguments_replaced(arguments: &str, answer: &str) -> String {
+    format!("{REPLACED_START}{arguments}{REPLACED_END}{answer}")
+}
+
+/// The arguments and the answer that [`arguments_replaced`] was given.
+pub(crate) fn read_arguments_replaced(text: &str) -> Option<(&str, &str)> {
+    let (arguments, rest) = split_json(text.strip_prefix(REPLACED_START)?)?;
+    Some((arguments, rest.strip_prefix(REPLACED_END)?))
+}
+
+/// The JSON value with which `text` begins, and the rest.
+fn split_json(text: &str) -> Option<(&str, &str)> {
+    let mut values = Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    values.next()?.ok()?;
+    text.split_at_checked(values.byte_offset())
 }
 
 pub(crate) fn rejected(why: &str) -> String {
@@ -179,9 +236,7 @@ pub(crate) struct DraftNews<'a> {
 
 pub(crate) fn read_draft_settled(notice: &str) -> Option<DraftNews<'_>> {
     let (tool, rest) = notice.strip_prefix(DRAFT_CALL)?.split_once("` with ")?;
-    let mut values = Deserializer::from_str(rest).into_iter::<IgnoredAny>();
-    values.next()?.ok()?;
-    let (arguments, rest) = rest.split_at_checked(values.byte_offset())?;
+    let (arguments, rest) = split_json(rest)?;
     let ran = rest.starts_with(DRAFT_RAN);
     let result = rest.strip_prefix(if ran { DRAFT_RAN } else { DRAFT_DID_NOT_RUN })?;
     Some(DraftNews {

@@ -124,6 +124,18 @@ impl<Ctx: Send + Sync + 'static> Deliverable<Ctx> {
     }
 }
 
+impl<Out> Deliverable<(), Out> {
+    /// Makes a deliverable that needs no context fit an agent that has one.
+    pub fn with_context<Ctx>(self) -> Deliverable<Ctx, Out> {
+        Deliverable {
+            input: self.input,
+            check: self.check.map(Check::with_context),
+            recovery_rounds: self.recovery_rounds,
+            out: PhantomData,
+        }
+    }
+}
+
 impl<Ctx, Out> Clone for Deliverable<Ctx, Out> {
     fn clone(&self) -> Self {
         Self {

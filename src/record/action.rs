@@ -1,120 +1,25 @@
 //! A tool call, and what became of it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::{mem, slice};
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
-use tierline_providers::internal::call_id;
+use tierline_providers::internal::{call_id, call_with_id};
 
-use super::{Event, Start, Timestamp};
+use super::child::PendingCall;
+use super::{CallOutcome, Cause, Change, Decision, Effect, Event, Start, Timestamp};
 use crate::facts;
-use crate::providers::{Message, ToolCall};
-
-/// What running a tool does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Effect {
-    /// Changes nothing. Reads run side by side, and may run again after a crash.
-    Read,
-    /// Changes something. Writes run one at a time, in order.
-    Write,
-    /// Cannot be undone, or leaves the system. It waits for a person unless you say otherwise.
-    Consequential,
-}
-
-/// What became of a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum CallOutcome {
-    /// Its turn to run has not come, as behind a held call.
-    Queued,
-    /// It waits for a person.
-    Held,
-    /// It ran. For a submission: it was accepted.
-    Ran,
-    /// It ran and reported an error, or it is a read that timed out or panicked.
-    Failed,
-    /// A gate stopped it. The [`Cause`] says which.
-    Refused,
-    /// A person declined it, or nobody approved it in time.
-    Denied,
-    /// A write started and has no result: it timed out, panicked, was cut by a crash, or is still
-    /// running.
-    Unknown,
-}
-
-/// The gate that stopped a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Cause {
-    /// No tool has that name.
-    UnknownTool,
-    /// The tool's grant was not held.
-    NotGranted,
-    /// The arguments failed the schema or the type.
-    Invalid,
-    /// The tool's own check refused it.
-    OutOfScope,
-    /// The output limit cut its reply off.
-    Truncated,
-    /// The turn had already made the same consequential call, or the same call `max_repeats` times
-    /// in a row.
-    Repeated,
-    /// The turn had used all its tool calls.
-    Limit,
-    /// The round was forced to the submission tool.
-    ForcedRound,
-    /// The submission failed the deliverable's check.
-    Rejected,
-    /// The submission shared its reply with a call that did not succeed.
-    Premature,
-    /// An earlier submission in the same reply was accepted.
-    Superseded,
-    /// Nobody approved it in time.
-    Expired,
-    /// Its turn was cancelled first.
-    Cancelled,
-}
-
-/// A person's answer to a held call.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Decision {
-    /// Whether the call may run.
-    pub approved: bool,
-    /// Who decided.
-    pub by: String,
-    /// Why it was denied.
-    pub reason: Option<String>,
-}
-
-impl Decision {
-    /// Lets the call run once, with exactly the arguments that were held.
-    pub fn approve(by: impl Into<String>) -> Self {
-        Self {
-            approved: true,
-            by: by.into(),
-            reason: None,
-        }
-    }
-
-    /// Declines the call. The model is told the reason.
-    pub fn deny(by: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self {
-            approved: false,
-            by: by.into(),
-            reason: Some(reason.into()),
-        }
-    }
-}
+use crate::providers::{Content, Message, ToolCall};
 
 /// One tool call, and what became of it. A reply that says "I sent it" can be held against these.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
+    /// With the arguments that run.
     pub(crate) call: ToolCall,
+    /// As the model made it, if its arguments were replaced.
+    proposed: Option<ToolCall>,
     effect: Option<Effect>,
     tier: Arc<str>,
     actor: Option<Arc<str>>,
@@ -124,23 +29,78 @@ pub struct Action {
     draft: Option<Arc<str>>,
     expires_at: Option<Timestamp>,
     decision: Option<Arc<Decision>>,
+    is_supplied: bool,
+    files: Vec<Content>,
+    child: Option<Box<Child>>,
+}
+
+/// The turn that answers a call.
+#[derive(Clone, Debug, PartialEq)]
+struct Child {
+    turn: Arc<str>,
+    /// The calls for which it is paused.
+    pending: Vec<Action>,
+    /// Those for which it has ever been.
+    ever_pending: HashSet<Arc<str>>,
 }
 
 impl Action {
     /// A call that `tier` has just made, in the turn that began with `start`.
     pub(super) fn queued(call: &ToolCall, tier: &Arc<str>, start: Option<&Start>) -> Self {
         let offer = start.and_then(|start| start.offer(call.name()));
+        let actor = start.and_then(|start| start.actor.clone());
+        Self::new(
+            call.clone(),
+            offer.map(|offer| offer.effect),
+            tier.clone(),
+            actor,
+        )
+    }
+
+    fn new(
+        call: ToolCall,
+        effect: Option<Effect>,
+        tier: Arc<str>,
+        actor: Option<Arc<str>>,
+    ) -> Self {
         Self {
-            call: call.clone(),
-            effect: offer.map(|offer| offer.effect),
-            tier: tier.clone(),
-            actor: start.and_then(|start| start.actor.clone()),
+            call,
+            proposed: None,
+            effect,
+            tier,
+            actor,
             outcome: CallOutcome::Queued,
             cause: None,
             result: None,
             draft: None,
             expires_at: None,
             decision: None,
+            is_supplied: false,
+            files: Vec::new(),
+            child: None,
+        }
+    }
+
+    /// A held call as a parent's record keeps it.
+    pub(super) fn as_pending(&self) -> PendingCall {
+        PendingCall {
+            id: self.id(),
+            name: self.tool().into(),
+            arguments: self.call.arguments().to_owned(),
+            effect: self.effect,
+            tier: self.tier.clone(),
+            supplied: self.is_supplied,
+            expires_at: self.expires_at,
+        }
+    }
+
+    fn from_pending(held: PendingCall, actor: Option<Arc<str>>) -> Self {
+        let call = call_with_id(held.id, held.name, held.arguments);
+        Self {
+            outcome: CallOutcome::Held,
+            is_supplied: held.supplied,
+            expires_at: held.expires_at,
+            ..Self::new(call, held.effect, held.tier, actor)
         }
     }
 
@@ -148,8 +108,12 @@ impl Action {
     pub(super) fn apply(&mut self, event: &Event) {
         match event {
             Event::Held {
-                draft, expires_at, ..
+                draft,
+                expires_at,
+                supplied,
+                ..
             } => {
+                self.is_supplied = *supplied;
                 self.outcome = CallOutcome::Held;
                 self.draft.clone_from(draft);
                 self.expires_at = *expires_at;
@@ -157,20 +121,64 @@ impl Action {
             Event::Decided { decision, .. } => {
                 self.outcome = CallOutcome::Queued;
                 self.decision = Some(decision.clone());
+                if let Some(arguments) = &decision.arguments {
+                    self.replace_arguments(arguments);
+                }
             }
+            Event::Hooked(intervention) => {
+                if let Change::Arguments { arguments } = &intervention.change {
+                    self.replace_arguments(arguments);
+                }
+            }
+            Event::Delegated { turn, .. } => {
+                let child = self.child.get_or_insert_with(|| {
+                    Box::new(Child {
+                        turn: turn.clone(),
+                        pending: Vec::new(),
+                        ever_pending: HashSet::new(),
+                    })
+                });
+                child.pending.clear();
+                self.outcome = if self.is_write() {
+                    CallOutcome::Unknown
+                } else {
+                    CallOutcome::Queued
+                };
+            }
+            Event::Reported(report) => self.wait_for(&report.pending),
             Event::Running { .. } => self.outcome = CallOutcome::Unknown,
             Event::Settled {
                 outcome,
                 cause,
                 result,
+                files,
                 ..
             } => {
+                self.files.clone_from(files);
                 self.outcome = *outcome;
                 self.cause = *cause;
                 self.result = Some(result.clone());
             }
             _ => {}
         }
+    }
+
+    fn replace_arguments(&mut self, arguments: &str) {
+        let replaced = call_with_id(self.id(), self.tool().into(), arguments.to_owned());
+        let before = mem::replace(&mut self.call, replaced);
+        self.proposed.get_or_insert(before);
+    }
+
+    fn wait_for(&mut self, pending: &[PendingCall]) {
+        let Some(child) = self.child.as_mut().filter(|_| !pending.is_empty()) else {
+            return;
+        };
+        let as_action = |held: &PendingCall| Self::from_pending(held.clone(), self.actor.clone());
+        child.pending = pending.iter().map(as_action).collect();
+        child
+            .ever_pending
+            .extend(pending.iter().map(|held| held.id.clone()));
+        self.outcome = CallOutcome::Held;
     }
 
     /// The call's id, which is what a decision names.
@@ -183,9 +191,14 @@ impl Action {
         self.call.name()
     }
 
-    /// The arguments, or `None` if they are not JSON.
+    /// The arguments that ran or would run, or `None` if they are not JSON.
     pub fn arguments(&self) -> Option<Value> {
         serde_json::from_str(self.call.arguments()).ok()
+    }
+
+    /// The model's own arguments, if a person or a hook replaced them.
+    pub fn proposed_arguments(&self) -> Option<Value> {
+        serde_json::from_str(self.proposed.as_ref()?.arguments()).ok()
     }
 
     /// The tool's effect, or `None` if there is no such tool.
@@ -206,6 +219,11 @@ impl Action {
     /// The tool's output, or why there is none. `None` until the call is settled.
     pub fn result(&self) -> Option<&str> {
         self.result.as_deref()
+    }
+
+    /// The images and PDFs in its result.
+    pub fn files(&self) -> &[Content] {
+        &self.files
     }
 
     /// The tier that proposed it.
@@ -231,6 +249,59 @@ impl Action {
     /// Whether it was held as a draft, so that its turn went on without it.
     pub fn is_draft(&self) -> bool {
         self.draft.is_some()
+    }
+
+    /// Whether it was held for a [supplied](crate::Agent::supply) result, and not for a decision.
+    pub fn is_supplied(&self) -> bool {
+        self.is_supplied
+    }
+
+    /// The id of the turn that answers it, if its tool is [an agent](crate::Tool::agent).
+    pub fn child(&self) -> Option<&str> {
+        self.child.as_ref().map(|child| &*child.turn)
+    }
+
+    /// The calls that must be answered before this one can go on: none, itself, or its child's.
+    pub fn pending(&self) -> &[Self] {
+        match (self.outcome, &self.child) {
+            (CallOutcome::Held, Some(child)) => &child.pending,
+            (CallOutcome::Held, None) => slice::from_ref(self),
+            _ => &[],
+        }
+    }
+
+    /// Its child turn, if that has not given it a result yet.
+    pub(crate) fn open_child(&self) -> Option<&Arc<str>> {
+        let child = self.child.as_ref().filter(|_| self.result.is_none())?;
+        Some(&child.turn)
+    }
+
+    pub(crate) fn child_ever_waited_for(&self, call: &str) -> bool {
+        let child = self.child.as_ref();
+        child.is_some_and(|child| child.ever_pending.contains(call))
+    }
+
+    /// Whether its child was set going again after a pause, and so may be acting on an approval.
+    pub(crate) fn child_is_resumed(&self) -> bool {
+        let child = self.child.as_ref().filter(|_| self.result.is_none());
+        child.is_some_and(|child| child.pending.is_empty() && !child.ever_pending.is_empty())
+    }
+
+    /// The call as it stands in the model's reply.
+    pub(crate) fn as_proposed(&self) -> &ToolCall {
+        self.proposed.as_ref().unwrap_or(&self.call)
+    }
+
+    pub(crate) fn is_amended(&self) -> bool {
+        self.proposed.is_some()
+    }
+
+    /// `answer`, after a notice of the arguments that took the place of the model's, if any did.
+    pub(crate) fn telling(&self, answer: &Arc<str>) -> Arc<str> {
+        match self.proposed {
+            Some(_) => facts::arguments_replaced(self.call.arguments(), answer).into(),
+            None => answer.clone(),
+        }
     }
 
     pub(crate) fn id(&self) -> Arc<str> {
@@ -266,6 +337,7 @@ impl Action {
             outcome,
             cause,
             result: result.into(),
+            files: Vec::new(),
             elapsed_ms: None,
         }
     }
@@ -285,8 +357,12 @@ impl Action {
             return None;
         }
         let ran = self.outcome == CallOutcome::Ran;
-        let notice = facts::draft_settled(self.tool(), self.call.arguments(), ran, self.result()?);
-        Some(Message::user(notice))
+        let result = self.telling(self.result.as_ref()?);
+        let notice =
+            facts::draft_settled(self.tool(), self.as_proposed().arguments(), ran, &result);
+        let mut content = vec![Content::text(notice)];
+        content.extend_from_slice(&self.files);
+        Some(Message::User(content))
     }
 }
 
@@ -300,7 +376,15 @@ impl Serialize for Action {
             "outcome": self.outcome,
             "tier": self.tier,
         });
+        let waits_for = self.child.as_ref().map(|_| self.pending());
         let occasional = [
+            ("proposed_arguments", json!(self.proposed_arguments())),
+            ("supplied", json!(self.is_supplied.then_some(true))),
+            ("child", json!(self.child())),
+            (
+                "waits_for",
+                json!(waits_for.filter(|calls| !calls.is_empty())),
+            ),
             ("cause", json!(self.cause)),
             ("actor", json!(self.actor)),
             ("decision", json!(self.decision)),

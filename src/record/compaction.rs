@@ -47,12 +47,6 @@ impl Compaction {
         self.edits.iter().flat_map(|edit| &edit.with)
     }
 
-    pub(crate) fn apply(&self, history: &mut Vec<Message>) {
-        for edit in &self.edits {
-            edit.apply(history);
-        }
-    }
-
     /// Where the message that was at `place` is afterwards, given that it is kept.
     pub(crate) fn moved(&self, place: usize) -> usize {
         self.edits.iter().fold(place, |at, edit| edit.moved(at))

@@ -8,8 +8,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, CallOutcome, Cause, Compaction, Decision, Effect, Fallback, Timestamp};
-use crate::providers::{Message, Reason, Reply, ToolSpec};
+use super::{
+    Attempt, CallOutcome, Caller, Cause, ChildReport, Compaction, Decision, Effect, Fallback,
+    Intervention, Timestamp,
+};
+use crate::providers::{Content, Message, Reply, ToolSpec};
 
 /// An event, with its place and time in the record.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,7 +37,7 @@ impl Entry {
     }
 }
 
-/// Something that happened in a turn. All but `Text` and `Discard` are stored.
+/// Something that happened in a turn. All but `Text`, `Discard` and `Child` are stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -105,7 +108,9 @@ pub enum Event {
         /// What the model is told.
         notice: Arc<str>,
     },
-    /// A call waits for a person.
+    /// A hook amended or refused something.
+    Hooked(Arc<Intervention>),
+    /// A call waits for a person, or for a supplied result.
     #[non_exhaustive]
     Held {
         /// The call's id.
@@ -114,6 +119,9 @@ pub enum Event {
         draft: Option<Arc<str>>,
         /// When it can no longer be approved.
         expires_at: Option<Timestamp>,
+        /// Whether it waits for a supplied result.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        supplied: bool,
     },
     /// A person decided on a held call.
     #[non_exhaustive]
@@ -129,6 +137,26 @@ pub enum Event {
         /// The call's id.
         call: Arc<str>,
     },
+    /// A child turn is about to run, or to go on, in answer to a call. This is stored first.
+    #[non_exhaustive]
+    Delegated {
+        /// The call's id.
+        call: Arc<str>,
+        /// The child's id.
+        turn: Arc<str>,
+    },
+    /// Something happened in a child turn. Its own record keeps that.
+    #[non_exhaustive]
+    Child {
+        /// The id of the call that it answers.
+        call: Arc<str>,
+        /// The child's id.
+        turn: Arc<str>,
+        /// What happened.
+        event: Box<Event>,
+    },
+    /// A child turn paused or ended.
+    Reported(Arc<ChildReport>),
     /// A call got its result.
     #[non_exhaustive]
     Settled {
@@ -140,6 +168,9 @@ pub enum Event {
         cause: Option<Cause>,
         /// What the model is told.
         result: Arc<str>,
+        /// The images and PDFs that go with that.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        files: Vec<Content>,
         /// How long the tool took.
         elapsed_ms: Option<f64>,
     },
@@ -170,29 +201,11 @@ impl Event {
             Self::Held { call, .. }
             | Self::Decided { call, .. }
             | Self::Running { call }
+            | Self::Delegated { call, .. }
             | Self::Settled { call, .. } => Some(call),
+            Self::Reported(report) => Some(&report.call),
+            Self::Hooked(intervention) => intervention.call.as_deref(),
             _ => None,
-        }
-    }
-
-    /// The oldest format that can hold the event.
-    pub(crate) fn format(&self) -> u32 {
-        let is_new = |reason| matches!(reason, Reason::Outrun | Reason::CannotExpress);
-        match self {
-            Self::Repeated { .. }
-            | Self::Compacted(_)
-            | Self::Settled {
-                cause: Some(Cause::Cancelled),
-                ..
-            }
-            | Self::Failed {
-                kind: ErrorKind::Cancelled,
-                ..
-            } => 2,
-            Self::Fallback(fallback) if is_new(fallback.reason) => 2,
-            // A policy or an adapter may give an attempt any reason.
-            Self::Attempted(attempt) if attempt.reason.is_some_and(is_new) => 2,
-            _ => 1,
         }
     }
 }
@@ -227,6 +240,15 @@ pub struct Start {
     /// The first turn of the conversation, if that is not this one. Format 1 did not record it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conversation: Option<Arc<str>>,
+    /// The call that this turn answers, if it is a child.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Caller>,
+    /// The tiers for which the turn brought a key. It never goes on without them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub own_keys: Vec<Arc<str>>,
+    /// The tools that the turn brought. It never goes on without them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub own_tools: Vec<Arc<str>>,
     /// The drafts of earlier turns that still waited for a person.
     pub open_drafts: Vec<OpenDraft>,
     /// The conversation before this turn.
@@ -236,6 +258,12 @@ pub struct Start {
 }
 
 impl Start {
+    /// The turn whose conversation this one is in: the one that it follows, or else its caller.
+    pub(crate) fn forerunner(&self) -> Option<&Arc<str>> {
+        let caller = self.caller.as_ref().map(|caller| &caller.turn);
+        self.parent.as_ref().or(caller)
+    }
+
     /// The tool that was on offer under this name.
     pub(crate) fn offer(&self, name: &str) -> Option<&Offer> {
         self.tools.iter().find(|offer| offer.spec.name() == name)

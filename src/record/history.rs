@@ -2,24 +2,26 @@
 
 use tierline_providers::internal::{self, MAX_CALLS};
 
-use super::{Action, CallOutcome, Compaction, Event, Record, Start, Status, Transcript};
+use super::{Action, CallOutcome, Edit, Event, Record, Start, Status, Transcript};
 use crate::facts;
 use crate::providers::{Message, Reason, Request, ToolResult};
 
 /// Where a fold over events puts the conversation.
 pub(crate) trait History: Extend<Message> {
-    fn compact(&mut self, compaction: &Compaction);
+    fn edit(&mut self, edits: &[Edit]);
 }
 
 impl History for Vec<Message> {
-    fn compact(&mut self, compaction: &Compaction) {
-        compaction.apply(self);
+    fn edit(&mut self, edits: &[Edit]) {
+        for edit in edits {
+            edit.apply(self);
+        }
     }
 }
 
 impl History for Request {
-    fn compact(&mut self, compaction: &Compaction) {
-        internal::rewrite(self, |messages| compaction.apply(messages));
+    fn edit(&mut self, edits: &[Edit]) {
+        internal::rewrite(self, |messages| messages.edit(edits));
     }
 }
 
@@ -31,14 +33,14 @@ impl Extend<Message> for NoHistory {
 }
 
 impl History for NoHistory {
-    fn compact(&mut self, _: &Compaction) {}
+    fn edit(&mut self, _: &[Edit]) {}
 }
 
 impl Record {
     /// The conversation, to pass to the next turn. A call that never got a result is given one that
     /// says so, and what was left out to make room stays out.
     ///
-    /// If a content filter stopped the turn, it would stop every later one that repeated it. The
+    /// If a content filter or a hook stopped the turn, it would stop every later one that repeated it. The
     /// turn then adds only a notice, and its writes without their results' text.
     pub fn history(&self) -> Vec<Message> {
         if let Some(start) = self.start()
@@ -61,12 +63,13 @@ impl Record {
         history
     }
 
-    /// Whether the turn stands failed, and a content filter refused its last request.
+    /// Whether the turn stands failed, and a content filter or a hook refused its last request.
     pub(crate) fn was_filtered(&self) -> bool {
         let changes_request =
             |event: &Event| matches!(event, Event::Replied { .. } | Event::Compacted(_));
         let is_filter = |event: &Event| match event {
             Event::Attempted(attempt) => attempt.reason == Some(Reason::ContentFilter),
+            Event::Hooked(intervention) => intervention.stopped_the_turn(),
             _ => false,
         };
         let latest_first = self.events().rev();

@@ -2,10 +2,15 @@
 
 mod action;
 mod attempt;
+mod child;
 mod compaction;
+mod decision;
 mod event;
+mod format;
 mod history;
 mod index;
+mod intervention;
+mod outcome;
 mod outline;
 mod redact;
 mod state;
@@ -15,13 +20,17 @@ mod transcript;
 use std::fmt;
 use std::sync::Arc;
 
-pub use action::{Action, CallOutcome, Cause, Decision, Effect};
+pub use action::Action;
 pub use attempt::{Attempt, Estimate, Fallback};
+pub use child::{Caller, ChildReport};
 pub(crate) use compaction::Edit;
 pub use compaction::{Compaction, Method};
+pub use decision::Decision;
 pub use event::{Entry, ErrorKind, Event, Offer, OpenDraft, Start};
 pub(crate) use history::{History, NoHistory};
 pub use index::{Index, Status};
+pub use intervention::{Change, HookPoint, Intervention};
+pub use outcome::{CallOutcome, Cause, Effect};
 pub use outline::Outline;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -204,7 +213,7 @@ impl Record {
     /// stores has loaded them.
     pub fn conversation(&self) -> Option<&str> {
         let start = self.start()?;
-        if start.parent.is_none() {
+        if start.forerunner().is_none() {
             return Some(&start.turn);
         }
         let recorded = start.conversation.as_deref();
@@ -263,20 +272,23 @@ impl Record {
         })
     }
 
-    /// What all attempts reported, failed ones included.
+    /// What all attempts reported, those that failed and those of child turns included.
     pub fn usage(&self) -> Usage {
-        self.attempts().map(|attempt| attempt.usage).sum()
+        self.spending().map(|(usage, _)| usage).sum()
     }
 
-    /// The cost in US dollars. `None` if nothing reported usage, or if a tier that did has no
-    /// price.
+    /// The cost of that usage in US dollars. `None` if nothing reported usage, or if a tier that did
+    /// has no price.
     pub fn cost(&self) -> Option<f64> {
-        let metered = self
-            .attempts()
-            .filter(|attempt| attempt.usage.total_tokens().is_some());
-        metered
-            .map(|attempt| attempt.cost)
+        self.spending()
+            .filter(|(usage, _)| usage.total_tokens().is_some())
+            .map(|(_, cost)| cost)
             .reduce(|sum, cost| Some(sum? + cost?))?
+    }
+
+    fn spending(&self) -> impl Iterator<Item = (Usage, Option<f64>)> {
+        let own = self.attempts().map(|attempt| (attempt.usage, attempt.cost));
+        own.chain(self.children().map(|child| (child.usage, child.cost)))
     }
 
     /// Every tool call, with what became of it.
@@ -284,12 +296,11 @@ impl Record {
         self.replay(&mut NoHistory).into_actions()
     }
 
-    /// The calls that wait for a person.
+    /// The calls that wait for a decision or a supplied result. In the place of a call whose child
+    /// turn has paused stand that child's.
     pub fn pending(&self) -> Vec<Action> {
-        self.actions()
-            .into_iter()
-            .filter(|action| action.outcome() == CallOutcome::Held)
-            .collect()
+        let actions = self.actions();
+        actions.iter().flat_map(Action::pending).cloned().collect()
     }
 
     /// The actions that are not reads: what changed or was refused, for whom, and who proposed and
@@ -305,6 +316,14 @@ impl Record {
     pub fn compactions(&self) -> impl Iterator<Item = &Compaction> {
         self.events().filter_map(|event| match event {
             Event::Compacted(compaction) => Some(&**compaction),
+            _ => None,
+        })
+    }
+
+    /// All that hooks amended or refused.
+    pub fn interventions(&self) -> impl Iterator<Item = &Intervention> {
+        self.events().filter_map(|event| match event {
+            Event::Hooked(intervention) => Some(&**intervention),
             _ => None,
         })
     }
@@ -335,4 +354,12 @@ macro_rules! display_as_serialized {
         }
     )*};
 }
-display_as_serialized!(Effect, CallOutcome, Cause, Status, ErrorKind, Method);
+display_as_serialized!(
+    Effect,
+    CallOutcome,
+    Cause,
+    Status,
+    ErrorKind,
+    Method,
+    HookPoint
+);

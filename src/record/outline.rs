@@ -55,7 +55,11 @@ impl Entry {
         match &mut entry.event {
             Event::Started(start) => *start = Arc::new(start.abridged()),
             Event::Replied { reply, .. } => *reply = Arc::new(without_reasoning(reply)),
-            Event::Settled { result, .. } => *result = Arc::default(),
+            Event::Settled { result, files, .. } => {
+                *result = Arc::default();
+                files.clear();
+            }
+            Event::Hooked(intervention) => *intervention = Arc::new(intervention.abridged()),
             Event::Compacted(compaction) => Arc::make_mut(compaction).edits.clear(),
             _ => {}
         }

@@ -31,8 +31,17 @@ const STRUCTURAL: &[&str] = &[
     "cause",
     "kind",
     "method",
+    "hook",
+    "point",
+    "effect",
+    "status",
+    "own_keys",
+    "own_tools",
     "media_type",
 ];
+
+/// Reasoning, its issuer, and the copy of a child turn's record.
+const DROPPED: &[&str] = &["echo", "origin", "record"];
 
 impl Record {
     /// A copy in which `redact` has replaced all content: prompts, replies, files, arguments,
@@ -64,7 +73,7 @@ fn walk(value: &mut Value, tools: &[&str], redact: &impl Fn(&str) -> String) {
         Value::String(text) => *text = redact(text),
         Value::Array(items) => items.iter_mut().for_each(|item| walk(item, tools, redact)),
         Value::Object(fields) => {
-            fields.retain(|name, _| name != "echo" && name != "origin");
+            fields.retain(|name, _| !DROPPED.contains(&name.as_str()));
             for (name, field) in fields {
                 // The name of a tool that was not on offer is something that the model made up.
                 let names_a_tool = name == "name" && tools.iter().any(|tool| field == tool);

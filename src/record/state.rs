@@ -9,6 +9,7 @@ pub(crate) struct State {
     status: Status,
     fell_back: bool,
     undelivered: bool,
+    is_child: bool,
 }
 
 impl State {
@@ -19,6 +20,7 @@ impl State {
             self.undelivered =
                 matches!(event, Event::Failed { kind, .. } if *kind == ErrorKind::Undelivered);
         }
+        self.is_child |= matches!(event, Event::Started(start) if start.caller.is_some());
         self.fell_back |= matches!(event, Event::Fallback(_));
         self.transcript.apply(event, history);
     }
@@ -44,9 +46,33 @@ impl State {
         self.transcript.held().iter().copied().find(is_due)
     }
 
+    /// The first call whose child turn can go on: it was cut off, or a call of its has expired.
+    pub(crate) fn due_child(&self, now: Timestamp) -> Option<usize> {
+        let mut children = self.children_due_at();
+        children.find_map(|(at, due)| (due <= now).then_some(at))
+    }
+
+    /// A child of a turn that has failed waits until someone resumes that.
+    fn children_due_at(&self) -> impl Iterator<Item = (usize, Timestamp)> {
+        let unanswered = match self.status {
+            Status::Running | Status::Paused => self.transcript.unanswered(),
+            Status::Completed | Status::Failed => &[],
+        };
+        unanswered.iter().filter_map(|&at| {
+            let action = &self.transcript.actions()[at];
+            action.open_child()?;
+            match action.pending() {
+                [] => Some((at, Timestamp::EPOCH)),
+                pending => Some((at, pending.iter().filter_map(Action::expires_at).min()?)),
+            }
+        })
+    }
+
     /// When the turn next has work, if nobody decides anything.
     pub(crate) fn work_at(&self) -> Option<Timestamp> {
         let goes_on = match self.status {
+            // Its caller has that work.
+            Status::Running | Status::Paused if self.is_child => return None,
             Status::Running => true,
             Status::Paused => !self.is_blocked(),
             Status::Completed | Status::Failed => false,
@@ -54,18 +80,22 @@ impl State {
         if goes_on {
             return Some(Timestamp::EPOCH);
         }
-        self.held().filter_map(due_at).min()
+        let children = self.children_due_at().map(|(_, due)| due);
+        self.held().filter_map(due_at).chain(children).min()
     }
 
     pub(crate) fn index(&self) -> Index {
-        let actions = self.transcript.actions().iter();
+        let actions = || self.transcript.actions().iter();
+        let may_act_on_approval = |action: &&Action| {
+            (action.is_approved() && action.result().is_none()) || action.child_is_resumed()
+        };
         Index {
             status: self.status,
             fell_back: self.fell_back,
             undelivered: self.undelivered,
-            pending: count(self.held().filter(|action| action.decision().is_none())),
-            approved: count(self.held().filter(|action| action.is_approved())),
-            unknown: count(actions.filter(|action| action.outcome() == CallOutcome::Unknown)),
+            pending: count(actions().flat_map(Action::pending)),
+            approved: count(actions().filter(may_act_on_approval)),
+            unknown: count(actions().filter(|action| action.outcome() == CallOutcome::Unknown)),
             work_at: self.work_at(),
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Action, CallOutcome, Event, History, Start};
+use super::{Action, CallOutcome, Change, Edit, Event, History, Start};
 use crate::facts;
 use crate::providers::{Message, Reply, ToolResult};
 
@@ -35,7 +35,7 @@ impl Transcript {
                 self.start = Some(start.clone());
             }
             Event::Compacted(compaction) => {
-                history.compact(compaction);
+                history.edit(&compaction.edits);
                 self.input_at = compaction.moved(self.input_at);
             }
             Event::Replied { tier, reply, .. } => {
@@ -47,6 +47,13 @@ impl Transcript {
                 ..
             }
             | Event::Repeated { notice, .. } => history.extend([Message::user(&**notice)]),
+            Event::Hooked(intervention) => match &intervention.change {
+                Change::Input { input } => {
+                    history.edit(&[Edit::replace(self.input_at, input.clone())]);
+                }
+                Change::Note { note } => history.extend([Message::user(&**note)]),
+                _ => self.update_action(event, history),
+            },
             _ => self.update_action(event, history),
         }
     }
@@ -146,12 +153,18 @@ impl Transcript {
 }
 
 fn tool_result(action: &Action) -> ToolResult {
-    let call = &action.call;
-    match (action.answer(), action.outcome()) {
-        (Some(answer), CallOutcome::Ran) => ToolResult::output(call, answer.clone()),
-        (Some(answer), _) if action.is_draft() => ToolResult::output(call, answer.clone()),
-        (Some(answer), _) => ToolResult::error(call, answer.clone()),
-        (None, CallOutcome::Unknown) => ToolResult::error(call, facts::INTERRUPTED),
-        (None, _) => ToolResult::error(call, facts::NEVER_REACHED),
+    let (answer, is_error) = match (action.answer(), action.outcome()) {
+        (Some(answer), CallOutcome::Ran) => (answer.clone(), false),
+        (Some(answer), _) => (answer.clone(), !action.is_draft()),
+        (None, CallOutcome::Unknown) => (facts::INTERRUPTED.into(), true),
+        (None, CallOutcome::Held) if action.child().is_some() => (facts::INTERRUPTED.into(), true),
+        (None, _) => (facts::NEVER_REACHED.into(), true),
+    };
+    let mut result = ToolResult::output(&action.call, action.telling(&answer));
+    result.is_error = is_error;
+    // A draft's files come with the notice of how it ended.
+    if !action.is_draft() {
+        result.files = action.files().to_vec();
     }
+    result
 }

@@ -1,5 +1,7 @@
 //! The second step: old files, and the results of old reads, are left out.
 
+use std::mem;
+
 use super::{Plan, effect_of, size};
 use crate::facts;
 use crate::providers::{Content, Message, Reply, ToolResult};
@@ -41,8 +43,14 @@ impl Plan {
         let call = reply.calls().find(|call| *call.id() == *result.call);
         let effect = call.and_then(|call| effect_of(&self.offers, call.name()));
         let mut result = result.clone();
+        let files = mem::take(&mut result.files);
         if effect == Some(Effect::Read) && result.text.len() > facts::CLEARED_RESULT.len() {
             result.text = facts::CLEARED_RESULT.into();
+        } else {
+            for file in files.iter().filter_map(Content::as_file) {
+                let note = facts::cleared_file(file.media_type());
+                result.text = format!("{}\n{note}", result.text).into();
+            }
         }
         result
     }

@@ -145,20 +145,28 @@ impl<'a> Ledger<'a> {
         let Some(result) = results.iter().find(|result| *result.call == *call.id()) else {
             return;
         };
-        let outcome = outcome_of(result);
+        let (arguments, answer) = facts::read_arguments_replaced(&result.text)
+            .unwrap_or((call.arguments(), &result.text));
+        let outcome = outcome_of(answer, result.is_error);
         if outcome != CallOutcome::Refused {
+            // The notice of how a draft ended names it by the model's arguments.
+            let is_draft = outcome == CallOutcome::Held;
             self.writes.push(Write {
                 tool: call.name().to_owned(),
-                arguments: brief(call.arguments()),
+                arguments: brief(if is_draft {
+                    call.arguments()
+                } else {
+                    arguments
+                }),
                 outcome,
-                result: brief_result(&result.text, outcome),
+                result: brief_result(answer, outcome),
             });
         }
     }
 
     /// A notice only ever settles a draft that is listed, since a user can type one too.
     fn settle_draft(&mut self, content: &[Content]) {
-        let [Content::Text(text)] = content else {
+        let [Content::Text(text), ..] = content else {
             return;
         };
         let Some(news) = facts::read_draft_settled(text) else {
@@ -171,12 +179,11 @@ impl<'a> Ledger<'a> {
                 && write.arguments == arguments
         };
         if let Some(draft) = self.writes.iter_mut().find(is_that_draft) {
-            draft.outcome = if news.ran {
-                CallOutcome::Ran
-            } else {
-                outcome_of_error(&news.result)
-            };
-            draft.result = brief_result(&news.result, draft.outcome);
+            let (arguments, answer) = facts::read_arguments_replaced(&news.result)
+                .unwrap_or((news.arguments, &news.result));
+            draft.arguments = brief(arguments);
+            draft.outcome = outcome_of(answer, !news.ran);
+            draft.result = brief_result(answer, draft.outcome);
         }
     }
 }
@@ -198,19 +205,17 @@ fn line(line: &impl Serialize) -> String {
     format!("\n{}", serde_json::to_string(line).unwrap_or_default())
 }
 
-fn outcome_of(result: &ToolResult) -> CallOutcome {
-    if result.is_error {
-        outcome_of_error(&result.text)
-    } else if *result.text == *facts::DRAFTED {
-        CallOutcome::Held
-    } else {
-        CallOutcome::Ran
-    }
-}
-
 /// Each sentence that tierline writes about a call that went wrong begins with its outcome.
-fn outcome_of_error(text: &str) -> CallOutcome {
-    match text.split_once([' ', ':']) {
+fn outcome_of(answer: &str, is_error: bool) -> CallOutcome {
+    if !is_error {
+        let is_draft = answer == facts::DRAFTED;
+        return if is_draft {
+            CallOutcome::Held
+        } else {
+            CallOutcome::Ran
+        };
+    }
+    match answer.split_once([' ', ':']) {
         Some(("Refused", rest)) if rest.starts_with('(') => CallOutcome::Refused,
         Some(("Denied", _)) => CallOutcome::Denied,
         Some(("Unknown", _)) => CallOutcome::Unknown,

@@ -29,7 +29,7 @@ impl Plan {
             let least = if at < newest_at { least_old } else { least_new };
             let cap = to_reach_goal.max(least).max(SHORTEST);
             if let Message::Tool(results) = message
-                && results.iter().any(|result| result.text.len() > cap)
+                && results.iter().any(|result| answer(result).len() > cap)
             {
                 let results = results.iter().map(|result| capped(result, cap));
                 edits.push(Edit::replace(at, Message::Tool(results.collect())));
@@ -43,18 +43,25 @@ fn lengths(messages: &[Message]) -> Vec<usize> {
     let mut lengths = Vec::new();
     for message in messages {
         if let Message::Tool(results) = message {
-            lengths.extend(results.iter().map(|result| result.text.len()));
+            lengths.extend(results.iter().map(|result| answer(result).len()));
         }
     }
     lengths
 }
 
+/// A result without any notice of replaced arguments. That stays whole, since the ledger reads it.
+fn answer(result: &ToolResult) -> &str {
+    facts::read_arguments_replaced(&result.text).map_or(&result.text, |(_, answer)| answer)
+}
+
 fn capped(result: &ToolResult, cap: usize) -> ToolResult {
-    let mut result = result.clone();
-    if let Cow::Owned(short) = head_and_tail(&result.text, cap) {
-        result.text = short.into();
+    let mut capped = result.clone();
+    let answer = answer(result);
+    if let Cow::Owned(short) = head_and_tail(answer, cap) {
+        let notice = &result.text[..result.text.len() - answer.len()];
+        capped.text = [notice, &short].concat().into();
     }
-    result
+    capped
 }
 
 /// The greatest cap on each of `lengths` that keeps their sum within `total`.

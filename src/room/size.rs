@@ -2,7 +2,7 @@
 
 use tierline_providers::internal::{self, Count, View};
 
-use crate::providers::{Content, Message, Reply, Request, ToolCall, ToolSpec};
+use crate::providers::{Content, Message, Reply, Request, ToolCall};
 
 const BYTES_PER_TOKEN: usize = 4;
 /// The role, the ids and the marks around a message, a call or a result.
@@ -13,6 +13,11 @@ const IMAGE: usize = 1600 * BYTES_PER_TOKEN;
 pub(super) fn of(message: &Message) -> usize {
     let files = match message {
         Message::User(content) => content.iter().map(of_file).sum(),
+        Message::Tool(results) => results
+            .iter()
+            .flat_map(|result| &result.files)
+            .map(of_file)
+            .sum(),
         _ => 0,
     };
     of_text(message) + files
@@ -51,10 +56,7 @@ fn of_file(piece: &Content) -> usize {
 
 /// The size of the system prompt and the tools.
 pub(super) fn of_preamble(request: View<'_>) -> usize {
-    let of_tool = |tool: &ToolSpec| {
-        FRAME + tool.name().len() + tool.description().len() + tool.schema().to_string().len()
-    };
-    request.system.len() + request.tools.iter().map(of_tool).sum::<usize>()
+    request.prompt_bytes() - request.load.text_bytes + FRAME * request.tools.len()
 }
 
 /// The tokens of ordinary text of this size.

@@ -189,6 +189,12 @@ fn lines(message: &Message) -> Vec<String> {
         Message::Tool(results) => {
             for result in results {
                 lines.push(format!("Result: {}", json!(result.text)));
+                lines.extend(
+                    result
+                        .files
+                        .iter()
+                        .map(|_| "The result had a file.".to_owned()),
+                );
             }
         }
         _ => {}

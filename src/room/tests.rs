@@ -10,6 +10,7 @@ use super::shorten::{SHORTEST, cap_for, head_and_tail};
 use super::*;
 use crate::facts;
 use crate::providers::{Content, Reply, ToolResult, ToolSpec};
+use crate::record::History as _;
 
 fn offers() -> Arc<[Offer]> {
     let offer = |name: &str, effect| Offer {
@@ -120,7 +121,7 @@ impl Conversation {
             let input = before[self.input_at].clone();
             for compaction in compactions {
                 let stored: Compaction = serde_json::from_value(json!(compaction)).unwrap();
-                stored.apply(&mut self.history);
+                self.history.edit(&stored.edits);
                 self.input_at = stored.moved(self.input_at);
             }
             assert_eq!(self.history, plan.history);
@@ -223,6 +224,18 @@ fn the_ledger_has_each_writes_outcome_and_no_read_or_refusal() {
         "I held",
     ];
     assert_eq!(told.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn the_ledger_has_the_arguments_that_ran_even_after_shortening() {
+    let ran = json!({"a": "x".repeat(2000), "cents": 40});
+    let told = facts::arguments_replaced(&ran.to_string(), &"r".repeat(90_000));
+    let mut messages = vec![Message::user("Hi")];
+    messages.extend(step("refund", &json!({"cents": 9000}), &told));
+    let pressure = Pressure::Overflow { window: 1000 };
+    let mut plan = Plan::new(&Request::from_history(messages), 0, &offers(), pressure).unwrap();
+    plan.shorten().unwrap();
+    assert_eq!(ledger_of(&plan.history, 1000)[0]["arguments"]["cents"], 40);
 }
 
 #[test]

@@ -13,15 +13,44 @@ pub(crate) struct Log {
     record: Mutex<Record>,
     attempts: AtomicU32,
     budgets: Vec<Budget>,
-    listener: Option<Arc<Listener>>,
+    audience: Option<Audience>,
     journal: Option<Journal>,
+}
+
+/// Who is shown a log's events as they happen.
+#[derive(Clone)]
+pub(crate) enum Audience {
+    Reader(Arc<Listener>),
+    /// The reader of the turn whose call this one answers. Holding that turn's log also keeps its
+    /// lease, for as long as a write of this one runs.
+    Parent {
+        log: Arc<Log>,
+        call: Arc<str>,
+        turn: Arc<str>,
+    },
+}
+
+impl Audience {
+    pub(crate) fn show(&self, events: impl IntoIterator<Item = Event>) {
+        match self {
+            Self::Reader(listener) => listener.send(events),
+            Self::Parent { log, call, turn } => {
+                let wrap = |event| Event::Child {
+                    call: call.clone(),
+                    turn: turn.clone(),
+                    event: Box::new(event),
+                };
+                log.show(events.into_iter().map(wrap).collect::<Vec<_>>());
+            }
+        }
+    }
 }
 
 impl Log {
     pub(crate) fn new(
         record: Record,
         journal: Option<Journal>,
-        listener: Option<Arc<Listener>>,
+        audience: Option<Audience>,
         budgets: Vec<Budget>,
     ) -> Self {
         let sent = record
@@ -33,7 +62,7 @@ impl Log {
             attempts: AtomicU32::new(sent as u32),
             record: Mutex::new(record),
             budgets,
-            listener,
+            audience,
             journal,
         }
     }
@@ -44,6 +73,12 @@ impl Log {
             telemetry::fell_back(fallback);
         }
         self.publish(self.stage(event));
+    }
+
+    pub(crate) fn note_all(&self, events: impl IntoIterator<Item = Event>) {
+        for event in events {
+            self.note(event);
+        }
     }
 
     /// Records an event only if the store has taken it.
@@ -58,9 +93,7 @@ impl Log {
     /// whoever acts on it finds the turn stored and free.
     pub(crate) async fn close(&self, mut events: Vec<Event>) -> Result<(), Error> {
         let last = events.pop();
-        for event in events {
-            self.note(event);
-        }
+        self.note_all(events);
         let last = last.map(|event| self.stage(event));
         if let Some(journal) = &self.journal {
             journal.close().await?;
@@ -96,32 +129,41 @@ impl Log {
     }
 
     fn publish(&self, entry: Entry) {
-        if let Some(listener) = &self.listener {
-            listener.send([entry.event.clone()]);
+        if self.has_reader() {
+            self.show([entry.event.clone()]);
         }
         lock(&self.record).push(entry);
     }
 
     /// Passes on events that are shown and never stored.
     pub(crate) fn show(&self, events: impl IntoIterator<Item = Event>) {
-        if let Some(listener) = &self.listener {
-            listener.send(events);
+        if let Some(audience) = &self.audience {
+            audience.show(events);
         }
     }
 
     pub(crate) fn has_reader(&self) -> bool {
-        self.listener.is_some()
+        self.listener().is_some()
+    }
+
+    fn listener(&self) -> Option<&Listener> {
+        match self.audience.as_ref()? {
+            Audience::Reader(listener) => Some(listener),
+            Audience::Parent { log, .. } => log.listener(),
+        }
     }
 
     /// How long the work has stood still for its reader.
     pub(crate) fn time_away(&self) -> Duration {
-        self.listener
-            .as_deref()
-            .map_or(Duration::ZERO, Listener::time_away)
+        self.listener().map_or(Duration::ZERO, Listener::time_away)
     }
 
     pub(crate) fn next_attempt(&self) -> u32 {
         self.attempts.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub(crate) fn budgets(&self) -> &[Budget] {
+        &self.budgets
     }
 
     pub(crate) fn check_budgets(&self) -> Result<(), Error> {
@@ -145,7 +187,7 @@ impl Log {
 
 impl Drop for Log {
     fn drop(&mut self) {
-        if let Some(listener) = &self.listener {
+        if let Some(Audience::Reader(listener)) = &self.audience {
             listener.leave(self.take_record());
         }
     }

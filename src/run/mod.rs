@@ -10,7 +10,7 @@ mod reader;
 pub use events::Events;
 pub(crate) use journal::Journal;
 pub(crate) use listener::Listener;
-pub(crate) use log::Log;
+pub(crate) use log::{Audience, Log};
 
 use std::sync::Arc;
 

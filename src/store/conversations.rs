@@ -21,7 +21,7 @@ impl Link {
     /// A turn that has no record names the conversation of those that followed it.
     pub(super) fn of(turn: Arc<str>, record: Option<&Record>) -> Self {
         let start = record.and_then(Record::start);
-        let parent = start.and_then(|start| start.parent.clone());
+        let parent = start.and_then(|start| start.forerunner().cloned());
         match (record.and_then(Record::conversation), parent) {
             (Some(first), _) => Self::In(first.into()),
             (None, Some(parent)) => Self::After(parent),

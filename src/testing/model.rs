@@ -45,7 +45,7 @@ impl Script {
     fn at_level<L>(&self, spec: ModelSpec) -> ScriptedModel<L> {
         ScriptedModel {
             script: self.clone(),
-            spec: spec.with_provider("scripted"),
+            spec: spec.with_provider("scripted").with_files_in_results(true),
             level: PhantomData,
         }
     }

@@ -51,6 +51,17 @@ impl<Ctx> Context<Ctx> {
             .filter(|action| action.answer().is_some())
     }
 
+    /// The same facts, for a tool that takes no context of the application's.
+    pub(crate) fn without_app(self) -> Context {
+        Context {
+            app: Arc::new(()),
+            start: self.start,
+            actions: self.actions,
+            at: self.at,
+            keyed_by: self.keyed_by,
+        }
+    }
+
     pub(crate) fn action(&self) -> &Action {
         &self.actions[self.at]
     }

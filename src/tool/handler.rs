@@ -1,9 +1,7 @@
 //! The application's functions with their types erased, and running them so that neither a panic
 //! nor a hang takes the turn with it.
 
-use std::any::Any;
 use std::future::ready;
-use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,34 +14,34 @@ use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
 
 use super::input::typed;
-use super::{Context, ToolError};
+use super::{ChildTurn, Context, Ending, Heritage, Output, ToolError};
 use crate::{BoxFuture, Effect, Error, facts};
-
-/// The cap on a tool's output.
-pub(crate) const MAX_RESULT_BYTES: usize = 16 << 20;
 
 type Erased<Ctx, T> =
     Arc<dyn Fn(Context<Ctx>, Value) -> BoxFuture<'static, Result<T, ToolError>> + Send + Sync>;
 
 type Convert<Args> = fn(Value) -> Result<Args, serde_json::Error>;
 
-/// What a tool that ran gave. The error is for an output that cannot be written down.
-type Output = Result<String, serde_json::Error>;
+type MakeChild<Ctx> =
+    Arc<dyn Fn(Context<Ctx>, Value, Heritage) -> Result<Box<dyn ChildTurn>, Error> + Send + Sync>;
 
 pub(super) type Rule<Ctx> = Arc<dyn Fn(&Ctx, &Value) -> bool + Send + Sync>;
 
 /// What runs when a tool is called.
 pub(super) enum Handler<Ctx> {
-    Function(Erased<Ctx, Output>),
+    Function(Erased<Ctx, Result<Output, String>>),
     #[cfg_attr(
         not(feature = "config"),
         allow(dead_code, reason = "only a file has programs")
     )]
-    Program(Arc<dyn Program<Ctx>>),
+    Program(Arc<dyn Program>),
+    /// Nothing: the turn pauses, and its caller supplies the result.
+    Supplied,
+    Agent(MakeChild<Ctx>),
 }
 
 /// A tool that needs something scarce of the machine, and may have to wait for it.
-pub(crate) trait Program<Ctx>: Send + Sync {
+pub(crate) trait Program: Send + Sync {
     /// Waits for the call's turn. Nothing has happened yet, so a crash or an error here leaves the
     /// call to be run when the turn is resumed.
     fn reserve(&self) -> BoxFuture<'_, Result<Slot, Error>>;
@@ -51,7 +49,7 @@ pub(crate) trait Program<Ctx>: Send + Sync {
     /// Starts the call. That may have to wait too, and a write's timeout does not run meanwhile.
     fn start(
         &self,
-        context: Context<Ctx>,
+        context: Context,
         arguments: Value,
     ) -> BoxFuture<'_, Result<Running, ToolError>>;
 }
@@ -60,16 +58,33 @@ pub(crate) trait Program<Ctx>: Send + Sync {
 pub(crate) type Slot = SemaphorePermit<'static>;
 
 /// A program that has started, and then its result.
-pub(crate) type Running = BoxFuture<'static, Result<String, ToolError>>;
+pub(crate) type Running = BoxFuture<'static, Ending>;
 
 impl<Ctx> Handler<Ctx> {
     /// Waits until a call could start.
     pub(super) async fn reserve(&self) -> Result<Option<Slot>, Error> {
         match self {
-            Self::Function(_) => Ok(None),
+            Self::Function(_) | Self::Supplied | Self::Agent(_) => Ok(None),
             Self::Program(program) => program.reserve().await.map(Some),
         }
     }
+}
+
+impl Handler<()> {
+    pub(super) fn with_context<Ctx>(self) -> Handler<Ctx> {
+        match self {
+            Self::Function(function) => Handler::Function(ignoring_context(function)),
+            Self::Program(program) => Handler::Program(program),
+            Self::Supplied => Handler::Supplied,
+            Self::Agent(make) => Handler::Agent(Arc::new(move |context, arguments, heritage| {
+                make(context.without_app(), arguments, heritage)
+            })),
+        }
+    }
+}
+
+fn ignoring_context<Ctx, T: 'static>(function: Erased<(), T>) -> Erased<Ctx, T> {
+    Arc::new(move |context, arguments| function(context.without_app(), arguments))
 }
 
 impl<Ctx> Clone for Handler<Ctx> {
@@ -77,6 +92,8 @@ impl<Ctx> Clone for Handler<Ctx> {
         match self {
             Self::Function(function) => Self::Function(function.clone()),
             Self::Program(program) => Self::Program(program.clone()),
+            Self::Supplied => Self::Supplied,
+            Self::Agent(make) => Self::Agent(make.clone()),
         }
     }
 }
@@ -92,6 +109,12 @@ impl<Ctx: 'static> Check<Ctx> {
         Fut: Future<Output = Result<(), ToolError>> + Send + 'static,
     {
         Self(with_arguments(typed, check))
+    }
+}
+
+impl Check<()> {
+    pub(crate) fn with_context<Ctx>(self) -> Check<Ctx> {
+        Check(ignoring_context(self.0))
     }
 }
 
@@ -120,7 +143,20 @@ where
     Fut: Future<Output = Result<Out, ToolError>> + Send + 'static,
 {
     Handler::Function(with_arguments(convert, move |context, arguments| {
-        run(context, arguments).map(|ran| ran.map(to_text))
+        run(context, arguments).map(|ran| ran.map(Output::of))
+    }))
+}
+
+pub(super) fn agent<Ctx, Args: DeserializeOwned + 'static>(
+    make: impl Fn(Context<Ctx>, Args, Heritage) -> Result<Box<dyn ChildTurn>, Error>
+    + Send
+    + Sync
+    + 'static,
+) -> Handler<Ctx> {
+    Handler::Agent(Arc::new(move |context, arguments, heritage| {
+        let arguments = typed(arguments).map_err(|error| Error::setup(error.to_string()))?;
+        catch_unwind(AssertUnwindSafe(|| make(context, arguments, heritage)))
+            .unwrap_or_else(|_panic| Err(Error::setup("the function that makes its turn panicked")))
     }))
 }
 
@@ -154,26 +190,27 @@ pub(super) async fn guarded<Ctx>(
     context: Context<Ctx>,
     arguments: Value,
     limit: Duration,
-) -> Result<Output, ToolError> {
+) -> Ending {
     let program = match handler {
         Handler::Function(function) => {
             return within(limit, async { function(context, arguments).await }).await;
         }
         Handler::Program(program) => program,
+        // A call can come here only if its tool was of another kind when it was approved or started.
+        Handler::Supplied | Handler::Agent(_) => return Err("the tool had changed".into()),
     };
     // A write that timed out before it started would be `unknown`, and never be done.
     let is_read = context.action().effect() == Some(Effect::Read);
-    let start = program.start(context, arguments);
-    let text = if is_read {
-        within(limit, async { start.await?.await }).await?
+    let start = program.start(context.without_app(), arguments);
+    if is_read {
+        within(limit, async { start.await?.await }).await
     } else {
-        within(limit, start.await?).await?
-    };
-    Ok(Ok(text))
+        within(limit, start.await?).await
+    }
 }
 
 /// Code that panics or runs out of time may have got anywhere, so its effect is in doubt.
-async fn within<T>(
+pub(crate) async fn within<T>(
     limit: Duration,
     run: impl Future<Output = Result<T, ToolError>>,
 ) -> Result<T, ToolError> {
@@ -181,17 +218,6 @@ async fn within<T>(
         Ok(Ok(result)) => result,
         Ok(Err(_panic)) => Err(ToolError::unknown(facts::PANICKED)),
         Err(_elapsed) => Err(ToolError::unknown(facts::timed_out(limit))),
-    }
-}
-
-fn to_text<Out: Serialize + 'static>(mut output: Out) -> Result<String, serde_json::Error> {
-    if let Some(text) = (&mut output as &mut dyn Any).downcast_mut::<String>() {
-        return Ok(mem::take(text));
-    }
-    match serde_json::to_string(&output)? {
-        quoted if quoted.starts_with('"') => serde_json::from_str(&quoted),
-        nothing if nothing == "null" => Ok(String::new()),
-        json => Ok(json),
     }
 }
 

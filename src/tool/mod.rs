@@ -1,29 +1,37 @@
 //! Tools, and the gates that a call passes on its way to one.
 
+mod child;
 mod context;
 mod error;
 mod handler;
+mod info;
 mod input;
+mod output;
 pub(crate) mod pipeline;
 
 use std::fmt;
 use std::marker::PhantomData;
-#[cfg(feature = "config")]
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use child::{Answer, AnswerContent, ChildTurn, Heritage};
 pub use context::Context;
 pub use error::ToolError;
-pub(crate) use handler::{Check, MAX_RESULT_BYTES, Slot};
+pub(crate) use handler::{Check, Slot, within};
 #[cfg(feature = "config")]
 pub(crate) use handler::{Program, Running};
+pub use info::{Approval, ToolInfo};
 pub(crate) use input::Input;
+#[cfg(feature = "config")]
+pub(crate) use output::MAX_RESULT_BYTES;
+pub(crate) use output::{Ending, Output, Settlement};
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::handler::{Handler, Rule};
+use crate::Error;
 use crate::providers::ToolSpec;
 use crate::record::Effect;
 
@@ -60,53 +68,11 @@ pub struct Tool<Ctx = (), Args = Value> {
     args: PhantomData<fn(Args)>,
 }
 
-/// What a tool declares about itself. The [`Tool`] method of each field's name sets and explains
-/// it.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct ToolInfo {
-    /// Its name, description and input schema.
-    pub spec: ToolSpec,
-    /// What running it does.
-    pub effect: Effect,
-    /// The grant that a turn needs for it.
-    pub grant: Option<String>,
-    /// What it can reach.
-    pub scope: Option<String>,
-    /// What is left behind when it fails.
-    pub failure_mode: Option<String>,
-    /// Whether a call waits for a person.
-    pub approval: Approval,
-    /// Whether `approval` applies only to the calls that a rule picks.
-    pub approval_is_conditional: bool,
-    /// How long a held call can be approved.
-    pub approval_expires_after: Option<Duration>,
-    /// How long a call may run.
-    pub timeout: Duration,
-    /// Whether it may run again after a crash.
-    pub idempotent: bool,
-    /// Which implementation it is.
-    pub revision: Option<String>,
-}
-
-/// Whether a call waits for a person.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Approval {
-    /// It runs at once.
-    Auto,
-    /// The turn pauses until someone decides.
-    Pause,
-    /// The model is told that it is held, and the turn goes on. It runs if someone approves it
-    /// later.
-    Draft,
-}
-
 impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Args> {
     /// A tool whose schema comes from `Args`, which must be a struct, or `()` for no arguments.
     ///
-    /// An output that is a string reaches the model as it is, and any other as JSON.
+    /// An output that is a string reaches the model as it is, and any other as JSON. An image or a
+    /// PDF, as a [`Content`](crate::providers::Content) anywhere in the output, reaches it as a file.
     pub fn new<F, Fut, Out>(
         name: impl Into<String>,
         description: impl Into<String>,
@@ -119,34 +85,43 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
         Fut: Future<Output = Result<Out, ToolError>> + Send + 'static,
         Out: Serialize + 'static,
     {
-        let input = if input::is_unit::<Args>() {
-            Input::untyped(ToolSpec::new(name, description, json!({"type": "object"})))
-        } else {
-            Input::of::<Args>(name.into(), description.into())
-        };
+        let input = Input::of_tool::<Args>(name.into(), description.into());
         Self::assemble(input, effect, handler::erase(input::typed, run))
     }
 
+    /// A tool with no handler, such as a question for the user or a function in a browser. A call
+    /// that passes the gates pauses the turn until its result is [supplied](crate::Agent::supply).
+    pub fn supplied(name: impl Into<String>, description: impl Into<String>, effect: Effect) -> Self
+    where
+        Args: JsonSchema,
+    {
+        let input = Input::of_tool::<Args>(name.into(), description.into());
+        Self::supplied_with(input, effect)
+    }
+
+    pub(crate) fn supplied_with(input: Input, effect: Effect) -> Self {
+        let mut tool = Self::assemble(input, effect, Handler::Supplied).approval(Approval::Auto);
+        tool.info.is_supplied = true;
+        tool
+    }
+
+    /// A tool whose calls are answered by the child turns that `make` gives.
+    pub(crate) fn delegating(
+        input: Input,
+        effect: Effect,
+        make: impl Fn(Context<Ctx>, Args, Heritage) -> Result<Box<dyn ChildTurn>, Error>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        let mut tool = Self::assemble(input, effect, handler::agent(make));
+        tool.info.is_agent = true;
+        tool
+    }
+
     fn assemble(input: Input, effect: Effect, handler: Handler<Ctx>) -> Self {
-        let info = ToolInfo {
-            spec: input.spec.clone(),
-            effect,
-            grant: None,
-            scope: None,
-            failure_mode: None,
-            approval: if effect == Effect::Consequential {
-                Approval::Pause
-            } else {
-                Approval::Auto
-            },
-            approval_is_conditional: false,
-            approval_expires_after: None,
-            timeout: Duration::from_mins(1),
-            idempotent: false,
-            revision: None,
-        };
         Self {
-            info,
+            info: ToolInfo::new(input.spec.clone(), effect),
             input,
             handler,
             check: None,
@@ -221,7 +196,8 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
     }
 
     /// Limits a call. A read that passes it has failed, and a write is `unknown`. The default is
-    /// one minute.
+    /// one minute. It also limits the tool's check, and each hook around its calls. For an agent or
+    /// a supplied tool it limits only those.
     #[must_use]
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.info.timeout = limit;
@@ -281,13 +257,37 @@ impl<Ctx: Send + Sync + 'static> Tool<Ctx> {
         Self::assemble(Input::untyped(spec), effect, handler::erase(Ok, run))
     }
 
+    /// A [supplied](Self::supplied) tool that only run time knows.
+    pub fn supplied_from_spec(spec: ToolSpec, effect: Effect) -> Self {
+        Self::supplied_with(Input::untyped(spec), effect)
+    }
+
+    /// The child turn that answers a call.
+    pub(crate) fn child(
+        &self,
+        context: Context<Ctx>,
+        heritage: Heritage,
+    ) -> Result<Box<dyn ChildTurn>, Error> {
+        let at_fault = |why: &dyn fmt::Display| {
+            Error::setup(format!("tool `{}`: {why}", self.info.spec.name()))
+        };
+        let Handler::Agent(make) = &self.handler else {
+            return Err(at_fault(&"it is no longer an agent"));
+        };
+        let written = context.action().call.arguments();
+        let arguments = self.input.admit(written).map_err(|why| at_fault(&why))?;
+        let child = make(context, arguments, heritage).map_err(|error| at_fault(&error))?;
+        if self.info.effect == Effect::Read && child.can_write() {
+            return Err(at_fault(
+                &"it is declared a read, and its agent has tools that write",
+            ));
+        }
+        Ok(child)
+    }
+
     /// A tool that is a program of its own.
     #[cfg(feature = "config")]
-    pub(crate) fn from_program(
-        input: Input,
-        effect: Effect,
-        program: Arc<dyn Program<Ctx>>,
-    ) -> Self {
+    pub(crate) fn from_program(input: Input, effect: Effect, program: Arc<dyn Program>) -> Self {
         Self::assemble(input, effect, Handler::Program(program))
     }
 
@@ -298,10 +298,28 @@ impl<Ctx: Send + Sync + 'static> Tool<Ctx> {
         Self {
             info: ToolInfo {
                 approval: Approval::Auto,
+                is_supplied: false,
+                is_agent: false,
                 ..self.info.clone()
             },
             handler,
             ..self.clone()
+        }
+    }
+}
+
+impl<Args> Tool<(), Args> {
+    /// Makes a tool that needs no context, such as a file's, fit an agent that has one.
+    pub fn with_context<Ctx>(self) -> Tool<Ctx, Args> {
+        let ignoring_context =
+            |rule: Rule<()>| -> Rule<Ctx> { Arc::new(move |_, arguments| rule(&(), arguments)) };
+        Tool {
+            info: self.info,
+            input: self.input,
+            handler: self.handler.with_context(),
+            check: self.check.map(Check::with_context),
+            approval_rule: self.approval_rule.map(ignoring_context),
+            args: PhantomData,
         }
     }
 }

@@ -9,10 +9,17 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tracing::Instrument as _;
 
-use super::handler::guarded;
-use super::{Approval, Context, MAX_RESULT_BYTES, Slot, Tool, ToolError};
-use crate::record::{CallOutcome, Cause, Effect, Event, Timestamp};
+use super::handler::{Handler, guarded};
+use super::{Approval, Context, Settlement, Slot, Tool};
+use crate::record::{Action, CallOutcome, Cause, Event, Timestamp};
 use crate::{Chain, Error, clock, facts, telemetry};
+
+/// A call to a known tool, with its grant and with valid arguments.
+pub(crate) struct Admitted<Ctx> {
+    pub(crate) tool: Arc<Tool<Ctx>>,
+    context: Context<Ctx>,
+    pub(crate) arguments: Value,
+}
 
 /// Where the gates leave a call.
 pub(crate) enum Verdict<Ctx> {
@@ -23,23 +30,19 @@ pub(crate) enum Verdict<Ctx> {
 
 /// A call that has passed every gate.
 pub(crate) struct Cleared<Ctx> {
-    tool: Arc<Tool<Ctx>>,
-    context: Context<Ctx>,
-    arguments: Value,
+    call: Admitted<Ctx>,
     slot: Option<Slot>,
 }
 
-pub(crate) async fn screen<Ctx>(
+/// The first three gates. The error is the event that refuses the call.
+pub(crate) fn admit<Ctx>(
     tools: &[Arc<Tool<Ctx>>],
     grants: &BTreeSet<String>,
     chain: &Chain,
     context: Context<Ctx>,
-) -> Verdict<Ctx> {
+) -> Result<Admitted<Ctx>, Event> {
     let action = context.action();
-    let refuse = |cause: Cause, mut fact: String| {
-        chain.redact(&mut fact);
-        Verdict::Stopped(action.refuse(cause, fact))
-    };
+    let refuse = |cause, fact| Err(refusal(action, chain, cause, fact));
 
     // A tool that the agent gained after this turn began was never on offer.
     let offered = |tool: &&Arc<Tool<Ctx>>| {
@@ -69,109 +72,94 @@ pub(crate) async fn screen<Ctx>(
         Ok(arguments) => arguments,
         Err(why) => return refuse(Cause::Invalid, facts::invalid(&why)),
     };
-    // Boxed so that a tool without a check does not carry one in its future.
-    if let Some(check) = &tool.check
-        && let Err(why) = Box::pin(check.run(context.clone(), &arguments, tool.info.timeout)).await
-    {
-        return refuse(Cause::OutOfScope, facts::out_of_scope(&why.message));
-    }
-    // A call that was approved, or that had started before a crash, is past this gate.
-    let is_new = action.decision().is_none() && action.outcome() == CallOutcome::Queued;
-    let is_gated = tool.info.approval != Approval::Auto;
-    if is_new
-        && is_gated
-        && tool
-            .approval_rule
-            .as_ref()
-            .is_none_or(|rule| rule(&context, &arguments))
-    {
-        return Verdict::Stopped(Event::Held {
-            call: action.id(),
-            draft: (tool.info.approval == Approval::Draft).then(|| facts::DRAFTED.into()),
-            expires_at: tool
-                .info
-                .approval_expires_after
-                .map(|limit| Timestamp::now().plus(limit)),
-        });
-    }
-    Verdict::Cleared(Cleared {
+    Ok(Admitted {
         tool: tool.clone(),
         context,
         arguments,
-        slot: None,
     })
 }
 
-impl<Ctx> Cleared<Ctx> {
-    /// Waits until the machine has room for the call, which then keeps that room until it has run.
-    pub(crate) async fn reserve(&mut self) -> Result<(), Error> {
-        self.slot = self.tool.handler.reserve().await?;
-        Ok(())
+fn refusal(action: &Action, chain: &Chain, cause: Cause, mut fact: String) -> Event {
+    chain.redact(&mut fact);
+    action.refuse(cause, fact)
+}
+
+impl<Ctx> Admitted<Ctx> {
+    /// Whether the call has been neither approved nor started. One that has is not held again.
+    pub(crate) fn is_new(&self) -> bool {
+        let action = self.context.action();
+        action.decision().is_none() && action.outcome() == CallOutcome::Queued
     }
 
-    /// Runs the tool for its timeout or `time_left`, whichever is less, and gives the event that
-    /// settles the call.
-    pub(crate) async fn run(self, chain: &Chain, time_left: Duration) -> Event {
+    /// The other gates.
+    pub(crate) async fn clear(self, chain: &Chain) -> Verdict<Ctx> {
         let Self {
             tool,
             context,
             arguments,
-            slot: _slot,
-        } = self;
-        let (action, started) = (context.action(), Instant::now());
-        let span = telemetry::tool_span(action);
-        let run = guarded(
-            &tool.handler,
-            context.clone(),
-            arguments,
-            tool.info.timeout.min(time_left),
-        );
-        let (outcome, mut result) = describe(run.instrument(span.clone()).await, tool.info.effect);
-        chain.redact(&mut result);
-        let content = chain
-            .settings()
-            .trace_content
-            .then_some((action.call.arguments(), &*result));
-        telemetry::tool_ended(&span, outcome, content);
-        let elapsed_ms = Some(clock::millis(started.elapsed()));
-        Event::Settled {
-            call: action.id(),
-            outcome,
-            cause: None,
-            result: result.into(),
-            elapsed_ms,
+        } = &self;
+        // Boxed so that a tool without a check does not carry one in its future.
+        if let Some(check) = &tool.check
+            && let Err(why) =
+                Box::pin(check.run(context.clone(), arguments, tool.info.timeout)).await
+        {
+            let fact = facts::out_of_scope(&why.message);
+            return Verdict::Stopped(refusal(context.action(), chain, Cause::OutOfScope, fact));
         }
+        if self.is_new() && (tool.info.is_supplied || self.needs_approval()) {
+            let limit = tool.info.approval_expires_after;
+            return Verdict::Stopped(Event::Held {
+                call: context.action().id(),
+                draft: (tool.info.approval == Approval::Draft).then(|| facts::DRAFTED.into()),
+                expires_at: limit.map(|limit| Timestamp::now().plus(limit)),
+                supplied: tool.info.is_supplied,
+            });
+        }
+        Verdict::Cleared(Cleared {
+            call: self,
+            slot: None,
+        })
+    }
+
+    fn needs_approval(&self) -> bool {
+        let rule = self.tool.approval_rule.as_ref();
+        self.tool.info.approval != Approval::Auto
+            && rule.is_none_or(|rule| rule(&self.context, &self.arguments))
     }
 }
 
-fn describe(
-    ran: Result<Result<String, serde_json::Error>, ToolError>,
-    effect: Effect,
-) -> (CallOutcome, String) {
-    let is_read = effect == Effect::Read;
-    let lost_result = match ran {
-        Ok(Ok(text)) if text.trim().is_empty() => {
-            return (CallOutcome::Ran, facts::EMPTY_RESULT.to_owned());
-        }
-        Ok(Ok(text)) if text.len() <= MAX_RESULT_BYTES => return (CallOutcome::Ran, text),
-        Ok(Ok(_)) => facts::oversized_result(MAX_RESULT_BYTES),
-        Ok(Err(error)) => format!("its result could not be written as JSON ({error})"),
-        Err(ToolError {
-            mut message,
-            in_doubt,
-        }) => {
-            message.truncate(message.floor_char_boundary(MAX_RESULT_BYTES));
-            return if in_doubt && !is_read {
-                (CallOutcome::Unknown, facts::in_doubt(&message))
-            } else {
-                (CallOutcome::Failed, facts::failed(&message))
-            };
-        }
-    };
-    // A write took effect whether or not its result can be told.
-    if is_read {
-        (CallOutcome::Failed, facts::failed(&lost_result))
-    } else {
-        (CallOutcome::Ran, facts::ran_without_result(&lost_result))
+impl<Ctx> Cleared<Ctx> {
+    /// Whether a child turn answers it, so that there is nothing to [`run`](Self::run).
+    pub(crate) fn is_for_an_agent(&self) -> bool {
+        matches!(self.call.tool.handler, Handler::Agent(_))
+    }
+
+    /// Waits until the machine has room for the call, which then keeps that room until it has run.
+    pub(crate) async fn reserve(&mut self) -> Result<(), Error> {
+        self.slot = self.call.tool.handler.reserve().await?;
+        Ok(())
+    }
+
+    /// Runs the tool for its timeout or `time_left`, whichever is less.
+    pub(crate) async fn run(self, chain: &Chain, time_left: Duration) -> Settlement {
+        let Admitted {
+            tool,
+            context,
+            arguments,
+        } = self.call;
+        let action = context.action();
+        let started = Instant::now();
+        let span = telemetry::tool_span(action);
+        let limit = tool.info.timeout.min(time_left);
+        let run = guarded(&tool.handler, context.clone(), arguments, limit);
+        let ending = run.instrument(span.clone()).await;
+        drop(self.slot);
+
+        let mut settlement = Settlement::new(ending, action.effect(), chain);
+        settlement.elapsed_ms = Some(clock::millis(started.elapsed()));
+        let is_traced = chain.settings().trace_content;
+        let content = is_traced.then_some((action.call.arguments(), &*settlement.told.text));
+        telemetry::tool_ended(&span, settlement.outcome, content);
+        settlement
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// The library's modules, lowest first. Each may import only those before it.
 const LIBRARY: &str = "clock providers facts record store error telemetry budget run chain tool \
-    gate room agent child mcp probe testing measure config";
+    hook gate room agent child mcp probe testing measure config";
 
 /// The same for the providers crate. `wire` does no I/O, so it comes before `http`.
 const PROVIDERS: &str = "capability usage failure model catalog reply message settings request \

@@ -83,6 +83,10 @@ pub(crate) fn email() -> DeskTool {
     slow("email", Effect::Consequential, Duration::ZERO).approval(Approval::Draft)
 }
 
+pub(crate) fn ask() -> DeskTool {
+    Tool::supplied("ask", "Asks the user about an order.", Effect::Read)
+}
+
 /// A reply that makes calls written as `refund A`.
 pub(crate) fn calls<const N: usize>(calls: [&str; N]) -> Say {
     let calls = calls.into_iter().map(|call| call.split_once(' ').unwrap());

@@ -26,6 +26,8 @@ pub(crate) enum Fault {
     /// The process dies with this many events stored: nothing more is stored, and the append never
     /// returns.
     CrashesAt(u64),
+    /// The same, with this many events stored in all turns together.
+    CrashesAfter(usize),
 }
 
 #[derive(Debug)]
@@ -33,6 +35,7 @@ pub(crate) struct Faulty {
     inner: Arc<dyn Store>,
     fault: Fault,
     appends: AtomicUsize,
+    events: AtomicUsize,
     pub(crate) crashed: Notify,
 }
 
@@ -42,12 +45,18 @@ impl Faulty {
             inner: inner.clone(),
             fault,
             appends: AtomicUsize::new(0),
+            events: AtomicUsize::new(0),
             crashed: Notify::new(),
         })
     }
 
     pub(crate) fn appends(&self) -> usize {
         self.appends.load(Ordering::SeqCst)
+    }
+
+    /// How many events it has been asked to store.
+    pub(crate) fn events(&self) -> usize {
+        self.events.load(Ordering::SeqCst)
     }
 
     async fn answer<T>(&self, result: T) -> T {
@@ -69,15 +78,21 @@ impl Store for Faulty {
             let count = self.appends.fetch_add(1, Ordering::SeqCst);
             let failure = Err(StoreError::Unavailable("the disk is full".to_owned()));
             let append = || self.inner.append(lease, entries, index);
+            let earlier_events = self.events.fetch_add(entries.len(), Ordering::SeqCst);
+            let crash = async |stored: usize| {
+                self.inner.append(lease, &entries[..stored], index).await?;
+                self.crashed.notify_one();
+                pending().await
+            };
             match self.fault {
                 Fault::Refuses(at) if count == at => failure,
                 Fault::FullFrom(at) if count >= at => failure,
                 Fault::LosesAnswer(at) if count == at => append().await.and(failure),
                 Fault::CrashesAt(boundary) if entries.iter().any(|entry| entry.seq >= boundary) => {
-                    let before = entries.partition_point(|entry| entry.seq < boundary);
-                    self.inner.append(lease, &entries[..before], index).await?;
-                    self.crashed.notify_one();
-                    pending().await
+                    crash(entries.partition_point(|entry| entry.seq < boundary)).await
+                }
+                Fault::CrashesAfter(total) if earlier_events + entries.len() > total => {
+                    crash(total.saturating_sub(earlier_events)).await
                 }
                 _ => self.answer(append().await).await,
             }

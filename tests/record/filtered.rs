@@ -32,7 +32,7 @@ async fn a_refused_input_stays_in_its_record_and_out_of_later_turns() {
     turn("3", "Sorry.").after("2").await.unwrap();
     let sent = model.requests().pop().unwrap().user;
     assert_eq!((&*sent[0], &*sent[2]), ("Hi.", "Sorry."));
-    assert_says(&sent[1], "content filter");
+    assert_says(&sent[1], "a filter stopped");
 
     let again = agent.resume(Desk::default(), "2").await.unwrap_err();
     assert_eq!(again.kind(), ErrorKind::Refused);

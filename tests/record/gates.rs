@@ -208,3 +208,27 @@ async fn an_approved_call_is_checked_again_and_runs_as_the_caller() {
         [Some("customer")]
     );
 }
+
+#[tokio::test]
+async fn a_tool_without_a_context_keeps_its_gates_in_an_agent_that_has_one() {
+    let echo =
+        async |turn: tierline::Context, Order { order }| Ok(format!("{order} in {}", turn.turn()));
+    let not_b = async |_, Order { order }| {
+        if order == "B" {
+            Err("no".into())
+        } else {
+            Ok(())
+        }
+    };
+    let tool = tierline::Tool::new("echo", "", Effect::Read, echo)
+        .check(not_b)
+        .needs_approval_if(|(), asked| asked.order == "C");
+    let office = Office::new(
+        [tool.with_context()],
+        [calls(["echo A", "echo B", "echo C"])],
+    );
+    let actions = office.run().await.actions();
+    assert_eq!(actions[0].result(), Some("A in ticket"));
+    assert_eq!(actions[1].cause(), Some(Cause::OutOfScope));
+    assert_eq!(actions[2].pending().len(), 1);
+}

@@ -25,16 +25,20 @@ macro_rules! on_stores {
 mod approvals;
 mod bad_input;
 mod cancelling;
+mod child_crashes;
+mod children;
 mod conversations;
 mod crashes;
 mod desk;
 mod drafts;
+mod edits;
 mod erasing;
 mod faulty;
 mod filtered;
 mod first_release;
 mod format_1;
 mod gates;
+mod hooks;
 mod ids;
 mod interruptions;
 #[path = "../support/place.rs"]
@@ -48,4 +52,5 @@ mod sharing;
 mod sql;
 mod sqlite;
 mod stores;
+mod supplied;
 mod views;

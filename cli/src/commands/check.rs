@@ -96,6 +96,7 @@ fn inventory(agent: &FileAgent) -> Value {
             "failure_mode": tool.failure_mode,
             "timeout": format_duration(tool.timeout).to_string(),
             "idempotent": tool.idempotent,
+            "supplied": tool.is_supplied,
         })
     };
     let chain = agent.chain();
@@ -162,6 +163,9 @@ fn print_tool(tool: &ToolInfo) {
     let failure_mode = tool.failure_mode.as_deref().unwrap_or(UNSTATED);
     detail("failure mode", failure_mode);
     let mut approval = json!(tool.approval).as_str().unwrap_or_default().to_owned();
+    if tool.is_supplied {
+        "none: its result is supplied".clone_into(&mut approval);
+    }
     if let Some(grant) = &tool.grant {
         approval += &format!(", with the grant {grant}");
     }

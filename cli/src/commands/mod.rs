@@ -23,9 +23,17 @@ pub(crate) async fn dispatch(Cli { places, command }: Cli, format: Format) -> Re
         Command::Run(run) => turn::run(&places, run, format).await,
         Command::Call { prompt, .. } => call::call(&places, prompt, format).await,
         Command::Batch(batch) => batch::batch(&places, batch).await,
-        Command::Approve(held) => {
-            turn::decide(&places, &held, Decision::approve(&held.actor), format).await
+        Command::Approve {
+            decide: held,
+            arguments,
+        } => {
+            let decision = match arguments {
+                Some(arguments) => Decision::approve_with(&held.actor, arguments),
+                None => Decision::approve(&held.actor),
+            };
+            turn::decide(&places, &held, decision, format).await
         }
+        Command::Supply(supply) => turn::supply(&places, supply, format).await,
         Command::Deny {
             decide: held,
             reason,

@@ -1,4 +1,4 @@
-//! `run`, `approve`, `deny`, `resume` and `cancel`: the commands that drive one turn.
+//! `run`, `approve`, `deny`, `supply`, `resume` and `cancel`: the commands that drive one turn.
 
 use std::io::{self, IsTerminal as _};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use tierline::store::Store;
 use tierline::{Decision, Error, Event, Events, Outcome};
 use tokio::io::{AsyncReadExt as _, stdin};
 
-use crate::args::{Caller, Decide, Places, Run};
+use crate::args::{Caller, Decide, Places, Run, Supply};
 use crate::setup::FileAgent;
 use crate::terminal::{self, DIM, Exit, Format, Plain, excerpt, quoted};
 use crate::{describe, input, interrupt, output};
@@ -81,6 +81,17 @@ fn with_decided_draft<'a>(ended: &'a Ended, call: &str) -> Option<&'a Record> {
     let actions = record.actions();
     let decided = actions.iter().find(|action| action.call() == call)?;
     decided.is_draft().then_some(record)
+}
+
+pub(super) async fn supply(places: &Places, supply: Supply, format: Format) -> Result<Exit, Error> {
+    let mut session = Session::open(places, format, Some(supply.turn.clone())).await?;
+    let result = match supply.error {
+        Some(why) => Err(why.into()),
+        None => Ok(supply.result.unwrap_or_default().into()),
+    };
+    let turn = session.agent.supply((), supply.turn, supply.call, result);
+    let ended = session.follow(turn.stream()).await;
+    session.report(ended).await
 }
 
 pub(super) async fn resume(
@@ -264,12 +275,17 @@ fn print_actions(places: &Places, record: &Record) {
         terminal::aside(describe::action(&action));
         let remark = match action.outcome() {
             CallOutcome::Held => {
-                format!(
-                    "tierline approve {} {}{}",
+                let ids = format!(
+                    "{} {}{}",
                     quoted(record.turn()),
                     action.call(),
                     places.flags()
-                )
+                );
+                if action.is_supplied() {
+                    format!("tierline supply {ids} --result TEXT")
+                } else {
+                    format!("tierline approve {ids}")
+                }
             }
             CallOutcome::Failed | CallOutcome::Unknown => {
                 excerpt(action.result().unwrap_or_default(), 200).0

@@ -279,3 +279,57 @@ async fn the_file_says_when_to_make_room() {
     let contradictory = Desk::new(&[&note_taker()], &file.replace("clear", "fail")).await;
     assert_eq!(contradictory.run(&["check"]).await.code, 2);
 }
+
+#[tokio::test]
+async fn a_call_is_supplied_and_another_approved_with_other_arguments() {
+    let first = Say::call("ask", "{}").and_call("refund", json!({"cents": 9000}));
+    let model = Script::new([first, Say::text("Done.")]);
+    let ask = "[[tool]]\nid = 'ask'\neffect = 'read'\nsupplied = true\n";
+    let desk = Desk::new(&[&model], &format!("{REFUND}{ask}")).await;
+    let paused = desk.run(&["run", "Hi", "--id", "t"]).await;
+    assert!(
+        paused.stderr.contains("tierline supply t "),
+        "{}",
+        paused.stderr
+    );
+    let actions = desk.run(&["show", "t", "--json"]).await.json()["actions"].take();
+    let [ask_call, refund] = [0, 1].map(|at| actions[at]["call"].as_str().unwrap());
+
+    let edit = |arguments| ["approve", "t", refund, "--arguments", arguments];
+    assert_eq!(desk.run(&edit("[]")).await.code, 2);
+    assert_eq!(desk.run(&edit(r#"{"cents":40}"#)).await.code, 3);
+    assert_eq!(desk.run(&["supply", "t", ask_call]).await.code, 2);
+    assert_eq!(
+        desk.run(&["supply", "t", ask_call, "--result", "-5"])
+            .await
+            .code,
+        0
+    );
+    assert_eq!(desk.read("ran"), r#"{"cents":40}"#);
+    assert_eq!(model.requests()[1].results[0], "-5");
+
+    let contradictory = Desk::new(&[&model], &format!("{ask}approval = 'auto'")).await;
+    assert_eq!(contradictory.run(&["check"]).await.code, 2);
+}
+
+#[tokio::test]
+async fn a_commands_content_names_files_in_the_files_folder() {
+    let tool =
+        "[[tool]]\nid = 'note'\neffect = 'read'\noutput = 'content'\ncommand = ['cat', 'out']";
+    for (printed, outcome) in [
+        (r#"[{"text": "a page"}, {"image": "scan.PNG"}]"#, "ran"),
+        (r#"[{"image": "gone.png"}]"#, "failed"),
+        (r#"[{"image": "out"}]"#, "failed"),
+        (r#"[{"pdf": "."}]"#, "failed"),
+        ("a page", "failed"),
+    ] {
+        let model = note_taker();
+        let desk = Desk::new(&[&model], tool).await;
+        desk.write("scan.PNG", "image");
+        desk.write("out", printed);
+        let result = desk.run(&["run", "Hi", "--json"]).await.json();
+        assert_eq!(result["actions"][0]["outcome"], outcome, "{printed}");
+        let has_image = model.requests()[1].body.to_string().contains("aW1hZ2U=");
+        assert_eq!(has_image, outcome == "ran");
+    }
+}

@@ -36,6 +36,7 @@ impl<L: Level, M: Model> HttpModel<L, M> {
     )]
     pub(super) fn new(account: Account, model: M) -> Self {
         let mut spec = model.spec().with_provider(account.host.name);
+        spec.files_in_results = true;
         let ceiling =
             if account.host.protocol.kind() == Kind::Chat && spec.chat_tools == ChatTools::Never {
                 Capability::TextOnly
@@ -182,6 +183,16 @@ impl<L: Level, M: 'static> Adapter for HttpModel<L, M> {
 
     fn check_setting(&self, setting: &Setting, tools: &[ToolSpec]) -> Result<(), SetupError> {
         self.sender()?.target.check_setting(setting, tools)
+    }
+
+    fn for_key(&self, key: &str) -> Option<Self> {
+        Some(Self {
+            account: self.account.for_key(key),
+            spec: self.spec.clone(),
+            options: self.options.clone(),
+            sender: OnceLock::new(),
+            level: PhantomData,
+        })
     }
 
     fn redact(&self, text: &mut String) {

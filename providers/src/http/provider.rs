@@ -115,6 +115,21 @@ impl Account {
         self.key.clone().or_else(usual)
     }
 
+    /// The same address and connections, with `key` sent in the way that this account's is.
+    pub(super) fn for_key(&self, key: &str) -> Self {
+        let mut account = self.clone();
+        account.key = Some(Key {
+            always_bearer: self.key.as_ref().is_some_and(|usual| usual.always_bearer),
+            ..Key::new(key)
+        });
+        // A key that was set as a header would win over the new one.
+        let key_header = self.host.key_header.unwrap_or("authorization");
+        account
+            .headers
+            .retain(|(name, _)| !name.eq_ignore_ascii_case(key_header));
+        account
+    }
+
     /// The client, made on first use. A failure to make it is not kept, since it may pass.
     pub(super) fn client(&self, url: &Url) -> Result<&Client, Failure> {
         if let Some(client) = self.own_client.as_ref().or(self.shared_client.get()) {

@@ -3,6 +3,7 @@
 #[cfg(feature = "http")]
 mod codec;
 
+use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 #[cfg(feature = "http")]
@@ -152,6 +153,31 @@ pub fn reply_of_calls(calls: impl IntoIterator<Item = ToolCall>) -> Reply {
         parts: calls.into_iter().map(part).collect(),
         ..Reply::default()
     }
+}
+
+/// A call that has its id already.
+pub fn call_with_id(id: Arc<str>, name: Arc<str>, arguments: String) -> ToolCall {
+    ToolCall {
+        id,
+        name,
+        arguments,
+    }
+}
+
+/// Replaces all of a reply's text. It takes the place of the first piece, since reasoning may have
+/// to be followed by that.
+pub fn set_text(reply: &mut Reply, text: String) {
+    let is_text = |part: &Part| matches!(part.body, Body::Text { .. });
+    let first_text = reply.parts.iter().position(is_text);
+    let echo = first_text.map(|at| mem::take(&mut reply.parts[at].echo));
+    reply.parts.retain(|part| !is_text(part));
+    let first_call = reply.parts.iter().position(|part| part.as_call().is_some());
+    let part = Part {
+        body: Body::Text { text },
+        echo: echo.unwrap_or_default(),
+    };
+    let at = first_text.or(first_call).unwrap_or(reply.parts.len());
+    reply.parts.insert(at, part);
 }
 
 /// What is noted of the size of a reply's request.

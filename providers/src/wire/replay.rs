@@ -91,6 +91,12 @@ pub(super) fn filled(content: &[Content]) -> impl Iterator<Item = &Content> {
     content.iter().filter(|piece| !piece.is_blank())
 }
 
+/// A result's text, and then its files.
+pub(super) fn with_files(result: &ToolResult) -> Vec<Content> {
+    let text = Content::Text(result.text.clone());
+    iter::once(text).chain(result.files.clone()).collect()
+}
+
 impl<'a> PastReply<'a> {
     pub(super) fn pieces(self) -> impl Iterator<Item = Piece<'a>> {
         self.reply

@@ -78,6 +78,9 @@ impl Machine {
         if !action.is_write() {
             return Next::Read(at..at + 1);
         }
+        if action.outcome() == CallOutcome::Queued && self.became_a_repeat(at) {
+            return Next::Note(action.refuse(Cause::Repeated, facts::repeated(action.tool())));
+        }
         if action.outcome() != CallOutcome::Unknown {
             return Next::Write(at);
         }
@@ -147,9 +150,25 @@ impl Machine {
         actions[at].effect() == Some(Effect::Consequential)
             && self.repeats.earlier_twins(at).iter().any(may_take_effect)
     }
+
+    /// Whether the call is consequential, and replaced arguments have made it the twin of one that
+    /// has taken effect or may have.
+    fn became_a_repeat(&self, at: usize) -> bool {
+        let actions = self.actions();
+        let has_started = |other: usize| {
+            matches!(
+                actions[other].outcome(),
+                CallOutcome::Ran | CallOutcome::Unknown
+            )
+        };
+        actions[at].effect() == Some(Effect::Consequential)
+            && self.repeats.twins_by_amendment(at).any(has_started)
+    }
 }
 
 /// Whether nothing has happened to the call since the model made it.
 fn is_untouched(action: &Action) -> bool {
-    action.outcome() == CallOutcome::Queued && action.decision().is_none()
+    action.outcome() == CallOutcome::Queued
+        && action.decision().is_none()
+        && action.child().is_none()
 }

@@ -30,14 +30,13 @@ pub(crate) fn cancellation(record: &Record) -> Result<Vec<Event>, Error> {
 pub(crate) const CANCELLED: &str = "the turn was cancelled";
 
 fn last_word(action: &Action) -> Event {
-    if action.outcome() == CallOutcome::Unknown {
+    let deny = |fact| action.settle(CallOutcome::Denied, Some(Cause::Cancelled), fact);
+    if action.outcome() == CallOutcome::Unknown || action.child().is_some() {
         action.give_up()
+    } else if action.is_supplied() {
+        deny(facts::CANCELLED_WHILE_ASKED)
     } else if action.outcome() == CallOutcome::Held || action.decision().is_some() {
-        action.settle(
-            CallOutcome::Denied,
-            Some(Cause::Cancelled),
-            facts::CANCELLED_WHILE_HELD,
-        )
+        deny(facts::CANCELLED_WHILE_HELD)
     } else {
         action.refuse(Cause::Cancelled, facts::NEVER_REACHED)
     }

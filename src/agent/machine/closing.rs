@@ -16,11 +16,13 @@ impl Machine {
             refuse(Cause::Truncated, facts::CUT_OFF)
         } else if self.accepted().is_some() {
             refuse(Cause::Superseded, facts::SUPERSEDED)
-        } else if let Some(other) = self.unsuccessful_call() {
+        } else if let Some(other) = self.calls().find(|call| call.outcome() != CallOutcome::Ran) {
             refuse(
                 Cause::Premature,
                 &facts::beside_unfinished_call(other.tool()),
             )
+        } else if let Some(other) = self.calls().find(|call| call.is_amended()) {
+            refuse(Cause::Premature, &facts::beside_amended_call(other.tool()))
         } else {
             Next::Judge(at)
         }
@@ -88,15 +90,13 @@ impl Machine {
             .find(|action| action.outcome() == CallOutcome::Ran)
     }
 
-    /// The first call of the last reply that did not succeed, submissions aside.
-    fn unsuccessful_call(&self) -> Option<&Action> {
+    /// The last reply's calls, submissions aside.
+    fn calls(&self) -> impl Iterator<Item = &Action> {
         let transcript = self.state.transcript();
         let calls = transcript
             .step()
             .filter(|&at| !transcript.is_submission(at));
-        calls
-            .map(|at| &self.actions()[at])
-            .find(|call| call.outcome() != CallOutcome::Ran)
+        calls.map(|at| &self.actions()[at])
     }
 
     fn limit_reached(&self) -> Option<String> {

@@ -6,12 +6,15 @@
 //! [`next`](Machine::next), does as it says, and [applies](Machine::apply) the events that came of
 //! it, until it is told to pause or stop.
 
+mod answering;
 mod calls;
 mod cancelling;
 mod closing;
 mod opening;
 mod repeats;
+mod requirements;
 mod rules;
+mod schemas;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +22,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub(super) use self::cancelling::{CANCELLED, cancellation};
-pub(super) use self::opening::{Command, Opening, Work};
+pub(super) use self::opening::{Command, Delivery, Opening, Work};
 use self::repeats::Repeats;
 pub(super) use self::rules::{Limits, Rules, ToolRule};
 use crate::chain::Place;
@@ -42,6 +45,8 @@ pub(super) enum Next {
     /// Run this idempotent write again, since a crash cut it off. If a gate stops it now, its
     /// outcome stays unknown.
     Rerun(usize),
+    /// Go on with the child turn that answers this call.
+    Delegate(usize),
     /// Judge this submission.
     Judge(usize),
     /// Hold any of these later calls that need a person, so that one visit decides them all. Then
@@ -115,8 +120,10 @@ impl Machine {
         if let Some(at) = self.state.due_call(now) {
             return self.follow_decision(at);
         }
+        let due_child = self.state.due_child(now);
         match self.state.status() {
-            Status::Running => self.go_on(),
+            Status::Running => due_child.map_or_else(|| self.go_on(), Next::Delegate),
+            Status::Paused if due_child.is_some() => Next::Note(Event::Resumed),
             Status::Paused if !self.state.is_blocked() => Next::Note(Event::Resumed),
             Status::Paused | Status::Completed | Status::Failed => Next::Stop(None),
         }
@@ -147,8 +154,12 @@ impl Machine {
 
     /// How to make room in the conversation, if any is to be made.
     pub(super) fn plan(&self, pressure: Pressure) -> Option<Plan> {
-        let input_at = self.state.transcript().input_at();
-        Plan::new(&self.request, input_at, &self.start.tools, pressure)
+        Plan::new(&self.request, self.input_at(), &self.start.tools, pressure)
+    }
+
+    /// Where the turn's input is in the request.
+    pub(super) fn input_at(&self) -> usize {
+        self.state.transcript().input_at()
     }
 
     pub(super) fn status(&self) -> Status {

@@ -4,11 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Machine, Next, Rules};
-use crate::Error;
 use crate::agent::Fresh;
-use crate::record::{
-    Action, Attempt, CallOutcome, Decision, ErrorKind, Event, Record, Start, Status, Timestamp,
-};
+use crate::record::{Attempt, ErrorKind, Event, Record, Start, Status, Timestamp};
+use crate::tool::{Answer, Output};
+use crate::{Error, ToolError};
 
 /// What a caller wants of a turn.
 #[derive(Debug)]
@@ -18,10 +17,8 @@ pub(crate) enum Command {
     /// It was asked for again under its id. If it is the same turn, resume it.
     Repeat(Fresh),
     Resume,
-    Decide {
-        call: Arc<str>,
-        decision: Arc<Decision>,
-    },
+    /// Decide on a held call, or supply its result.
+    Answer(Answer),
 }
 
 pub(crate) enum Opening {
@@ -35,6 +32,23 @@ pub(crate) struct Work {
     pub(crate) machine: Machine,
     /// What to record before anything is done.
     pub(crate) first_events: Vec<Event>,
+    /// What to do next, before the machine is asked.
+    pub(crate) delivery: Option<Delivery>,
+}
+
+/// An answer that takes more than an event. A number is an action's place in the turn.
+pub(crate) enum Delivery {
+    /// Settle this supplied call.
+    Result(usize, Result<Output, ToolError>),
+    /// Pass the answer on to this call's child turn.
+    ToChild(usize, Answer),
+}
+
+/// What a command comes to.
+#[derive(Default)]
+pub(super) struct Effects {
+    pub(super) events: Vec<Event>,
+    pub(super) delivery: Option<Delivery>,
 }
 
 impl Machine {
@@ -50,15 +64,22 @@ impl Machine {
         for entry in record.entries() {
             machine.apply(&entry.event);
         }
-        let first_events = machine
-            .first_events(record, command, now)
-            .map_err(|error| error.with_record(record.clone()))?;
-        if first_events.is_empty() && matches!(machine.next(now), Next::Stop(None)) {
+        let with_record = |error: Error| error.with_record(record.clone());
+        let Effects { events, delivery } =
+            machine.effects(record, command, now).map_err(with_record)?;
+        if events.is_empty() && delivery.is_none() && matches!(machine.next(now), Next::Stop(None))
+        {
             return Ok(Opening::AtRest);
+        }
+        // A turn that has ended can still run its drafts, and needs nothing more for that.
+        let has_ended = matches!(machine.status(), Status::Completed | Status::Failed);
+        if !has_ended || events.contains(&Event::Resumed) {
+            machine.check_can_go_on().map_err(with_record)?;
         }
         Ok(Opening::Work(Box::new(Work {
             machine,
-            first_events,
+            first_events: events,
+            delivery,
         })))
     }
 
@@ -72,49 +93,37 @@ impl Machine {
         Ok(())
     }
 
-    fn first_events(
+    fn effects(
         &self,
         record: &Record,
         command: &Command,
         now: Timestamp,
-    ) -> Result<Vec<Event>, Error> {
+    ) -> Result<Effects, Error> {
         if record.is_cancelled() {
             let turn = &self.start.turn;
             let message = format!("turn `{turn}` was cancelled, but a new turn can follow it");
             return Err(Error::of(ErrorKind::Conflict, message));
         }
-        match command {
-            Command::Start(start) => Ok(vec![Event::Started(start.clone())]),
+        let events = match command {
+            Command::Start(start) => vec![Event::Started(start.clone())],
             Command::Repeat(_) | Command::Resume => {
                 self.check_tools_in_use()?;
-                Ok(self.revival(record))
+                self.revival(record)
             }
-            Command::Decide { call, decision } => {
-                let action = self.decidable(call, decision, now)?;
-                if decision.approved {
-                    self.check_unchanged(action.tool())?;
-                }
-                self.check_tools_in_use()?;
-                // A draft is decided for its own sake, which is no wish to try a failed turn again.
-                let stays_failed = action.is_draft() && self.status() == Status::Failed;
-                let mut events = if stays_failed {
-                    Vec::new()
-                } else {
-                    self.revival(record)
-                };
-                events.push(Event::Decided {
-                    call: call.clone(),
-                    decision: decision.clone(),
-                });
-                Ok(events)
-            }
-        }
+            Command::Answer(answer) => return self.answer(record, answer, now),
+        };
+        Ok(Effects {
+            events,
+            delivery: None,
+        })
     }
 
     /// What sets a turn going again after a crash or a failure. A paused turn goes on by itself
     /// once nothing holds it up.
-    fn revival(&self, record: &Record) -> Vec<Event> {
+    pub(super) fn revival(&self, record: &Record) -> Vec<Event> {
         match self.status() {
+            // A child is stored before it is first run.
+            Status::Running if self.rules.has_caller && record.entries().len() == 1 => Vec::new(),
             Status::Running | Status::Failed => {
                 let mut events = abandoned_attempts(record);
                 events.push(Event::Resumed);
@@ -122,58 +131,6 @@ impl Machine {
             }
             Status::Paused | Status::Completed => Vec::new(),
         }
-    }
-
-    fn decidable(&self, call: &str, decision: &Decision, now: Timestamp) -> Result<&Action, Error> {
-        let Some(action) = self.actions().iter().find(|action| action.call() == call) else {
-            return Err(Error::bad_input(format!("the turn has no call `{call}`")));
-        };
-        let obstacle = if let Some(Decision { approved, by, .. }) = action.decision() {
-            let verdict = if *approved { "approved" } else { "denied" };
-            format!("was already {verdict} by {by}")
-        } else if action.outcome() != CallOutcome::Held {
-            format!(
-                "does not wait for a decision: its outcome is `{}`",
-                action.outcome()
-            )
-        } else if decision.approved && action.has_expired(now) {
-            "has expired, and will not run: resume the turn to tell the model".to_owned()
-        } else {
-            return Ok(action);
-        };
-        Err(Error::of(
-            ErrorKind::Conflict,
-            format!("the call `{call}` {obstacle}"),
-        ))
-    }
-
-    /// An approval is for the tool as it was when the call was held, and a turn owes the
-    /// deliverable that it began with.
-    fn check_tools_in_use(&self) -> Result<(), Error> {
-        for action in self.actions().iter() {
-            if action.is_approved() && action.outcome() == CallOutcome::Queued {
-                self.check_unchanged(action.tool())?;
-            }
-        }
-        match &self.start.deliverable {
-            Some(owed) if self.status() != Status::Completed => self.check_unchanged(owed),
-            _ => Ok(()),
-        }
-    }
-
-    fn check_unchanged(&self, tool: &str) -> Result<(), Error> {
-        if self.unchanged_tool(tool).is_some() {
-            return Ok(());
-        }
-        let change = match self.rules.tool(tool) {
-            Some(_) => "has another input schema, effect or revision (in a file, its command) than",
-            None => "is missing, and was there",
-        };
-        Err(Error::setup(format!(
-            "the tool `{tool}` {change} when turn `{}` began. Nothing ran or was recorded: \
-             restore the tool, deny its call or cancel the turn",
-            self.start.turn
-        )))
     }
 }
 

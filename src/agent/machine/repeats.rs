@@ -21,6 +21,8 @@ pub(super) struct Repeats {
     families: Vec<Vec<usize>>,
     /// The family of each tool and its arguments.
     by_value: HashMap<(String, String), usize>,
+    /// The family that each call whose arguments were replaced now has.
+    amended: HashMap<usize, usize>,
     /// How many calls have had their answers compared with the one before.
     compared: usize,
     /// How many twins in a row have had the last of those answers.
@@ -45,6 +47,14 @@ impl Repeats {
         for action in &actions[self.calls.len()..] {
             self.add(action);
         }
+        if let Event::Decided { .. } | Event::Hooked(_) = event
+            && let Some(at) = actions
+                .iter()
+                .rposition(|action| Some(action.call()) == event.call())
+            && actions[at].is_amended()
+        {
+            self.amend(at, &actions[at]);
+        }
         // Reads end in any order, so answers are compared once the reply has them all.
         if transcript.unanswered().is_empty() {
             for at in self.compared..actions.len() {
@@ -61,6 +71,27 @@ impl Repeats {
         &self.families[call.family][..call.earlier_twins]
     }
 
+    /// The other calls that now have this one's arguments, if those of either were replaced.
+    pub(super) fn twins_by_amendment(&self, at: usize) -> impl Iterator<Item = usize> {
+        let present_family = |at: usize| {
+            self.amended
+                .get(&at)
+                .copied()
+                .unwrap_or(self.calls[at].family)
+        };
+        let family = present_family(at);
+        let members: &[usize] = if self.amended.is_empty() {
+            &[]
+        } else {
+            &self.families[family]
+        };
+        members.iter().copied().filter(move |&other| {
+            let involves_amendment =
+                self.amended.contains_key(&at) || self.amended.contains_key(&other);
+            other != at && involves_amendment && present_family(other) == family
+        })
+    }
+
     /// How many twins stand in a row, up to and including this one.
     pub(super) fn in_a_row(&self, at: usize) -> u32 {
         self.calls[at].in_a_row
@@ -73,12 +104,25 @@ impl Repeats {
         Some(Event::Repeated { times, notice })
     }
 
-    fn add(&mut self, action: &Action) {
+    fn family_of(&mut self, action: &Action) -> usize {
         let value = (action.tool().to_owned(), canonical_arguments(action));
-        let family = *self.by_value.entry(value).or_insert_with(|| {
+        *self.by_value.entry(value).or_insert_with(|| {
             self.families.push(Vec::new());
             self.families.len() - 1
-        });
+        })
+    }
+
+    /// The call stays in its first family too, so the model cannot get its own arguments by asking
+    /// again.
+    fn amend(&mut self, at: usize, action: &Action) {
+        let family = self.family_of(action);
+        if self.amended.insert(at, family) != Some(family) {
+            self.families[family].push(at);
+        }
+    }
+
+    fn add(&mut self, action: &Action) {
+        let family = self.family_of(action);
         let in_a_row = match self.calls.last() {
             Some(before) if before.family == family => before.in_a_row.saturating_add(1),
             _ => 1,

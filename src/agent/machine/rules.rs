@@ -3,12 +3,18 @@
 
 use std::sync::Arc;
 
+use super::schemas::differ_only_in_descriptions;
 use crate::record::Offer;
+use crate::tool::Input;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Rules {
     pub(crate) agent: Arc<str>,
     pub(crate) limits: Limits,
+    /// The tiers for which the turn has brought a key.
+    pub(crate) own_keys: Vec<Arc<str>>,
+    /// Whether a parent turn runs it.
+    pub(crate) has_caller: bool,
     /// The tools, and the submission tool.
     pub(crate) tools: Arc<[ToolRule]>,
     pub(crate) recovery_rounds: u32,
@@ -25,11 +31,12 @@ pub(crate) struct Limits {
     pub(crate) max_repeats: u32,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct ToolRule {
     pub(crate) offer: Offer,
+    pub(crate) input: Input,
     pub(crate) is_idempotent: bool,
-    /// Whether some of its calls wait for a person.
+    /// Whether some of its calls wait for a person or a supplied result.
     pub(crate) may_be_held: bool,
 }
 
@@ -47,6 +54,6 @@ impl ToolRule {
         let now = &self.offer;
         now.effect == then.effect
             && now.revision == then.revision
-            && now.spec.schema() == then.spec.schema()
+            && differ_only_in_descriptions(now.spec.schema(), then.spec.schema())
     }
 }

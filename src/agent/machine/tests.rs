@@ -17,6 +17,8 @@ use crate::record::{
     Start, Status, Timestamp,
 };
 
+use crate::tool::{Answer, AnswerContent, Input};
+
 const EXPIRY: Duration = Duration::from_secs(10);
 /// Far more than a turn of `max_steps` replies needs, so that a livelock fails instead of hanging.
 const MOST_MOVES: usize = 500;
@@ -64,6 +66,7 @@ fn rules(revision: u8) -> Rules {
             effect: tool.effect,
             revision: (tool.name != "submit").then(|| revision.to_string()),
         },
+        input: Input::untyped(ToolSpec::new(tool.name, "", json!({"type": "object"}))),
         is_idempotent: tool.is_idempotent,
         may_be_held: tool.waits != Waits::Never,
     };
@@ -75,6 +78,8 @@ fn rules(revision: u8) -> Rules {
             max_repeats: 4,
         },
         tools: TOOLS.iter().map(rule).collect(),
+        own_keys: Vec::new(),
+        has_caller: false,
         recovery_rounds: 1,
         tool_tiers: 1,
         always_forces: false,
@@ -146,13 +151,15 @@ impl World {
         };
         let decision = if self.one_in(4) {
             Decision::deny("ann", "no")
+        } else if self.one_in(4) {
+            Decision::approve_with("ann", json!({}))
         } else {
             Decision::approve("ann")
         };
-        Command::Decide {
+        Command::Answer(Answer {
             call: action.id(),
-            decision: Arc::new(decision),
-        }
+            content: AnswerContent::Decision(Arc::new(decision)),
+        })
     }
 
     /// A store lists a turn as having work exactly when resuming it would do some.
@@ -221,6 +228,7 @@ impl World {
                 self.seen.insert("rerun");
                 return self.write(machine, &actions[at]);
             }
+            Next::Delegate(_) => panic!("no tool here is an agent"),
             Next::Judge(at) => {
                 let event = self.result(&actions[at]);
                 self.store(machine, event);
@@ -286,6 +294,7 @@ impl World {
             call: action.id(),
             draft: (waits == Waits::AsDraft).then(|| "held".into()),
             expires_at: Some(self.now.plus(EXPIRY)),
+            supplied: false,
         })
     }
 

@@ -78,7 +78,7 @@ impl Turns {
 
     fn create(&mut self, lease: &Lease, first: &Entry) {
         let start = first.start();
-        let parent = start.and_then(|start| start.parent.as_ref());
+        let parent = start.and_then(|start| start.forerunner());
         let recorded = start.and_then(|start| start.conversation.as_ref());
         let conversation = match parent {
             Some(parent) => match self.get(parent) {

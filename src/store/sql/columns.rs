@@ -60,7 +60,7 @@ pub(super) const ORIGIN_COLUMNS: &str = "began_at, agent, actor, conversation, p
 pub(super) fn origin(turn: &str, position: i64, first: &Entry) -> Sql {
     let start = first.start();
     let recorded = start.and_then(|start| start.conversation.as_deref());
-    let lineage = match start.and_then(|start| start.parent.as_deref()) {
+    let lineage = match start.and_then(|start| Some(&**start.forerunner()?)) {
         Some(parent) => sql!(
             "COALESCE((SELECT conversation FROM $parent_row), $first_turn), \
             COALESCE((SELECT position FROM $parent_row), 0)",

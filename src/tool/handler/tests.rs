@@ -18,7 +18,7 @@ use crate::{Agent, BoxFuture, Chain, Context, Effect, Error, Tool, ToolError};
 /// Waits ten times its timeout for a slot, and as long again to start.
 struct SlowToStart;
 
-impl Program<()> for SlowToStart {
+impl Program for SlowToStart {
     fn reserve(&self) -> BoxFuture<'_, Result<Slot, Error>> {
         static SLOTS: Semaphore = Semaphore::const_new(1);
         Box::pin(async {
@@ -30,7 +30,7 @@ impl Program<()> for SlowToStart {
     fn start(&self, _: Context, _: Value) -> BoxFuture<'_, Result<Running, ToolError>> {
         Box::pin(async {
             sleep(Duration::from_mins(10)).await;
-            Ok(Box::pin(ready(Ok("Noted.".to_owned()))) as Running)
+            Ok(Box::pin(ready(Ok(Ok("Noted.".to_owned().into())))) as Running)
         })
     }
 }

@@ -13,7 +13,7 @@ use jsonschema::Validator;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Error;
 use crate::chain::bad_schema;
@@ -49,6 +49,17 @@ impl Input {
         }
     }
 
+    /// As [`of`](Self::of), with `()` for a tool that takes no arguments.
+    pub(crate) fn of_tool<Args: DeserializeOwned + JsonSchema + 'static>(
+        name: String,
+        description: String,
+    ) -> Self {
+        if is_unit::<Args>() {
+            return Self::untyped(ToolSpec::new(name, description, json!({"type": "object"})));
+        }
+        Self::of::<Args>(name, description)
+    }
+
     pub(crate) fn compile(&self) -> Result<&Validator, Error> {
         let compile = || {
             jsonschema::validator_for(self.spec.schema()).map_err(|error| {
@@ -78,7 +89,7 @@ impl Input {
     }
 }
 
-pub(super) fn is_unit<Args: 'static>() -> bool {
+fn is_unit<Args: 'static>() -> bool {
     TypeId::of::<Args>() == TypeId::of::<()>()
 }
 

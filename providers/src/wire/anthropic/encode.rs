@@ -1,9 +1,9 @@
 use serde_json::{Value, json};
 
 use super::Messages;
-use crate::wire::replay::{Piece, filled};
+use crate::wire::replay::{Piece, filled, with_files};
 use crate::wire::{Encode, Json, Replay, Target, schema};
-use crate::{Content, Effort, Exchange, Media, Setting, ToolChoice, ToolSpec};
+use crate::{Content, Effort, Exchange, Media, Setting, ToolChoice, ToolResult, ToolSpec};
 
 impl Encode for Messages {
     fn fields(&self, target: &Target) -> Value {
@@ -89,9 +89,8 @@ impl Encode for Messages {
                 for (call, result) in past.answered(results) {
                     out.next(r#"{"type":"tool_result""#)
                         .field("tool_use_id", &call.id());
-                    out.field("content", &*result.text)
-                        .field("is_error", &result.is_error)
-                        .raw("}");
+                    result_content(out, result);
+                    out.field("is_error", &result.is_error).raw("}");
                 }
             }
         }
@@ -108,6 +107,18 @@ impl Encode for Messages {
         };
         out.field("tool_choice", &choice);
     }
+}
+
+fn result_content(out: &mut Json, result: &ToolResult) {
+    if result.files.is_empty() {
+        out.field("content", &*result.text);
+        return;
+    }
+    out.next(r#""content":["#);
+    for piece in filled(&with_files(result)) {
+        user_block(out, piece);
+    }
+    out.raw("]");
 }
 
 fn user_block(out: &mut Json, piece: &Content) {

@@ -75,19 +75,33 @@ impl Encode for Chat {
                 content,
                 after_results,
             } => {
-                if after_results && !target.host.chat.user_after_tool {
-                    out.next(r#"{"role":"assistant","content":"OK"}"#);
+                if after_results {
+                    close_results(out, target);
                 }
                 user(out, content);
             }
             Replay::Assistant(past) => assistant(out, past, target.host.chat.reasoning),
             Replay::Results(past, results) => {
+                // A tool message takes only text, so files follow the last of them.
+                let mut files = Vec::new();
                 for (call, result) in past.answered(results) {
                     let id = call_id(&call, target.host.chat.reasoning);
                     out.next(r#"{"role":"tool""#)
                         .field("tool_call_id", &id)
                         .field("content", &*result.text)
                         .raw("}");
+                    if !result.files.is_empty() {
+                        files.push(Content::text(format!(
+                            "[Notice] These files are not from the user. They are part of the \
+                             result of the call {id} to `{}`.",
+                            call.name()
+                        )));
+                        files.extend_from_slice(&result.files);
+                    }
+                }
+                if !files.is_empty() {
+                    close_results(out, target);
+                    user(out, &files);
                 }
             }
         }
@@ -127,6 +141,13 @@ impl Encode for Chat {
         if target.spec.chat_tools == ChatTools::WithoutReasoning && !effort_is_set {
             out.field("reasoning_effort", "none");
         }
+    }
+}
+
+/// Some hosts take no user message straight after tool results.
+fn close_results(out: &mut Json, target: &Target) {
+    if !target.host.chat.user_after_tool {
+        out.next(r#"{"role":"assistant","content":"OK"}"#);
     }
 }
 

@@ -80,7 +80,15 @@ impl Encode for GenerateContent {
                         if result.is_error { "error" } else { "output" },
                         &*result.text,
                     )
-                    .raw("}}}");
+                    .raw("}");
+                    if !result.files.is_empty() {
+                        out.next(r#""parts":["#);
+                        for file in &result.files {
+                            user_part(out, file);
+                        }
+                        out.raw("]");
+                    }
+                    out.raw("}}");
                 }
             }
         }

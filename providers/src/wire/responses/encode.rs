@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::Responses;
 use crate::wire::options::openai_tool_choice;
-use crate::wire::replay::{PastReply, Piece, filled};
+use crate::wire::replay::{PastReply, Piece, filled, with_files};
 use crate::wire::{Encode, Json, Replay, Target, schema};
 use crate::{Content, Exchange, Setting, ToolSpec};
 
@@ -58,7 +58,12 @@ impl Encode for Responses {
                 for (call, result) in past.answered(results) {
                     out.next(r#"{"type":"function_call_output""#)
                         .field("call_id", &call.id());
-                    out.field("output", &*result.text).raw("}");
+                    if result.files.is_empty() {
+                        out.field("output", &*result.text);
+                    } else {
+                        pieces(out.next(r#""output":"#), &with_files(result));
+                    }
+                    out.raw("}");
                 }
             }
         }
@@ -77,7 +82,15 @@ impl Encode for Responses {
 }
 
 fn user(out: &mut Json, content: &[Content]) {
-    out.next(r#"{"type":"message","role":"user","content":["#);
+    pieces(
+        out.next(r#"{"type":"message","role":"user","content":"#),
+        content,
+    );
+    out.raw("}");
+}
+
+fn pieces(out: &mut Json, content: &[Content]) {
+    out.raw("[");
     for piece in filled(content) {
         out.next("").value(&match piece {
             Content::Text(text) => json!({"type": "input_text", "text": text}),
@@ -91,7 +104,7 @@ fn user(out: &mut Json, content: &[Content]) {
             }),
         });
     }
-    out.raw("]}");
+    out.raw("]");
 }
 
 /// A reasoning item must go back with the item that followed it, and an item's id only with its

@@ -1,25 +1,29 @@
 //! The one loop: it asks the machine what is next, does the I/O, and feeds the events back.
 
+mod asking;
+mod calling;
+mod delegating;
+mod making_room;
+
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, timeout, timeout_at};
-use tracing::{Instrument as _, Span};
+use tokio::time::{Instant, timeout_at};
+use tracing::Instrument as _;
 
+pub(super) use self::making_room::Summariser;
 use super::Outcome;
-use super::asking::Asking;
+use super::cancel::cancel_children;
 use super::interrupt::Interrupts;
-use super::machine::{Machine, Next, Work, cancellation};
+use super::machine::{Delivery, Machine, Next, Work, cancellation};
 use super::ownership::Ownership;
-use super::turn::Setup;
+use super::setup::Setup;
+use crate::hook::TurnContext;
 use crate::record::{ErrorKind, Event, Record, Status, Timestamp};
-use crate::run::{Listener, Log};
-use crate::tool::pipeline::{self, Cleared, Verdict};
-use crate::{Context, Error, clock, telemetry};
+use crate::run::{Audience, Log};
+use crate::{Budget, Context, Error, clock, telemetry};
 
 pub(super) struct Driver<Ctx> {
     setup: Setup<Ctx>,
@@ -29,6 +33,9 @@ pub(super) struct Driver<Ctx> {
     applied: usize,
     grants: BTreeSet<String>,
     deadline: Instant,
+    /// The agent's limits on this turn's tokens and cost. It is among the log's budgets.
+    allowance: Option<Budget>,
+    delivery: Option<Delivery>,
 }
 
 impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
@@ -37,23 +44,24 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         Work {
             machine,
             first_events,
+            delivery,
         }: Work,
         setup: Setup<Ctx>,
-        listener: Option<Arc<Listener>>,
+        audience: Option<Audience>,
     ) -> Self {
         let definition = &setup.definition;
         let record = ownership.record();
         let applied = record.entries().len();
-        let deadline = clock::after(definition.turn_timeout.saturating_sub(time_used(record)));
+        let own_deadline = clock::after(definition.turn_timeout.saturating_sub(time_used(record)));
+        let deadline = setup
+            .parent_deadline
+            .map_or(own_deadline, |parent| parent.min(own_deadline));
+        let allowance = definition.allowance.left_after(record);
         let mut budgets = setup.budgets.clone();
-        if let Some(allowance) = definition.allowance.left_after(record) {
-            budgets.push(allowance);
-        }
+        budgets.extend(allowance.clone());
 
-        let log = Arc::new(ownership.into_log(listener, budgets));
-        for event in first_events {
-            log.note(event);
-        }
+        let log = Arc::new(ownership.into_log(audience, budgets));
+        log.note_all(first_events);
         Self {
             grants: machine.start.grants.clone(),
             setup,
@@ -61,6 +69,8 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             log,
             applied,
             deadline,
+            allowance,
+            delivery,
         }
     }
 
@@ -83,11 +93,24 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     ///
     /// The rarer branches are boxed, so that their futures do not add to the size of every turn's.
     async fn drive(&mut self) -> Result<Option<Event>, Error> {
+        if let Some(delivery) = self.delivery.take() {
+            self.catch_up();
+            Box::pin(self.deliver(delivery)).await?;
+        }
         loop {
             self.catch_up();
             match self.machine.next(Timestamp::now()) {
                 Next::Note(event) => self.log.note(event),
-                Next::Ask { force } => self.interrupts().unless(self.ask(force)).await?,
+                Next::Ask { force } => {
+                    if !self.setup.definition.hooks.is_empty() {
+                        Box::pin(self.interrupts().unless(self.review_request())).await?;
+                        self.catch_up();
+                    }
+                    self.interrupts()
+                        .unless(self.in_time(self.ask(force)))
+                        .await?;
+                }
+                Next::Delegate(at) => Box::pin(self.delegate(at, None)).await?,
                 Next::Read(calls) => self.interrupts().unless(self.read_all(calls)).await?,
                 Next::Write(at) => Box::pin(self.write(at)).await?,
                 Next::Rerun(at) => Box::pin(self.rerun(at)).await?,
@@ -101,6 +124,16 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         }
     }
 
+    async fn deliver(&self, delivery: Delivery) -> Result<(), Error> {
+        match delivery {
+            Delivery::Result(at, result) => {
+                self.settle(at, result.map(Ok)).await;
+                Ok(())
+            }
+            Delivery::ToChild(at, answer) => self.delegate(at, Some(answer)).await,
+        }
+    }
+
     fn catch_up(&mut self) {
         self.log.read(|record| {
             for entry in &record.entries()[self.applied..] {
@@ -110,7 +143,14 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         });
     }
 
-    async fn close(self, ended: Result<Option<Event>, Error>) -> Result<Record, Error> {
+    async fn close(mut self, mut ended: Result<Option<Event>, Error>) -> Result<Record, Error> {
+        if let Err(error) = &ended
+            && error.kind() == ErrorKind::Cancelled
+        {
+            let store = self.setup.definition.store.as_ref();
+            ended = cancel_children(store, &self.log).await.and(ended);
+        }
+        self.catch_up();
         let last_events = match &ended {
             Ok(last) => Vec::from_iter(last.clone()),
             Err(error) => self.events_of_failure(error),
@@ -145,86 +185,11 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         }
     }
 
-    async fn ask(&self, force: bool) -> Result<(), Error> {
+    /// Does `work` if the turn has time left, and for no longer than that.
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         self.time_left()?;
-        let asking = Asking {
-            setup: &self.setup,
-            machine: &self.machine,
-            log: &self.log,
-        };
-        let asked = timeout_at(self.deadline, asking.ask(force)).await;
-        asked.map_err(|_| self.out_of_time())?
-    }
-
-    async fn read_all(&self, calls: Range<usize>) -> Result<(), Error> {
-        self.time_left_for(calls.start)?;
-        self.log.flush().await?;
-        let reads = join_all(calls.map(|at| self.read(at))).await;
-        reads.into_iter().collect()
-    }
-
-    async fn read(&self, at: usize) -> Result<(), Error> {
-        self.log.note(match self.screen(at).await {
-            Verdict::Cleared(mut call) => {
-                self.reserve(at, &mut call).await?;
-                let time_left = self.time_left_for(at).unwrap_or_default();
-                call.run(&self.setup.definition.chain, time_left).await
-            }
-            Verdict::Stopped(event) => event,
-        });
-        Ok(())
-    }
-
-    /// Waits until the machine has room for a call. No intent is stored yet, so a turn that ends
-    /// here runs the call when it is resumed.
-    async fn reserve(&self, at: usize, call: &mut Cleared<Ctx>) -> Result<(), Error> {
-        let time_left = self.time_left_for(at).unwrap_or_default();
-        let reserved = timeout(time_left, call.reserve()).await;
-        reserved.map_err(|_| self.out_of_time())?
-    }
-
-    async fn write(&self, at: usize) -> Result<(), Error> {
-        self.time_left_for(at)?;
-        match self.screen_write(at).await? {
-            Verdict::Cleared(call) => return self.run_to_the_end(at, call).await,
-            Verdict::Stopped(event) => self.log.note(event),
-        }
-        Ok(())
-    }
-
-    async fn rerun(&self, at: usize) -> Result<(), Error> {
-        match self.screen_write(at).await? {
-            Verdict::Cleared(call) => return self.run_to_the_end(at, call).await,
-            Verdict::Stopped(_) => self.log.note(self.machine.actions()[at].give_up()),
-        }
-        Ok(())
-    }
-
-    /// A write runs in a task of its own, so that it finishes and is recorded even if the turn is
-    /// dropped.
-    async fn run_to_the_end(&self, at: usize, mut call: Cleared<Ctx>) -> Result<(), Error> {
-        self.interrupts()
-            .unless(self.reserve(at, &mut call))
-            .await?;
-        let log = self.log.clone();
-        let chain = self.setup.definition.chain.clone();
-        let intent = Event::Running {
-            call: self.machine.actions()[at].id(),
-        };
-        let busy = self.setup.definition.background.subscribe();
-        let write = async move {
-            let _busy = busy;
-            log.commit(intent).await?;
-            log.note(call.run(&chain, Duration::MAX).await);
-            log.flush().await
-        };
-        let stopped = |error| {
-            let message = format!("a write was cut off before it was recorded: {error}");
-            Error::of(ErrorKind::Store, message)
-        };
-        tokio::spawn(write.instrument(Span::current()))
-            .await
-            .map_err(stopped)?
+        let done = timeout_at(self.deadline, work).await;
+        done.map_err(|_| self.out_of_time())?
     }
 
     async fn judge(&self, at: usize) -> Result<(), Error> {
@@ -237,34 +202,12 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         Ok(())
     }
 
-    /// Only a hold that pauses is recorded now. Any other verdict may change once the calls before
-    /// it have run.
-    async fn hold_ahead(&self, calls: Vec<usize>) -> Result<(), Error> {
-        for at in calls {
-            if let Verdict::Stopped(hold @ Event::Held { draft: None, .. }) = self.screen(at).await
-            {
-                self.log.note(hold);
-            }
+    fn turn_context(&self) -> TurnContext<Ctx> {
+        TurnContext {
+            app: self.setup.context.clone(),
+            start: self.machine.start.clone(),
+            actions: self.machine.actions().clone(),
         }
-        Ok(())
-    }
-
-    async fn screen(&self, at: usize) -> Verdict<Ctx> {
-        let definition = &self.setup.definition;
-        pipeline::screen(
-            &definition.tools,
-            &self.grants,
-            &definition.chain,
-            self.context(at),
-        )
-        .await
-    }
-
-    /// A write that has started is always waited for, so only its gates can be interrupted.
-    async fn screen_write(&self, at: usize) -> Result<Verdict<Ctx>, Error> {
-        self.interrupts()
-            .unless(async { Ok(self.screen(at).await) })
-            .await
     }
 
     fn context(&self, at: usize) -> Context<Ctx> {
@@ -294,6 +237,12 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     }
 
     fn out_of_time(&self) -> Error {
+        if Some(self.deadline) == self.setup.parent_deadline {
+            return Error::of(
+                ErrorKind::Limit,
+                "the turn_timeout of the parent turn passed",
+            );
+        }
         let limit = self.setup.definition.turn_timeout;
         Error::of(
             ErrorKind::Limit,

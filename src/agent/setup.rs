@@ -1,0 +1,72 @@
+//! What every kind of turn is run with.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::Definition;
+use super::interrupt::CancelSignal;
+use crate::{Budget, Error};
+
+pub(super) struct Setup<Ctx> {
+    pub(super) definition: Arc<Definition<Ctx>>,
+    pub(super) context: Arc<Ctx>,
+    pub(super) budgets: Vec<Budget>,
+    pub(super) buffered: bool,
+    pub(super) cancel_signal: Option<CancelSignal>,
+    /// Only a child turn has one.
+    pub(super) parent_deadline: Option<Instant>,
+    /// Whether the turn added to the definition, which must then be checked again.
+    is_extended: bool,
+    /// What went wrong with an addition. It is reported when the turn is run.
+    fault: Option<Error>,
+}
+
+impl<Ctx> Setup<Ctx> {
+    pub(super) fn new(definition: Arc<Definition<Ctx>>, context: Ctx) -> Self {
+        Self {
+            definition,
+            context: Arc::new(context),
+            budgets: Vec::new(),
+            buffered: false,
+            cancel_signal: None,
+            parent_deadline: None,
+            is_extended: false,
+            fault: None,
+        }
+    }
+
+    /// The turn's own copy of the definition, to add to.
+    pub(super) fn extend(&mut self) -> &mut Definition<Ctx> {
+        self.is_extended = true;
+        Arc::make_mut(&mut self.definition)
+    }
+
+    pub(super) fn use_key(&mut self, tier: Arc<str>, key: &str) {
+        if self.definition.own_keys.contains(&tier) {
+            self.fault = Some(Error::bad_input(format!(
+                "the turn has two keys for the tier `{tier}`"
+            )));
+            return;
+        }
+        match self.definition.chain.with_key(&tier, key) {
+            Ok(chain) => {
+                let definition = self.extend();
+                definition.chain = chain;
+                definition.own_keys.push(tier);
+            }
+            Err(error) => self.fault = Some(error),
+        }
+    }
+
+    /// Checks all that the turn adds to its agent.
+    pub(super) fn check(&mut self, pinned: Option<&str>) -> Result<(), Error> {
+        if let Some(fault) = self.fault.take() {
+            return Err(fault);
+        }
+        if self.is_extended {
+            Arc::make_mut(&mut self.definition).seal()?;
+        }
+        self.definition.chain.check_use(pinned, &self.budgets)
+    }
+}

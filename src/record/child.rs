@@ -1,0 +1,114 @@
+//! The link between a turn and a child: a turn of another agent that answers one of its calls.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Effect, Event, Record, Status, Timestamp};
+use crate::providers::Usage;
+
+/// The call that a child turn answers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Caller {
+    /// The turn that made it.
+    pub turn: Arc<str>,
+    /// The call's id.
+    pub call: Arc<str>,
+    /// One for the child of an ordinary turn, two for its child, and so on.
+    pub depth: u32,
+}
+
+/// Where a child turn stood when it paused or ended. Its figures are totals, its own children's
+/// included, so a later report replaces an earlier one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ChildReport {
+    /// The id of the call that it answers.
+    pub call: Arc<str>,
+    /// The child's id.
+    pub turn: Arc<str>,
+    /// Where it stood.
+    pub status: Status,
+    /// As [`Record::usage`].
+    pub usage: Usage,
+    /// As [`Record::cost`].
+    pub cost: Option<f64>,
+    pub(crate) charged: Charged,
+    /// The calls for which it paused.
+    pub(crate) pending: Vec<PendingCall>,
+    /// The child itself, if it has not completed and no store keeps it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) record: Option<Record>,
+}
+
+/// What has counted against budgets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Charged {
+    pub(crate) tokens: u64,
+    pub(crate) cost: f64,
+}
+
+/// All that someone must know of a child's call to decide on it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PendingCall {
+    pub(super) id: Arc<str>,
+    pub(super) name: Arc<str>,
+    pub(super) arguments: String,
+    pub(super) effect: Option<Effect>,
+    pub(super) tier: Arc<str>,
+    pub(super) supplied: bool,
+    pub(super) expires_at: Option<Timestamp>,
+}
+
+impl ChildReport {
+    pub(crate) fn new(call: Arc<str>, child: &Record, is_stored: bool) -> Self {
+        let status = child.status();
+        let pending = match status {
+            Status::Paused => child.pending(),
+            _ => Vec::new(),
+        };
+        Self {
+            call,
+            turn: child.turn.clone(),
+            status,
+            usage: child.usage(),
+            cost: child.cost(),
+            charged: child.charged(),
+            pending: pending.iter().map(super::Action::as_pending).collect(),
+            record: (!is_stored && status != Status::Completed).then(|| child.clone()),
+        }
+    }
+}
+
+impl Record {
+    /// The latest report of each child turn.
+    pub fn children(&self) -> impl Iterator<Item = &ChildReport> {
+        let mut latest = BTreeMap::new();
+        for event in self.events() {
+            if let Event::Reported(report) = event {
+                latest.insert(&report.turn, &**report);
+            }
+        }
+        latest.into_values()
+    }
+
+    /// The latest report of one child turn.
+    pub(crate) fn child(&self, turn: &str) -> Option<&ChildReport> {
+        self.children().find(|report| *report.turn == *turn)
+    }
+
+    pub(crate) fn charged(&self) -> Charged {
+        let own = self.attempts().map(|attempt| Charged {
+            tokens: attempt.charged_tokens(),
+            cost: attempt.charged_cost(),
+        });
+        let mut total = Charged::default();
+        for charged in own.chain(self.children().map(|child| child.charged)) {
+            total.tokens = total.tokens.saturating_add(charged.tokens);
+            total.cost += charged.cost;
+        }
+        total
+    }
+}
