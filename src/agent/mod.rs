@@ -25,6 +25,8 @@ use std::sync::Arc;
 pub use builder::AgentBuilder;
 pub use cancel::cancel;
 pub use forget::forget;
+#[cfg(feature = "mcp")]
+pub(crate) use machine::schemas::differ_only_in_descriptions;
 pub use outcome::{Completed, Outcome, Paused};
 pub use turn::{Fresh, Resumed, Turn, TurnRef};
 

@@ -10,7 +10,7 @@ use tierline_providers::internal::Access;
 
 use super::UNNAMED;
 use super::command::{Command, Workplace, revision};
-use super::file::McpTable;
+use super::file::{McpTable, OutputKind};
 use super::source::Source;
 use crate::chain::check_specs;
 use crate::mcp::Server;
@@ -140,7 +140,11 @@ impl Declared {
                 Server::reach(self.id.clone(), access.clone(), limit).await?
             }
         };
-        Ok(server.prefix(&self.table.prefix))
+        let server = server.prefix(&self.table.prefix);
+        Ok(match self.table.output {
+            OutputKind::Text => server,
+            OutputKind::Content => server.pass_files(),
+        })
     }
 
     fn choose(&self, server: &Server, mut report: impl FnMut(String)) -> Vec<Tool> {

@@ -15,6 +15,7 @@ use tracing::warn;
 use super::fault::Fault;
 use super::pace::Pace;
 use super::session::{Route, Session};
+use crate::agent::differ_only_in_descriptions;
 use crate::{BoxFuture, Effect, ToolError, facts, lock};
 
 /// A session that is open or about to be, or why there is none. Every waiting call shares it.
@@ -132,8 +133,13 @@ impl Connection {
 fn change_to(known: &model::Tool, present: &[model::Tool]) -> Option<String> {
     let name = &known.name;
     match present.iter().find(|tool| tool.name == *name) {
-        Some(tool) if tool.input_schema == known.input_schema => None,
+        Some(tool) if has_same_schema(tool, known) => None,
         Some(_) => Some(format!("its tool {name:?} now has another input schema")),
         None => Some(format!("it no longer has the tool {name:?}")),
     }
+}
+
+fn has_same_schema(one: &model::Tool, other: &model::Tool) -> bool {
+    one.input_schema == other.input_schema
+        || differ_only_in_descriptions(&one.schema_as_json_value(), &other.schema_as_json_value())
 }

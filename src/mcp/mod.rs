@@ -36,7 +36,8 @@ use tierline_providers::internal::Access;
 use self::connection::Connection;
 pub use self::process::wait_for_dropped_servers;
 use self::session::{Route, Session};
-use crate::providers::{Key, ToolSpec};
+use crate::providers::{Content, Key, ToolSpec};
+use crate::tool::Output;
 use crate::{Context, Effect, Error, Tool, ToolError};
 
 const MAX_NAME_CHARS: usize = 64;
@@ -54,6 +55,7 @@ pub struct Server {
     connection: Arc<Connection>,
     listed: Arc<[model::Tool]>,
     prefix: String,
+    passes_files: bool,
 }
 
 impl Server {
@@ -105,6 +107,7 @@ impl Server {
             listed: session.tools(),
             connection: Arc::new(Connection::new(id, route, limit, session)),
             prefix: String::new(),
+            passes_files: false,
         })
     }
 
@@ -114,6 +117,17 @@ impl Server {
     pub fn prefix(self, prefix: impl Into<String>) -> Self {
         Self {
             prefix: prefix.into(),
+            ..self
+        }
+    }
+
+    /// Passes the images and PDFs in its results on to the model, where they would be left out.
+    ///
+    /// Once a conversation has one, a tier that cannot take it is skipped.
+    #[must_use]
+    pub fn pass_files(self) -> Self {
+        Self {
+            passes_files: true,
             ..self
         }
     }
@@ -165,6 +179,7 @@ impl Server {
             connection: self.connection.clone(),
             listed: listed.clone(),
             effect,
+            passes_files: self.passes_files,
         });
         Tool::from_spec(spec, effect, move |context, arguments| {
             remote.clone().call(context, arguments)
@@ -176,6 +191,7 @@ struct RemoteTool {
     connection: Arc<Connection>,
     listed: model::Tool,
     effect: Effect,
+    passes_files: bool,
 }
 
 impl RemoteTool {
@@ -183,7 +199,7 @@ impl RemoteTool {
         self: Arc<Self>,
         context: Context<Ctx>,
         arguments: Value,
-    ) -> Result<String, ToolError> {
+    ) -> Result<Vec<Content>, ToolError> {
         let meta = json!({
             "tierline/idempotency-key": context.idempotency_key(),
             "tierline/actor": context.actor(),
@@ -195,13 +211,17 @@ impl RemoteTool {
         let connection = &self.connection;
         let result = connection.call(&self.listed, self.effect, request).await?;
         let is_error = result.is_error == Some(true);
-        let mut text = output::to_text(result);
+        let Output {
+            mut text,
+            mut files,
+        } = output::read(result, self.passes_files && !is_error);
         if is_error {
             connection.route.mask_error(&mut text);
             return Err(text.into());
         }
         connection.route.mask(&mut text);
-        Ok(text)
+        files.insert(0, Content::text(text));
+        Ok(files)
     }
 }
 

@@ -172,6 +172,15 @@ async fn a_write_is_not_sent_to_a_tool_that_has_changed() {
 }
 
 #[tokio::test]
+async fn new_descriptions_are_no_change() {
+    let remote = Remote::start();
+    let add = add(&remote, Effect::Write).await;
+    remote.state().listing["tools"][0]["description"] = "Keeps a note.".into();
+    remote.state().listing["tools"][0]["inputSchema"]["description"] = "A note.".into();
+    assert_ends_as(call(&add, "milk").await, Ran, "added milk");
+}
+
+#[tokio::test]
 async fn a_write_that_is_turned_away_has_failed() {
     let remote = guarded();
     let add = add(&remote, Effect::Write).await;

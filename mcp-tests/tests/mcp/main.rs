@@ -4,6 +4,7 @@
     reason = "a helper that fails should fail its test"
 )]
 
+mod content;
 mod file;
 mod http;
 #[cfg(unix)]

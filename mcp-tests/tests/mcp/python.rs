@@ -5,13 +5,14 @@ use std::process::{Command, Stdio};
 use std::{env, thread};
 
 use tierline::mcp::Server;
-use tierline::providers::Key;
+use tierline::providers::{Content, Key};
 use tierline::record::CallOutcome::{Failed, Ran, Unknown};
+use tierline::testing::Say;
 use tierline::{Effect, Tool};
 use tokio::io::AsyncReadExt as _;
 use tokio::process::{self, Child};
 
-use crate::support::{AMPLE, Folder, Log, Port, assert_ends_as, call};
+use crate::support::{AMPLE, Folder, Log, Port, assert_ends_as, call, run};
 
 /// Names a Python that has the packages in `requirements.txt`.
 const VARIABLE: &str = "TIERLINE_TEST_MCP_PYTHON";
@@ -62,10 +63,10 @@ async fn work_until_it_crashes(server: &Server) {
         Failed,
         "the notebook is full",
     );
-    assert_ends_as(
-        call(&write(server, "chart"), "").await,
-        Ran,
-        "left out here: image/png",
+    let charted = run(vec![write(server, "chart")], [Say::call("chart", "{}")]).await;
+    assert_eq!(
+        charted.actions()[0].files(),
+        [Content::image("image/png", b"\x89PNG\r\n\x1a\n")]
     );
     assert_ends_as(
         call(&write(server, "crash"), "once").await,
@@ -87,7 +88,10 @@ async fn over_stdio_it_is_restarted() {
     let Some(python) = python() else { return };
     let (log, folder) = (Log::start(), Folder::new());
     let command = folder.command(&python, &[SCRIPT]);
-    let server = Server::start("notes", command, AMPLE).await.unwrap();
+    let server = Server::start("notes", command, AMPLE)
+        .await
+        .unwrap()
+        .pass_files();
     work_until_it_crashes(&server).await;
     assert_ends_as(
         call(&write(&server, "add"), "eggs").await,
@@ -111,7 +115,7 @@ async fn over_http_it_is_reached_again(style: &str) {
     let mut process = start().await;
     let refusal = connect("wrong").await.unwrap_err().to_string();
     assert!(refusal.contains("HTTP 401"), "{refusal}");
-    let server = connect(TOKEN).await.unwrap();
+    let server = connect(TOKEN).await.unwrap().pass_files();
     work_until_it_crashes(&server).await;
     process.wait().await.unwrap();
 

@@ -11,6 +11,7 @@ use serde_json::json;
 use tempfile::TempDir;
 use tierline::config::Config;
 use tierline::mcp::Server;
+use tierline::providers::{Capability, ModelSpec};
 use tierline::record::CallOutcome;
 use tierline::testing::{Say, Script};
 use tierline::{Agent, Chain, Error, Record, Tool};
@@ -107,7 +108,11 @@ impl Folder {
 
 pub(crate) fn agent(tools: Vec<Tool>, replies: impl IntoIterator<Item = Say>) -> Agent {
     let script = Script::new(replies.into_iter().chain([Say::text("Done.")]));
-    Agent::builder("notary", Chain::new("test", script.forced("model")))
+    let spec = ModelSpec::new("model", 100_000, 1000)
+        .with_capability(Capability::ForcedTools)
+        .with_images(true)
+        .with_pdfs(true);
+    Agent::builder("notary", Chain::new("test", script.dynamic(spec)))
         .dynamic_tools(tools)
         .build()
         .unwrap()

@@ -14,7 +14,7 @@ mod opening;
 mod repeats;
 mod requirements;
 mod rules;
-mod schemas;
+pub(super) mod schemas;
 #[cfg(test)]
 mod tests;
 

@@ -32,7 +32,7 @@ const NAME_SCHEMAS: [&str; 6] = [
     "properties",
 ];
 
-pub(super) fn differ_only_in_descriptions(one: &Value, other: &Value) -> bool {
+pub(crate) fn differ_only_in_descriptions(one: &Value, other: &Value) -> bool {
     let bare = |schema: &Value| {
         let mut schema = schema.clone();
         strip(&mut schema);
