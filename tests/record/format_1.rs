@@ -2,34 +2,20 @@
 //! them.
 
 use std::collections::HashSet;
-use std::fs;
-use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 use tierline::providers::ToolSpec;
 use tierline::record::CallOutcome::{Ran, Unknown};
 use tierline::record::Status;
-use tierline::store::{self, Filter, Query, Store};
+use tierline::store::{Filter, Query, Store};
 use tierline::testing::Script;
 use tierline::{Agent, Chain, Decision, Effect, Event, Record, Tool, ToolError};
 
 use crate::desk::{assert_says, outcomes, record, script, types};
+use crate::fixtures::{keeps, open};
 
 const JSON: &str = include_str!("../fixtures/format-1/turns.json");
-
-/// Opening a store may change its file, so this opens a copy.
-async fn open() -> (TempDir, Arc<dyn Store>) {
-    let folder = TempDir::new().unwrap();
-    let copy = folder.path().join("record.db");
-    fs::copy(
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1/record.db"),
-        &copy,
-    )
-    .unwrap();
-    (folder, store::sqlite(copy).await.unwrap())
-}
 
 fn serialised() -> Vec<Record> {
     serde_json::from_str(JSON).unwrap()
@@ -54,22 +40,9 @@ fn agent(model: &Script, store: Option<Arc<dyn Store>>) -> Agent {
         .unwrap()
 }
 
-/// Whether `now` has all that `then` has. A later release may add fields.
-fn keeps(now: &Value, then: &Value) -> bool {
-    match (now, then) {
-        (Value::Object(_), Value::Object(then)) => {
-            then.iter().all(|(name, then)| keeps(&now[name], then))
-        }
-        (Value::Array(now), Value::Array(then)) => {
-            now.len() == then.len() && now.iter().zip(then).all(|(now, then)| keeps(now, then))
-        }
-        _ => now == then,
-    }
-}
-
 #[tokio::test]
 async fn the_store_and_the_json_are_read_whole_and_agree() {
-    let (_folder, store) = open().await;
+    let (_folder, store) = open("format-1").await;
     let stored = store.list(&Query::new(Filter::All, 100)).await.unwrap();
     assert_eq!(stored, serialised());
     for (record, written) in stored
@@ -134,7 +107,7 @@ fn its_fallbacks_say_whether_the_tier_was_sent_a_request() {
 
 #[tokio::test]
 async fn the_paused_turn_can_be_approved_from_the_store_and_from_the_json() {
-    let (_folder, store) = open().await;
+    let (_folder, store) = open("format-1").await;
     for store in [Some(store), None] {
         let (model, paused) = (script([]), serialised().remove(1));
         let call = paused.pending().remove(0);
@@ -157,7 +130,7 @@ async fn the_paused_turn_can_be_approved_from_the_store_and_from_the_json() {
 
 #[tokio::test]
 async fn the_crashed_turn_is_resumed_without_its_write() {
-    let ((_folder, store), model) = (open().await, script([]));
+    let ((_folder, store), model) = (open("format-1").await, script([]));
     let done = record(
         agent(&model, Some(store))
             .resume((), "crashed")

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
-use tierline::record::{Action, Timestamp};
+use tierline::record::{Action, Status, Timestamp};
 use tierline::{Event, Record};
 
 use super::shown;
@@ -16,7 +16,12 @@ pub(crate) fn decisions(record: &Record) -> Vec<Value> {
     dated(record, record.decision_log().iter().rev(), brief)
 }
 
+/// A paused child's calls are listed under its parent, where they are decided.
 pub(crate) fn approvals(record: &Record) -> Vec<Value> {
+    let is_child = record.start().is_some_and(|start| start.caller.is_some());
+    if is_child && record.status() == Status::Paused {
+        return Vec::new();
+    }
     dated(record, record.pending().iter(), full)
 }
 
@@ -59,7 +64,10 @@ fn dated<'a>(
         .collect();
     let date = |action: &Action| {
         let mut view = describe(action);
-        (view["turn"], view["at"]) = (json!(record.turn()), json!(latest.get(action.call())));
+        view["turn"] = json!(record.turn());
+        // A child's call has no event in this record.
+        let last_event = record.entries().last().map(|entry| &entry.at);
+        view["at"] = json!(latest.get(action.call()).or(last_event));
         view
     };
     actions.map(date).collect()
@@ -71,6 +79,7 @@ pub(super) fn call_of(event: &Event) -> Option<&str> {
         Event::Held { call, .. }
         | Event::Decided { call, .. }
         | Event::Running { call, .. }
+        | Event::Delegated { call, .. }
         | Event::Settled { call, .. } => Some(call),
         _ => None,
     }

@@ -38,6 +38,7 @@ pub(crate) fn step(record: &Record, seq: u64) -> Option<Value> {
         } => note("This request asked for a summary of the oldest messages, to make room."),
         Event::Compacted(compaction) => note(&describe_compaction(compaction)),
         Event::Requested { .. } => Some(json!({"model": model::panel(record, at)?})),
+        Event::Hooked(intervention) => note(&intervention.to_string()),
         Event::Fallback(fallback) => note(&fallback.message),
         Event::Failed { message, .. } => note(message),
         Event::Recovery {

@@ -46,6 +46,7 @@ enum Kind {
     Submit,
     Gate,
     Room,
+    Hook,
     Approval,
     Failure,
 }
@@ -153,6 +154,10 @@ impl<'a> Fold<'a> {
                 let method = compaction.method.to_string();
                 self.push(*seq, Kind::Room, "made room", Tone::Warn, &method);
             }
+            Event::Hooked(intervention) => {
+                let point = intervention.point.to_string();
+                self.push(*seq, Kind::Hook, &intervention.hook, Tone::Warn, &point);
+            }
             Event::Held { call, draft, .. } => {
                 let status = if draft.is_some() {
                     "held as a draft"
@@ -169,7 +174,8 @@ impl<'a> Fold<'a> {
                 };
                 self.push_call(*seq, Kind::Approval, call, tone, verdict);
             }
-            Event::Running { call, .. } => {
+            Event::Delegated { call, .. } if self.writes.contains_key(&**call) => {}
+            Event::Running { call, .. } | Event::Delegated { call, .. } => {
                 self.writes.insert(call, self.waterfall.steps.len());
                 self.push_call(*seq, Kind::Tool, call, Tone::Plain, "no result yet")
                     .length_ms = None;

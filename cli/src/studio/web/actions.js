@@ -17,6 +17,7 @@ import { link, pager } from "./route.js";
  * @property {string} [actor]
  * @property {string | null} [result]
  * @property {number} [expires_at]
+ * @property {boolean} [supplied]
  * @property {{approved: boolean, by: string, reason: string | null}} [decision]
  */
 
@@ -56,7 +57,8 @@ export function decisions({ rows, next }) {
 export function approvals({ rows, next }) {
   const cards = rows.map((row) => {
     const ids = `${shellWord(row.turn)} ${shellWord(row.call)}`;
-    const commands = el("pre", `tierline approve ${ids}\ntierline deny ${ids} --reason '…'`);
+    const decide = `tierline approve ${ids}\ntierline deny ${ids} --reason '…'`;
+    const commands = el("pre", row.supplied ? `tierline supply ${ids} --result '…'` : decide);
     const origin = [
       `held ${moment(row.at)} · `,
       link("turn", { turn: row.turn, call: row.call }, "Open the turn"),

@@ -23,7 +23,7 @@ import { api } from "./route.js";
  */
 
 const LATEST_LINES = 8;
-const TITLES = { skip: "Skipped", fallback: "Fallback", gate: "Close gate", room: "Made room", failure: "Failure" };
+const TITLES = { skip: "Skipped", fallback: "Fallback", gate: "Close gate", room: "Made room", hook: "Hook", failure: "Failure" };
 
 /** It outlives a redraw, so that what the reader has unfolded stays open while the turn runs. */
 let panel = { element: el("div"), turn: "", wanted: -1, drawn: "" };

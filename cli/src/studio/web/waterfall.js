@@ -6,7 +6,7 @@ import { duration } from "./format.js";
 /**
  * @typedef {object} Step
  * @property {number} seq
- * @property {"attempt" | "skip" | "fallback" | "tool" | "submit" | "gate" | "room" | "approval" | "failure"} kind
+ * @property {"attempt" | "skip" | "fallback" | "tool" | "submit" | "gate" | "room" | "hook" | "approval" | "failure"} kind
  * @property {string} name
  * @property {string} status
  * @property {"good" | "warn" | "bad" | "plain"} tone
