@@ -18,7 +18,8 @@ pub(crate) const STORE_TO_SEARCH: &str = "TIERLINE_BENCH_SEARCH";
 
 const PAGE: u32 = 100;
 const SAMPLES: usize = 31;
-/// The newest turn began at this many seconds after the Unix epoch, and each other a second earlier.
+/// The newest turn began at this many seconds after the Unix epoch, and each other a second
+/// earlier.
 const NEWEST: u64 = 1_700_000_000;
 
 /// A search, which finds as many turns in a store of either size.

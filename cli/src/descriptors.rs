@@ -4,7 +4,8 @@
 /// proportion to it, so it is not simply raised as far as it goes.
 pub(crate) const PLENTY: u64 = 1 << 16;
 
-/// Raises the soft limit to `wanted`, or as near as is allowed, and gives the limit that then holds.
+/// Raises the soft limit to `wanted`, or as near as is allowed, and gives the limit that then
+/// holds.
 #[cfg(unix)]
 pub(crate) fn raise_limit(wanted: u64) -> u64 {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};

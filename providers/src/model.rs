@@ -103,8 +103,8 @@ impl ModelSpec {
         Self { pdfs, ..self }
     }
 
-    /// Declares whether the adapter sends the [files of tool results](crate::ToolResult::files). The
-    /// built-in adapters set this themselves.
+    /// Declares whether the adapter sends the [files of tool results](crate::ToolResult::files).
+    /// The built-in adapters set this themselves.
     #[must_use]
     pub fn with_files_in_results(self, files_in_results: bool) -> Self {
         Self {

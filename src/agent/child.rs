@@ -20,8 +20,9 @@ use crate::tool::{Answer, ChildTurn, Heritage, Input};
 use crate::{BoxFuture, Context, Effect, Error, Tool, facts};
 
 impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + JsonSchema + 'static> Tool<Ctx, Args> {
-    /// A tool whose calls are answered by a turn of another agent. `turn` makes that child turn from
-    /// the call, and is called again whenever the child goes on. Its output is the call's result.
+    /// A tool whose calls are answered by a turn of another agent. `turn` makes that child turn
+    /// from the call, and is called again whenever the child goes on. Its output is the call's
+    /// result.
     ///
     /// The child has its parent's actor, deadline, budgets and store, and no more than its grants.
     /// Its cost and events reach the parent. If it pauses, so does the parent, whose

@@ -79,7 +79,8 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
         self.drive(ownership, &command, terms.still_granted).await
     }
 
-    /// Only the record that came with the lease counts: the turn may have moved on before the claim.
+    /// Only the record that came with the lease counts: the turn may have moved on before the
+    /// claim.
     async fn drive<Out: DeserializeOwned>(
         self,
         ownership: Ownership,

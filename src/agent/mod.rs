@@ -52,8 +52,8 @@ use crate::{Chain, ToolError};
 /// let agent = Agent::builder("greeter", Chain::new("chain", model)).prompt("Be brief.").build()?;
 ///
 /// let first = agent.turn((), "Hi").await?.completed()?;
-/// let second = agent.turn((), "What did I say?").history(first.record.history()).await?.completed()?;
-/// assert_eq!(second.output, "You said hi.");
+/// let second = agent.turn((), "What did I say?").history(first.record.history());
+/// assert_eq!(second.await?.completed()?.output, "You said hi.");
 /// # Ok(()) }
 /// ```
 pub struct Agent<Ctx = (), Out = String> {
@@ -99,8 +99,8 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
         self.answer(context, turn.into(), call.into(), content)
     }
 
-    /// Gives a call to a [supplied](crate::Tool::supplied) tool its result, as `Ok("yes".into())` or
-    /// `Err("the window was closed".into())`. The turn goes on once nothing holds it up.
+    /// Gives a call to a [supplied](crate::Tool::supplied) tool its result, as `Ok("yes".into())`
+    /// or `Err("the window was closed".into())`. The turn goes on once nothing holds it up.
     ///
     /// A call is answered once: a second result is a [conflict](crate::ErrorKind::Conflict).
     pub fn supply(

@@ -85,13 +85,15 @@ async fn past_after<Ctx>(
     let record = find_parent(definition, turn, next).await?;
     if let status @ (Status::Running | Status::Paused) = record.status() {
         let message = format!(
-            "turn `{turn}` is {status}: decide on it, resume it or cancel it before going on from it"
+            "turn `{turn}` is {status}: decide on it, resume it or cancel it before going on from \
+            it"
         );
         return Err(Error::of(ErrorKind::Conflict, message));
     }
     if record.was_filtered() {
         warn!(
-            "a content filter or a hook stopped turn `{turn}`, so the conversation goes on without its text"
+            "a content filter or a hook stopped turn `{turn}`, so the conversation goes on \
+            without its text"
         );
     }
     let mut past = Past {
@@ -142,8 +144,8 @@ async fn find_parent<Ctx>(
         .ok_or_else(|| Error::bad_input(message))
 }
 
-/// The first turn of `record`'s conversation. Format 1 recorded only each turn's parent, so there it
-/// is the oldest one that the parents lead to.
+/// The first turn of `record`'s conversation. Format 1 recorded only each turn's parent, so there
+/// it is the oldest one that the parents lead to.
 async fn first_turn<Ctx>(definition: &Definition<Ctx>, record: &Record) -> Result<Arc<str>, Error> {
     let mut oldest = Cow::Borrowed(record);
     let mut visited = HashSet::new();

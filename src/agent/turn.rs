@@ -113,11 +113,11 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
         self
     }
 
-    /// Sends `key` to this tier in the place of its own, as for a tenant who brings one. The key has
-    /// breakers of its own, so what goes wrong with it shuts out no other.
+    /// Sends `key` to this tier in the place of its own, as for a tenant who brings one. The key
+    /// has breakers of its own, so what goes wrong with it shuts out no other.
     ///
-    /// It is never stored. The turn goes on after a pause or a failure only if it is given a key for
-    /// that tier again.
+    /// It is never stored. The turn goes on after a pause or a failure only if it is given a key
+    /// for that tier again.
     pub fn key(mut self, tier: impl Into<Arc<str>>, key: impl AsRef<str>) -> Self {
         self.setup.use_key(tier.into(), key.as_ref());
         self

@@ -22,12 +22,14 @@ pub(crate) const CUT_OFF: &str =
     "Refused (truncated): the output limit cut this reply off, so none of its calls ran.";
 #[cfg(feature = "measure")]
 pub(crate) const STUBBED: &str = "The call succeeded.";
-pub(crate) const DRAFTED: &str = "Held (approval): this call was saved as a draft for a person to decide on. At that time it had not run.";
+pub(crate) const DRAFTED: &str = "Held (approval): this call was saved as a draft for a person to \
+    decide on. At that time it had not run.";
 pub(crate) const EXPIRED: &str =
     "Denied (approval): nobody approved this call in time, so it did not run.";
 pub(crate) const CANCELLED_WHILE_HELD: &str =
     "Denied (cancelled): the turn was cancelled while this call was held, so it did not run.";
-pub(crate) const INTERRUPTED: &str = "Unknown: this call started and was interrupted before it had a result. It may or may not have taken effect.";
+pub(crate) const INTERRUPTED: &str = "Unknown: this call started and was interrupted before it \
+    had a result. It may or may not have taken effect.";
 pub(crate) const NEVER_REACHED: &str = "Refused (turn ended): the turn ended before this call ran.";
 pub(crate) const FILTERED_TURN: &str = "[Notice] At this point a filter stopped a turn, \
     so what was said in it is left out. Any writes that it had made follow.";
@@ -44,14 +46,16 @@ pub(crate) fn unknown_tool<'a>(name: &str, known: impl Iterator<Item = &'a str>)
         "none".to_owned()
     };
     format!(
-        "Refused (unknown tool): there was no tool named {}, so nothing ran. The tools at that time: {known}.",
+        "Refused (unknown tool): there was no tool named {}, so nothing ran. The tools at that \
+        time: {known}.",
         json!(name)
     )
 }
 
 pub(crate) fn not_granted(grant: &str) -> String {
     format!(
-        "Refused (grant): at the time of this call, the grant `{grant}` was not held, so nothing ran. That can change."
+        "Refused (grant): at the time of this call, the grant `{grant}` was not held, so nothing \
+        ran. That can change."
     )
 }
 
@@ -61,13 +65,15 @@ pub(crate) fn invalid(why: &str) -> String {
 
 pub(crate) fn out_of_scope(why: &str) -> String {
     format!(
-        "Refused (scope): at the time of this call it was outside the caller's scope, so nothing ran. The reason: {why}"
+        "Refused (scope): at the time of this call it was outside the caller's scope, so nothing \
+        ran. The reason: {why}"
     )
 }
 
 pub(crate) fn repeated(tool: &str) -> String {
     format!(
-        "Refused (repeated): this turn had already made the same call to `{tool}`, and this copy of it did not run."
+        "Refused (repeated): this turn had already made the same call to `{tool}`, and this copy \
+        of it did not run."
     )
 }
 
@@ -93,13 +99,15 @@ pub(crate) fn over_call_limit(limit: usize) -> String {
 
 pub(crate) fn only_submission_was_open(submission: &str) -> String {
     format!(
-        "Refused (close gate): in this round only `{submission}` was open, so this call did not run."
+        "Refused (close gate): in this round only `{submission}` was open, so this call did not \
+        run."
     )
 }
 
 pub(crate) fn beside_unfinished_call(tool: &str) -> String {
     format!(
-        "Refused (close gate): this submission was written before it was known that the call to {} in the same reply did not succeed.",
+        "Refused (close gate): this submission was written before it was known that the call to \
+        {} in the same reply did not succeed.",
         json!(tool)
     )
 }
@@ -114,7 +122,8 @@ pub(crate) fn beside_amended_call(tool: &str) -> String {
 
 pub(crate) fn refused_by_hook(why: &str) -> String {
     format!(
-        "Refused (hook): at the time of this call it was not allowed, so nothing ran. The reason: {why}"
+        "Refused (hook): at the time of this call it was not allowed, so nothing ran. The reason: \
+        {why}"
     )
 }
 
@@ -164,7 +173,8 @@ pub(crate) fn rejected(why: &str) -> String {
 
 pub(crate) fn nothing_submitted(submission: &str) -> String {
     format!(
-        "[Notice] At this point nothing had been submitted, so the turn was still open. It needed a valid call to the tool `{submission}`, and text did not count as one."
+        "[Notice] At this point nothing had been submitted, so the turn was still open. It needed \
+        a valid call to the tool `{submission}`, and text did not count as one."
     )
 }
 

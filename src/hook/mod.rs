@@ -11,7 +11,11 @@
 //! struct Standing;
 //!
 //! impl Hook<Tenant> for Standing {
-//!     async fn before_call(&self, turn: &TurnContext<Tenant>, _: &mut BeforeCall) -> Result<(), ToolError> {
+//!     async fn before_call(
+//!         &self,
+//!         turn: &TurnContext<Tenant>,
+//!         _: &mut BeforeCall,
+//!     ) -> Result<(), ToolError> {
 //!         if turn.is_suspended {
 //!             return Err("the account is suspended".into());
 //!         }
@@ -44,8 +48,8 @@ use crate::record::{Action, Start};
     reason = "the defaults name their arguments for the docs"
 )]
 pub trait Hook<Ctx = ()>: Send + Sync + 'static {
-    /// Runs before each request for a reply, and again when the turn is resumed. A refusal fails the
-    /// turn as [`Refused`](crate::ErrorKind::Refused), and nothing is sent.
+    /// Runs before each request for a reply, and again when the turn is resumed. A refusal fails
+    /// the turn as [`Refused`](crate::ErrorKind::Refused), and nothing is sent.
     fn before_request(
         &self,
         turn: &TurnContext<Ctx>,
@@ -57,7 +61,8 @@ pub trait Hook<Ctx = ()>: Send + Sync + 'static {
     /// Runs before a reply enters the conversation. A refusal fails the turn as
     /// [`Refused`](crate::ErrorKind::Refused), and none of the reply's calls run.
     ///
-    /// A stream has shown the text by then, unless the turn is [buffered](crate::agent::Turn::buffered).
+    /// A stream has shown the text by then, unless the turn is
+    /// [buffered](crate::agent::Turn::buffered).
     fn after_reply(
         &self,
         turn: &TurnContext<Ctx>,

@@ -40,8 +40,8 @@ impl Record {
     /// The conversation, to pass to the next turn. A call that never got a result is given one that
     /// says so, and what was left out to make room stays out.
     ///
-    /// If a content filter or a hook stopped the turn, it would stop every later one that repeated it. The
-    /// turn then adds only a notice, and its writes without their results' text.
+    /// If a content filter or a hook stopped the turn, it would stop every later one that repeated
+    /// it. The turn then adds only a notice, and its writes without their results' text.
     pub fn history(&self) -> Vec<Message> {
         if let Some(start) = self.start()
             && self.was_filtered()

@@ -92,7 +92,8 @@ impl TryFrom<Unchecked> for Record {
 pub(crate) fn check_format(turn: &str, format: i64) -> Result<(), String> {
     if format > FORMAT.into() {
         return Err(format!(
-            "turn `{turn}` is in record format {format}, and this release reads up to {FORMAT}: upgrade tierline"
+            "turn `{turn}` is in record format {format}, and this release reads up to {FORMAT}: \
+            upgrade tierline"
         ));
     }
     Ok(())
@@ -277,8 +278,8 @@ impl Record {
         self.spending().map(|(usage, _)| usage).sum()
     }
 
-    /// The cost of that usage in US dollars. `None` if nothing reported usage, or if a tier that did
-    /// has no price.
+    /// The cost of that usage in US dollars. `None` if nothing reported usage, or if a tier that
+    /// did has no price.
     pub fn cost(&self) -> Option<f64> {
         self.spending()
             .filter(|(usage, _)| usage.total_tokens().is_some())

@@ -226,10 +226,12 @@ fn outcome_of(answer: &str, is_error: bool) -> CallOutcome {
 /// A result often names what was made, such as a ticket, and that comes first.
 fn brief_result(text: &str, outcome: CallOutcome) -> String {
     const LONGEST: usize = 120;
-    match outcome {
-        CallOutcome::Held => String::new(),
-        _ if text.len() > LONGEST => format!("{}…", &text[..text.floor_char_boundary(LONGEST)]),
-        _ => text.to_owned(),
+    if outcome == CallOutcome::Held {
+        String::new()
+    } else if text.len() > LONGEST {
+        format!("{}…", &text[..text.floor_char_boundary(LONGEST)])
+    } else {
+        text.to_owned()
     }
 }
 

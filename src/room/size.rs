@@ -1,4 +1,5 @@
-//! How large a conversation is, in bytes of text or their equivalent, and how many tokens that makes.
+//! How large a conversation is, in bytes of text or their equivalent, and how many tokens that
+//! makes.
 
 use tierline_providers::internal::{self, Count, View};
 

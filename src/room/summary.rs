@@ -59,8 +59,8 @@ impl Plan {
         (self.gauge.size_of(window.into()) / 4 * 3).saturating_sub(asking)
     }
 
-    /// What to summarise next. If all that should go is more than `text_limit`, it is the first part
-    /// of that, and the next excerpt begins with its summary.
+    /// What to summarise next. If all that should go is more than `text_limit`, it is the first
+    /// part of that, and the next excerpt begins with its summary.
     pub(crate) fn excerpt(&self, text_limit: usize) -> Option<Excerpt> {
         if self.has_enough() {
             return None;
@@ -133,8 +133,8 @@ impl Plan {
         Message::User(content)
     }
 
-    /// The places where what is kept can begin. That is at a reply, so that no result loses its call
-    /// and the roles still alternate after the summary, or else at the present input.
+    /// The places where what is kept can begin. That is at a reply, so that no result loses its
+    /// call and the roles still alternate after the summary, or else at the present input.
     fn cuts(&self) -> Vec<Cut> {
         let newest_at = self.newest_at();
         let mut cuts = Vec::new();

@@ -89,8 +89,8 @@ impl Log {
         Ok(())
     }
 
-    /// Stores everything, `events` too, and gives the turn up. The last of them is shown only then, so that
-    /// whoever acts on it finds the turn stored and free.
+    /// Stores everything, `events` too, and gives the turn up. The last of them is shown only then,
+    /// so that whoever acts on it finds the turn stored and free.
     pub(crate) async fn close(&self, mut events: Vec<Event>) -> Result<(), Error> {
         let last = events.pop();
         self.note_all(events);

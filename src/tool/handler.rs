@@ -196,7 +196,8 @@ pub(super) async fn guarded<Ctx>(
             return within(limit, async { function(context, arguments).await }).await;
         }
         Handler::Program(program) => program,
-        // A call can come here only if its tool was of another kind when it was approved or started.
+        // A call can come here only if its tool was of another kind when it was approved or
+        // started.
         Handler::Supplied | Handler::Agent(_) => return Err("the tool had changed".into()),
     };
     // A write that timed out before it started would be `unknown`, and never be done.

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::providers::ToolSpec;
 use crate::record::Effect;
 
-/// What a tool declares about itself. The [`Tool`](super::Tool) method of each field's name sets and explains
-/// it.
+/// What a tool declares about itself. The [`Tool`](super::Tool) method of each field's name sets
+/// and explains it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ToolInfo {

@@ -72,7 +72,8 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + 'static> Tool<Ctx, Arg
     /// A tool whose schema comes from `Args`, which must be a struct, or `()` for no arguments.
     ///
     /// An output that is a string reaches the model as it is, and any other as JSON. An image or a
-    /// PDF, as a [`Content`](crate::providers::Content) anywhere in the output, reaches it as a file.
+    /// PDF, as a [`Content`](crate::providers::Content) anywhere in the output, reaches it as a
+    /// file.
     pub fn new<F, Fut, Out>(
         name: impl Into<String>,
         description: impl Into<String>,

@@ -15,7 +15,8 @@ use crate::{Chain, facts};
 /// The cap on a result's text, and on its files together.
 pub(crate) const MAX_RESULT_BYTES: usize = 16 << 20;
 
-/// The types that every provider takes. Any other would fail each later request of the conversation.
+/// The types that every provider takes. Any other would fail each later request of the
+/// conversation.
 const MEDIA_TYPES: [&str; 5] = [
     "image/png",
     "image/jpeg",

@@ -92,7 +92,8 @@ fn an_error_gives_the_line_and_the_key() {
     }
 }
 
-/// Each `#` comment is a part of the mistake that must be reported on its line, and no other may be.
+/// Each `#` comment is a part of the mistake that must be reported on its line, and no other may
+/// be.
 const ALL_WRONG: &str = r#"colour = "red"  # `colour`: unknown key
 [chain]
 retries = "two"  # `chain.retries`: invalid type

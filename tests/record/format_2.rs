@@ -1,5 +1,5 @@
-//! Records in format 2, in a store with its second migration. Once those are released, the files are
-//! never made again: every later release must read them.
+//! Records in format 2, in a store with its second migration. Once those are released, the files
+//! are never made again: every later release must read them.
 
 use std::collections::HashSet;
 use std::fs;

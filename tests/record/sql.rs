@@ -87,7 +87,8 @@ async fn a_turn_in_a_newer_format_is_refused_and_left_alone(place: &Place) {
 
 async fn a_newer_schema_is_refused(place: &Place) {
     place.open().await.unwrap();
-    let migrate = "INSERT INTO tierline_migrations (version, description, success, checksum, execution_time) \
+    let migrate = "INSERT INTO tierline_migrations (version, description, success, checksum, \
+        execution_time) \
         SELECT 999, description, success, checksum, 0 FROM tierline_migrations WHERE version = 1";
     place.execute(migrate).await;
     let error = place.open().await.unwrap_err();
@@ -134,7 +135,8 @@ async fn pruning_goes_on_past_one_round(place: &Place) {
     let store = place.open().await.unwrap();
     let seed = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2500) \
         INSERT INTO tierline_turns \
-            (id, format, status, fell_back, undelivered, pending, next_seq, owner, lease_until, updated_at) \
+            (id, format, status, fell_back, undelivered, pending, next_seq, owner, lease_until, \
+                updated_at) \
         SELECT 'old-' || i, 1, 'completed', FALSE, FALSE, 0, 0, '', 0, 0 FROM n";
     place.execute(seed).await;
     create(&*store, "recent", Duration::ZERO).await;

@@ -159,8 +159,8 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
 
     /// Whether resuming the child would be of no use, so that the model is told of its failure.
     ///
-    /// Any other failure fails this turn too. If the model were told, it might ask a new child to do
-    /// again what this one has half done.
+    /// Any other failure fails this turn too. If the model were told, it might ask a new child to
+    /// do again what this one has half done.
     fn is_for_good(&self, error: &Error) -> bool {
         match error.kind() {
             ErrorKind::Undelivered | ErrorKind::Refused => true,

@@ -54,7 +54,8 @@ fn index(position: i64, turn: &StoredTurn, record: &Record) -> Vec<Sql> {
         id = record.turn(),
     );
     let mut statements = vec![sql!(
-        "UPDATE tierline_turns SET ($columns) = ($origin) WHERE $same_turn AND conversation IS NULL",
+        "UPDATE tierline_turns SET ($columns) = ($origin) WHERE $same_turn AND conversation IS \
+        NULL",
         columns = sql!(columns::ORIGIN_COLUMNS),
         origin = columns::origin(record.turn(), position, first),
         same_turn = &same_turn,
