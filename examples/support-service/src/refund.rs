@@ -1,25 +1,16 @@
-//! What the agent can do, and for whom.
+//! The one tool that moves money: its check, its approval rule and the payment.
 
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use sqlx::PgPool;
+use serde::Deserialize;
 use tierline::{Context, Effect, Tool, ToolError};
+
+use crate::desk::Desk;
+use crate::orders::{self, Balance};
 
 /// A refund of more than this waits for a supervisor.
 const FREE_CENTS: u32 = 5_000;
-
-/// What each turn's tools get. The model can neither see nor set it.
-pub(crate) struct Desk {
-    pub(crate) shop: PgPool,
-    pub(crate) customer: String,
-}
-
-#[derive(Deserialize, JsonSchema)]
-pub(crate) struct Lookup {
-    order_id: String,
-}
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Refund {
@@ -28,42 +19,7 @@ pub(crate) struct Refund {
     cents: u32,
 }
 
-#[derive(Serialize)]
-struct Order {
-    cents: i64,
-    refunded_cents: i64,
-}
-
-impl Desk {
-    /// Another customer's order looks like one that does not exist.
-    async fn order(&self, id: &str) -> Result<Order, ToolError> {
-        let query =
-            sqlx::query_as("SELECT cents, refunded FROM orders WHERE id = $1 AND customer = $2");
-        let row = query
-            .bind(id)
-            .bind(&self.customer)
-            .fetch_optional(&self.shop)
-            .await?;
-        let (cents, refunded_cents) = row.ok_or("this customer has no such order")?;
-        Ok(Order {
-            cents,
-            refunded_cents,
-        })
-    }
-}
-
-pub(crate) fn lookup_order() -> Tool<Desk, Lookup> {
-    let run = async |desk: Context<Desk>, Lookup { order_id }| desk.order(&order_id).await;
-    Tool::new(
-        "lookup_order",
-        "Look up an order's price and what was refunded.",
-        Effect::Read,
-        run,
-    )
-    .scope("the customer's own orders")
-}
-
-pub(crate) fn refund() -> Tool<Desk, Refund> {
+pub(crate) fn tool() -> Tool<Desk, Refund> {
     Tool::new(
         "refund",
         "Pay some or all of an order's price back.",
@@ -80,10 +36,10 @@ pub(crate) fn refund() -> Tool<Desk, Refund> {
 
 /// Runs before a supervisor is asked, and again after they approve.
 async fn may_refund(desk: Context<Desk>, refund: Refund) -> Result<(), ToolError> {
-    let Order {
+    let Balance {
         cents,
         refunded_cents,
-    } = desk.order(&refund.order_id).await?;
+    } = orders::balance(&desk, &refund.order_id).await?;
     // After a crash this call's own payment may be among the refunds.
     let own = sqlx::query("SELECT 1 FROM payments WHERE idempotency_key = $1")
         .bind(desk.idempotency_key());

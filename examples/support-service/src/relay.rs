@@ -1,0 +1,62 @@
+//! A turn as server-sent events.
+
+use axum::response::sse::{self, KeepAlive, Sse};
+use axum::response::{IntoResponse as _, Response};
+use futures_util::{StreamExt as _, stream};
+use serde_json::{Value, json};
+use tierline::record::Action;
+use tierline::{Error, Event, Events, Outcome};
+
+use crate::failure::Failure;
+
+/// Streams a turn. If the client goes away the turn is dropped, and a payment that has started
+/// still finishes.
+pub(crate) async fn relay(mut events: Events<Outcome>) -> Result<Response, Failure> {
+    // A turn that is turned away has no events, and can still get a status of its own.
+    let Some(first) = events.next().await else {
+        let result = stream::iter([result(&Ok(events.finish().await?))]);
+        return Ok(Sse::new(result).into_response());
+    };
+    let rest = stream::unfold(Some(events), async |events| {
+        let mut events = events?;
+        Some(match events.next().await {
+            Some(event) => (progress(&event), Some(events)),
+            None => (Some(result(&events.finish().await)), None),
+        })
+    });
+    let messages = stream::iter([progress(&first)])
+        .chain(rest)
+        .flat_map(stream::iter);
+    Ok(Sse::new(messages)
+        .keep_alive(KeepAlive::default())
+        .into_response())
+}
+
+type Message = Result<sse::Event, axum::Error>;
+
+/// The other events hold the prompt and billing's work, which are not for customers.
+fn progress(event: &Event) -> Option<Message> {
+    let is_public = matches!(event, Event::Text { .. } | Event::Discard);
+    is_public.then(|| sse::Event::default().json_data(event))
+}
+
+fn result(ended: &Result<Outcome, Error>) -> Message {
+    if let Err(error) = ended {
+        eprintln!("{error}");
+    }
+    sse::Event::default().json_data(match ended {
+        Ok(Outcome::Completed(done)) => {
+            json!({"type": "result", "status": "completed", "text": done.output})
+        }
+        Ok(Outcome::Paused(paused)) => {
+            let asked = paused.pending.iter().filter(|call| call.is_supplied());
+            let questions: Value = asked.map(question).collect();
+            json!({"type": "result", "status": "paused", "questions": questions})
+        }
+        Err(error) => json!({"type": "result", "status": "failed", "kind": error.kind()}),
+    })
+}
+
+fn question(asked: &Action) -> Value {
+    json!({"call": asked.call(), "question": asked.arguments().unwrap_or_default()["question"]})
+}
