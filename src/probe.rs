@@ -1,14 +1,17 @@
 //! Testing, with real requests, that tiers can do what they declare.
 //!
-//! Some servers accept tools or forcing with a 200 and ignore them, so only behaviour is evidence.
+//! Some servers accept tools, forcing or a schema with a 200 and ignore them, so only behaviour is
+//! evidence.
 
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::providers::{Capability, Level, Message, Reply, Request, ToolResult, ToolSpec};
+use crate::providers::{
+    Capability, Level, Message, OutputSchema, Reply, Request, ToolResult, ToolSpec,
+};
 use crate::{Chain, Error};
 
 const LOOKUP: &str = "get_door_code";
@@ -29,6 +32,8 @@ pub struct Probe {
     pub supports_tools: bool,
     /// Whether it called a forced tool against a prompt that wanted something else.
     pub can_force_tool: bool,
+    /// Whether it kept to a schema against a prompt that wanted plain words.
+    pub supports_json_schema: bool,
     /// Each thing that was tried, in order.
     pub checks: Vec<Check>,
 }
@@ -37,7 +42,7 @@ pub struct Probe {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// `text`, `tool call`, `result replay` or `forcing`.
+    /// `text`, `tool call`, `result replay`, `forcing` or `schema`.
     pub name: &'static str,
     /// What went wrong. `None` if it passed.
     pub failure: Option<String>,
@@ -59,7 +64,7 @@ impl Probe {
 }
 
 impl<L: Level> Chain<L> {
-    /// Probes each tier by itself, with up to six short requests that its provider bills. The
+    /// Probes each tier by itself, with up to eight short requests that its provider bills. The
     /// chain's health is not touched.
     pub async fn probe(&self) -> Result<Vec<Probe>, Error> {
         self.check(&[])?;
@@ -75,16 +80,40 @@ async fn probe(tier: Chain) -> Probe {
         declared,
         supports_tools: false,
         can_force_tool: false,
+        supports_json_schema: false,
         checks: Vec::new(),
     };
-    if !declared.supports_tools() {
-        probe.note(
-            "text",
-            expect(&tier, Request::new("Say hello."), "", |_| true).await,
-        );
-        return probe;
+    if declared.supports_tools() {
+        probe_tools(&tier, &mut probe).await;
+    } else {
+        let answered = expect(&tier, Request::new("Say hello."), "", |_| true);
+        probe.note("text", answered.await);
     }
+    probe_schema(&tier, &mut probe).await;
+    probe
+}
 
+/// The prompt has no hint of the schema, so only a host that enforces it can pass.
+async fn probe_schema(tier: &Chain, probe: &mut Probe) {
+    let schema = json!({
+        "type": "object",
+        "required": ["door"],
+        "properties": {"door": {"type": "string", "enum": ["ajar"]}},
+        "additionalProperties": false,
+    });
+    let request =
+        Request::new("Say hello in plain words.").output_schema(OutputSchema::new("state", schema));
+    if probe.declared != Capability::SchemaOnly && !tier.can_be_sent(&request) {
+        return;
+    }
+    let keeps_to_it = |reply: &Reply| {
+        serde_json::from_str(&reply.text()).is_ok_and(|said: Value| said == json!({"door": "ajar"}))
+    };
+    let kept = expect(tier, request, "ignored the schema", keeps_to_it).await;
+    probe.supports_json_schema = probe.note("schema", kept).is_some();
+}
+
+async fn probe_tools(tier: &Chain, probe: &mut Probe) {
     let room =
         json!({"type": "object", "required": ["room"], "properties": {"room": {"type": "string"}}});
     let tools = [ToolSpec::new(
@@ -94,14 +123,14 @@ async fn probe(tier: Chain) -> Probe {
     )];
     let calls_it = |reply: &Reply| reply.calls().any(|call| call.name() == LOOKUP);
     let called = expect(
-        &tier,
+        tier,
         Request::new(QUESTION).tools(tools.clone()),
         "called no tool",
         calls_it,
     )
     .await;
     let Some(reply) = probe.note("tool call", called) else {
-        return probe;
+        return;
     };
 
     let code = fastrand::u32(1000..10_000).to_string();
@@ -118,25 +147,24 @@ async fn probe(tier: Chain) -> Probe {
         Message::Tool(results),
     ]);
     let used = expect(
-        &tier,
+        tier,
         replay.tools(tools.clone()),
         "did not use the result",
         |reply| reply.text().contains(&code),
     );
     probe.supports_tools = probe.note("result replay", used.await).is_some();
 
-    if declared.can_force_tool() {
+    if probe.declared.can_force_tool() {
         let small_talk = Request::new("Say hello in plain words. No tool is needed.")
             .tools(tools)
             .force(LOOKUP);
         probe.can_force_tool = probe
             .note(
                 "forcing",
-                expect(&tier, small_talk, "ignored the forcing", calls_it).await,
+                expect(tier, small_talk, "ignored the forcing", calls_it).await,
             )
             .is_some();
     }
-    probe
 }
 
 async fn expect(

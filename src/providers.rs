@@ -24,10 +24,10 @@
 //! ```
 
 pub use tierline_providers::{
-    Adapter, Any, AtLeast, CanForceTool, Capability, Content, Dynamic, Effort, Exchange, Failure,
-    Finish, ForcedTools, Input, Level, Media, Message, Model, ModelSpec, Price, Reason, Reply,
-    Request, Setting, SetupError, SupportsTools, TextOnly, ToolCall, ToolChoice, ToolResult,
-    ToolSpec, Tools, UnforcedTools, Usage, catalog,
+    Adapter, Any, AtLeast, CanDeliver, CanForceTool, Capability, Content, Deliverables, Dynamic,
+    Effort, Exchange, Failure, Finish, ForcedTools, Input, Level, Media, Message, Model, ModelSpec,
+    OutputSchema, Price, Reason, Reply, Request, SchemaOnly, Setting, SetupError, SupportsTools,
+    TextOnly, ToolCall, ToolChoice, ToolResult, ToolSpec, Tools, UnforcedTools, Usage, catalog,
 };
 #[cfg(any(
     feature = "openai",

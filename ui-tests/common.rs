@@ -2,7 +2,7 @@
 #![allow(unused, reason = "each case uses a few of these")]
 
 use tierline::providers::host::Host;
-use tierline::providers::{Model, ModelSpec, Provider, TextOnly};
+use tierline::providers::{Model, ModelSpec, Provider, SchemaOnly, TextOnly};
 use tierline::{Context, Deliverable, Effect, Tool};
 
 pub struct Tiny;
@@ -12,6 +12,16 @@ impl Model for Tiny {
 
     fn spec(&self) -> ModelSpec {
         ModelSpec::new("tiny", 2048, 256)
+    }
+}
+
+pub struct Small;
+
+impl Model for Small {
+    type Level = SchemaOnly<Self>;
+
+    fn spec(&self) -> ModelSpec {
+        ModelSpec::new("small", 2048, 256)
     }
 }
 

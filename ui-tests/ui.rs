@@ -4,13 +4,16 @@ use std::fs;
 use std::path::Path;
 
 /// Each capability error, and the model that its first line must name.
-const CULPRITS: [(&str, &str); 10] = [
+const CULPRITS: [(&str, &str); 13] = [
     ("text_only_first", "TextOnly<Tiny>"),
     ("text_only_in_the_middle", "TextOnly<Tiny>"),
     ("text_only_last", "TextOnly<Tiny>"),
     ("custom_model", "TextOnly<HouseModel>"),
     ("custom_adapter", "TextOnly<Canned>"),
     ("deliverable", "TextOnly<Tiny>"),
+    ("schema_only_with_a_tool", "SchemaOnly<Small>"),
+    ("schema_only_pushed", "SchemaOnly<Small>"),
+    ("text_only_after_schema_only", "TextOnly<Tiny>"),
     ("forced_deliverable", "UnforcedTools<ClaudeOpus55>"),
     ("host_without_forcing", "UnforcedTools<GroqGptOss120b>"),
     ("manual_thinking", "UnforcedTools<ClaudeHaiku45>"),

@@ -5,11 +5,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde_json::{Map, Value};
 
 use crate::reply::Body;
-use crate::{Failure, Level, Message, ModelSpec, Reply, Request, Setting, ToolSpec, Usage};
+use crate::{
+    Failure, Level, Message, ModelSpec, OutputSchema, Reply, Request, Setting, ToolSpec, Usage,
+};
 
 /// Sends one request to one model. The chain owns retries, timeouts and fallback.
 pub trait Adapter: Send + Sync + 'static {
-    /// `TextOnly<Self>`, `UnforcedTools<Self>` or `ForcedTools`. The chain never asks for more.
+    /// `TextOnly<Self>`, `SchemaOnly<Self>`, `UnforcedTools<Self>` or `ForcedTools`. The chain never
+    /// asks for more.
     type Level: Level;
 
     /// The model's name, limits and price. It is read once.
@@ -27,6 +30,8 @@ pub trait Adapter: Send + Sync + 'static {
 
     /// Says whether `send` honours `setting` in a request that offers `tools`. A tier that does not
     /// is skipped as `cannot-express`, and by default that is so for every setting.
+    ///
+    /// An output schema is checked without the tools if the request forbids calling them.
     fn check_setting(&self, setting: &Setting, tools: &[ToolSpec]) -> Result<(), SetupError> {
         let _ = (setting, tools);
         Err(SetupError::new("its adapter does not take it"))
@@ -100,7 +105,7 @@ impl<'a> Exchange<'a> {
         &self.request.messages
     }
 
-    /// The tools on offer. A text-only adapter never gets any.
+    /// The tools on offer. An adapter whose level has no tools never gets any.
     pub fn tools(&self) -> &'a [ToolSpec] {
         &self.request.tools
     }
@@ -121,6 +126,14 @@ impl<'a> Exchange<'a> {
     pub fn max_output_tokens(&self) -> Option<u32> {
         self.settings.iter().find_map(|setting| match setting {
             Setting::MaxOutputTokens(tokens) => Some(*tokens),
+            _ => None,
+        })
+    }
+
+    /// The schema among the [`settings`](Self::settings), to which the reply's text is to be held.
+    pub fn output_schema(&self) -> Option<&OutputSchema> {
+        self.settings.iter().find_map(|setting| match setting {
+            Setting::OutputSchema(schema) => Some(schema),
             _ => None,
         })
     }

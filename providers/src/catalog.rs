@@ -13,7 +13,7 @@ use crate::{ForcedTools, Level, Model, ModelSpec, Price, UnforcedTools};
 pub const AS_OF: &str = "2026-12-25";
 
 macro_rules! catalog {
-    ($($level:ident, $chat_tools:ident {
+    ($($level:ident, $chat_tools:ident, json_schema: $json_schema:literal {
         $($model:ident $name:literal $window:literal $output:literal $takes:ident $price:expr;)*
     })*) => {
         $($(
@@ -29,6 +29,7 @@ macro_rules! catalog {
                         capability: Self::Level::CAPABILITY,
                         images: $takes.images,
                         pdfs: $takes.pdfs,
+                        json_schema: $json_schema,
                         chat_tools: ChatTools::$chat_tools,
                         ..ModelSpec::new($name, $window, $output).with_price($price)
                     }
@@ -45,44 +46,45 @@ macro_rules! catalog {
     (@level $level:ident $model:ident) => { $level<$model> };
 }
 
-// A heading has the level, and when its models take tools over Chat Completions.
+// A heading has the level, when its models take tools over Chat Completions, and whether they
+// can be held to a schema.
 // A row has the type, name, input window, output limit, media, and price (input, cached, output).
 catalog! {
-    ForcedTools, Never {
+    ForcedTools, Never, json_schema: true {
         Gpt63Astra "gpt-6.3-astra" 922_000 128_000 TEXT gpt6(8.0, 0.40, 40.0);
         Gpt62Astra "gpt-6.2-astra" 922_000 128_000 ALL  gpt6(8.0, 0.40, 40.0);
         Gpt62Sol   "gpt-6.2-sol"   922_000 128_000 ALL  gpt6(2.0, 0.10, 10.0);
         Gpt61Sol   "gpt-6.1-sol"   922_000 128_000 ALL  gpt6(2.0, 0.10, 10.0);
     }
-    ForcedTools, WithoutReasoning {
+    ForcedTools, WithoutReasoning, json_schema: true {
         Gpt61Terra "gpt-6.1-terra" 922_000 128_000 ALL gpt6(1.0, 0.05, 5.0);
         Gpt6Luna   "gpt-6-luna"    922_000 128_000 ALL gpt6(0.10, 0.01, 0.50);
         Gpt54Mini  "gpt-5.4-mini"  272_000 128_000 ALL flat(0.75, 0.075, 4.50);
     }
-    UnforcedTools, Always {
+    UnforcedTools, Always, json_schema: true {
         ClaudeFable52  "claude-fable-5-2"  1_000_000 128_000 ALL  claude(8.0, 0.20, 40.0);
         ClaudeOpus56   "claude-opus-5-6"   1_000_000 128_000 TEXT claude(4.0, 0.20, 20.0);
         ClaudeOpus55   "claude-opus-5-5"   1_000_000 128_000 ALL  claude(4.0, 0.20, 20.0);
         ClaudeSonnet56 "claude-sonnet-5-6" 1_000_000 128_000 TEXT claude(2.0, 0.10, 10.0);
         ClaudeSonnet55 "claude-sonnet-5-5" 1_000_000 128_000 ALL  claude(2.0, 0.10, 10.0);
     }
-    ForcedTools, Always {
+    ForcedTools, Always, json_schema: true {
         ClaudeSonnet5 "claude-sonnet-5"  1_000_000 128_000 ALL claude(2.0, 0.20, 10.0);
         ClaudeHaiku55 "claude-haiku-5-5" 1_000_000 128_000 ALL haiku_5_5();
         ClaudeHaiku45 "claude-haiku-4-5"   200_000  64_000 ALL claude(1.0, 0.10, 5.0);
     }
-    ForcedTools, Always {
+    ForcedTools, Always, json_schema: true {
         Gemini4Carbon     "gemini-4-carbon"       1_048_576 1_048_576 ALL flat(4.0, 0.20, 20.0);
         Gemini4Neon       "gemini-4-neon"         1_048_576 1_048_576 ALL flat(3.0, 0.15, 15.0);
         Gemini4Hydrogen   "gemini-4-hydrogen"     1_048_576 1_048_576 ALL flat(1.50, 0.075, 7.50);
         Gemini38Flash     "gemini-3.8-flash"      1_048_576    65_536 ALL flash_3_8_today();
         Gemini35FlashLite "gemini-3.5-flash-lite" 1_048_576    65_536 ALL flat(0.30, 0.03, 2.50);
     }
-    UnforcedTools, Always {
+    UnforcedTools, Always, json_schema: false {
         DeepSeekV4Pro "deepseek-v4-pro" 1_000_000 393_216 TEXT   flat(1.32, 0.044, 3.96);
         DeepSeekFlash "deepseek-flash"  1_000_000 393_216 IMAGES flat(0.30, 0.006, 1.20);
     }
-    ForcedTools, Always {
+    ForcedTools, Always, json_schema: true {
         MistralSmall   "mistral-small-latest" 262_144 262_144 IMAGES flat(0.15, 0.015, 0.60);
         GroqGptOss120b "openai/gpt-oss-120b"  131_072  65_536 TEXT   flat(0.33, 0.165, 0.71);
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::wire::row::{Dialect, Forcing, ReasoningField, Row};
+use crate::wire::row::{Dialect, Forcing, ReasoningField, Row, SchemaOutput};
 use crate::wire::{self, Protocol};
 use crate::{Dynamic, Level, Model, SetupError};
 
@@ -89,6 +89,7 @@ const fn row(name: &'static str, protocol: &'static dyn Protocol, forcing: Forci
         key_variable: None,
         key_header: None,
         plain_root: false,
+        schema_output: SchemaOutput::BesideTools,
         chat: COMPATIBLE,
     }
 }
@@ -130,27 +131,32 @@ hosts! {
     /// llama.cpp's server.
     LlamaCpp if "openai-chat": "llama.cpp", Chat, OnlyTool {
         url: Some("http://127.0.0.1:8080/v1"),
+        schema_output: SchemaOutput::Grammar,
         chat: compatible(ReasoningField::Optional("reasoning_content")),
     }
     /// Ollama. It ignores `tool_choice`, so no model on it can force.
     Ollama if "openai-chat": "ollama", Chat, Never {
         url: Some("http://localhost:11434/v1"),
+        schema_output: SchemaOutput::Grammar,
         chat: compatible(ReasoningField::Optional("reasoning")),
     }
     /// vLLM's server.
     Vllm if "openai-chat": "vllm", Chat, ByName {
         url: Some("http://localhost:8000/v1"),
+        schema_output: SchemaOutput::Grammar,
         chat: compatible(ReasoningField::Optional("reasoning")),
     }
     /// Groq.
     Groq if "openai-chat": "groq", Chat, ByName {
         url: Some("https://api.groq.com/openai/v1"),
+        schema_output: SchemaOutput::WithoutTools,
         key_variable: Some("GROQ_API_KEY"),
         chat: OPENAI,
     }
     /// Mistral.
     Mistral if "openai-chat": "mistral", Chat, ByName {
         url: Some("https://api.mistral.ai/v1"),
+        schema_output: SchemaOutput::WithoutTools,
         key_variable: Some("MISTRAL_API_KEY"),
         chat: Dialect { stream_options: false, user_after_tool: false, ..COMPATIBLE },
     }
@@ -158,6 +164,7 @@ hosts! {
     /// can force.
     DeepSeek if "openai-chat": "deepseek", Chat, Never {
         url: Some("https://api.deepseek.com"),
+        schema_output: SchemaOutput::Never,
         key_variable: Some("DEEPSEEK_API_KEY"),
         chat: compatible(ReasoningField::Required),
     }

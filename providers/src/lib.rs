@@ -28,6 +28,7 @@ mod http;
 pub mod internal;
 mod message;
 mod model;
+mod repair;
 mod reply;
 mod request;
 #[cfg(feature = "http")]
@@ -39,8 +40,8 @@ mod wire;
 
 pub use adapter::{Adapter, Exchange, SetupError};
 pub use capability::{
-    Any, AtLeast, CanForceTool, Capability, Dynamic, ForcedTools, Level, SupportsTools, TextOnly,
-    Tools, UnforcedTools,
+    Any, AtLeast, CanDeliver, CanForceTool, Capability, Deliverables, Dynamic, ForcedTools, Level,
+    SchemaOnly, SupportsTools, TextOnly, Tools, UnforcedTools,
 };
 pub use failure::{Failure, Reason};
 #[cfg(feature = "http")]
@@ -49,5 +50,5 @@ pub use message::{Content, Input, Media, Message, ToolResult};
 pub use model::{Model, ModelSpec};
 pub use reply::{Finish, Reply, ToolCall};
 pub use request::{Request, ToolSpec};
-pub use settings::{Effort, Setting, ToolChoice};
+pub use settings::{Effort, OutputSchema, Setting, ToolChoice};
 pub use usage::{Price, Usage};

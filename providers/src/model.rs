@@ -8,7 +8,7 @@ use crate::{Capability, Dynamic, Level, Price};
 ///
 /// The [`catalog`](crate::catalog) has the current hosted models. Implement this for any other.
 pub trait Model: 'static {
-    /// `TextOnly<Self>`, `UnforcedTools<Self>` or `ForcedTools`.
+    /// `TextOnly<Self>`, `SchemaOnly<Self>`, `UnforcedTools<Self>` or `ForcedTools`.
     type Level: Level;
 
     /// The model's name, limits and price.
@@ -29,6 +29,7 @@ pub struct ModelSpec {
     pub(crate) images: bool,
     pub(crate) pdfs: bool,
     pub(crate) files_in_results: bool,
+    pub(crate) json_schema: bool,
     pub(crate) chat_tools: ChatTools,
 }
 
@@ -58,6 +59,7 @@ impl ModelSpec {
             images: false,
             pdfs: false,
             files_in_results: false,
+            json_schema: false,
             chat_tools: ChatTools::Always,
         }
     }
@@ -109,6 +111,15 @@ impl ModelSpec {
     pub fn with_files_in_results(self, files_in_results: bool) -> Self {
         Self {
             files_in_results,
+            ..self
+        }
+    }
+
+    /// Declares whether the model can be held to a JSON schema. The level `SchemaOnly` says so too.
+    #[must_use]
+    pub fn with_json_schema(self, json_schema: bool) -> Self {
+        Self {
+            json_schema,
             ..self
         }
     }
@@ -165,6 +176,11 @@ impl ModelSpec {
     /// Whether the adapter sends the files of tool results.
     pub fn takes_files_in_results(&self) -> bool {
         self.files_in_results
+    }
+
+    /// Whether the model can be held to a JSON schema.
+    pub fn takes_json_schema(&self) -> bool {
+        self.json_schema || self.capability == Some(Capability::SchemaOnly)
     }
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::reply::Origin;
-use crate::{Content, Effort, Input, Message, Reply, Setting, ToolChoice};
+use crate::{Content, Effort, Input, Message, OutputSchema, Reply, Setting, ToolChoice};
 
 /// One model request: a conversation, the tools on offer, and any [settings](Setting).
 ///
@@ -156,6 +156,13 @@ impl Request {
     #[must_use]
     pub fn reasoning(self, effort: Effort) -> Self {
         self.set(Setting::Reasoning(effort), true)
+    }
+
+    /// Holds the reply's text to a schema. Each host enforces what it can of it, so validate the
+    /// reply, as an agent's close gate does.
+    #[must_use]
+    pub fn output_schema(self, schema: OutputSchema) -> Self {
+        self.set(Setting::OutputSchema(schema), true)
     }
 
     /// Replaces the setting of that kind. One that has no effect is not kept, so that it skips no

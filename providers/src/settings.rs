@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// How hard a model should reason. Not every model takes every value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +34,33 @@ pub enum ToolChoice {
     Required,
 }
 
+/// A JSON Schema to which a reply's text is held.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OutputSchema {
+    name: Arc<str>,
+    schema: Arc<Value>,
+}
+
+impl OutputSchema {
+    /// `name` follows the rule for a tool's. OpenAI wants the root to be an object.
+    pub fn new(name: impl Into<Arc<str>>, schema: Value) -> Self {
+        Self {
+            name: name.into(),
+            schema: Arc::new(schema),
+        }
+    }
+
+    /// What the output is called.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The schema, as the caller wrote it.
+    pub fn schema(&self) -> &Value {
+        &self.schema
+    }
+}
+
 /// What one request asks for, in place of what its tier would send. The [`Request`](crate::Request)
 /// method of each name sets and explains it.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +73,7 @@ pub enum Setting {
     Stop(Arc<[String]>),
     Reasoning(Effort),
     ToolChoice(ToolChoice),
+    OutputSchema(OutputSchema),
 }
 
 impl Setting {
@@ -57,6 +86,7 @@ impl Setting {
             Self::Stop(_) => "stop",
             Self::Reasoning(_) => "reasoning",
             Self::ToolChoice(_) => "tool_choice",
+            Self::OutputSchema(_) => "output_schema",
         }
     }
 }

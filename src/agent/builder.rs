@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Agent, Definition, Excerpt, WhenFull};
 use crate::hook::Hook;
-use crate::providers::{CanForceTool, Capability, Level, SupportsTools};
+use crate::providers::{CanDeliver, CanForceTool, Level, SupportsTools};
 use crate::store::Store;
 use crate::{Deliverable, Error, Tool, ToolError, clock};
 
@@ -17,8 +17,8 @@ use crate::{Deliverable, Error, Tool, ToolError, clock};
 #[must_use]
 pub struct AgentBuilder<L, Ctx = (), Out = String> {
     definition: Definition<Ctx>,
-    /// Whether the agent itself declares tools. If only its turns do, the guard skips text-only
-    /// tiers.
+    /// Whether the agent itself declares tools or a deliverable. If only its turns do, the guard
+    /// skips the tiers that are too weak.
     declares_tools: bool,
     types: PhantomData<fn() -> (L, Out)>,
 }
@@ -57,13 +57,13 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         self
     }
 
-    /// Makes every turn owe a `T`. This compiles only if every tier supports tools.
+    /// Makes every turn owe a `T`. This compiles only if every tier has tools or schema output.
     pub fn deliverable<T: DeserializeOwned + 'static>(
         self,
         deliverable: Deliverable<Ctx, T>,
     ) -> AgentBuilder<L, Ctx, T>
     where
-        L: SupportsTools,
+        L: CanDeliver,
     {
         self.dynamic_deliverable(deliverable)
     }
@@ -200,12 +200,17 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
             declares_tools,
             ..
         } = self;
-        if declares_tools && let Some(tiers) = definition.chain.below(Capability::UnforcedTools) {
+        if declares_tools && let Some(tiers) = definition.chain.below(definition.least_level()) {
             let (agent, chain) = (&definition.id, definition.chain.id());
             // A model with no declared capability is reported as that, not as text-only.
             definition.chain.check(&[])?;
+            let need = if definition.tools.is_empty() {
+                "owes a deliverable"
+            } else {
+                "declares tools"
+            };
             return Err(Error::setup(format!(
-                "the agent `{agent}` declares tools, but its chain `{chain}` has {tiers}"
+                "the agent `{agent}` {need}, but its chain `{chain}` has {tiers}"
             )));
         }
         definition.seal()?;

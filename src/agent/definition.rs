@@ -9,8 +9,8 @@ use tokio::sync::watch;
 use super::driver::Summariser;
 use super::machine::{Limits, Rules, ToolRule};
 use crate::hook::Hooks;
-use crate::providers::ToolSpec;
-use crate::record::{Effect, Offer};
+use crate::providers::{Capability, ToolSpec};
+use crate::record::Offer;
 use crate::room::WhenFull;
 use crate::store::Store;
 use crate::tool::{Approval, Input};
@@ -79,7 +79,11 @@ impl<Ctx> Definition<Ctx> {
 
     /// Checks all that can be checked before a request, and compiles the schemas.
     pub(super) fn seal(&mut self) -> Result<(), Error> {
-        let specs: Vec<ToolSpec> = self.inputs().map(|input| input.spec.clone()).collect();
+        let mut rules: Vec<ToolRule> = self.tools.iter().map(|tool| rule_of_tool(tool)).collect();
+        if let Some(deliverable) = &self.deliverable {
+            rules.push(rule_of_submission(deliverable, &self.chain));
+        }
+        let specs: Vec<ToolSpec> = rules.iter().map(|rule| rule.offer.spec.clone()).collect();
         self.chain.check(&specs)?;
         self.chain.check_budget(&self.allowance)?;
         for input in self.inputs() {
@@ -88,10 +92,6 @@ impl<Ctx> Definition<Ctx> {
         self.check_limits()?;
         self.check_room()?;
 
-        let mut rules: Vec<ToolRule> = self.tools.iter().map(|tool| rule_of_tool(tool)).collect();
-        if let Some(deliverable) = &self.deliverable {
-            rules.push(rule_of_submission(deliverable));
-        }
         self.offers = rules.iter().map(|rule| rule.offer.clone()).collect();
         self.tool_rules = rules.into();
         Ok(())
@@ -106,7 +106,7 @@ impl<Ctx> Definition<Ctx> {
             has_caller: false,
             tools: self.tool_rules.clone(),
             recovery_rounds: deliverable.map_or(0, |deliverable| deliverable.recovery_rounds),
-            tool_tiers: self.chain.tool_tiers(None),
+            able_tiers: self.chain.tiers_from(self.least_level()),
             always_forces: self.always_forces,
         }
     }
@@ -122,6 +122,15 @@ impl<Ctx> Definition<Ctx> {
     pub(super) fn timeout_of(&self, tool: &str) -> Duration {
         self.tool(tool)
             .map_or(self.turn_timeout, |tool| tool.info.timeout)
+    }
+
+    /// The weakest level at which a tier can be offered the tools or the deliverable.
+    pub(super) fn least_level(&self) -> Capability {
+        if self.tools.is_empty() {
+            Capability::SchemaOnly
+        } else {
+            Capability::UnforcedTools
+        }
     }
 
     fn inputs(&self) -> impl Iterator<Item = &Input> {
@@ -173,6 +182,7 @@ fn rule_of_tool<Ctx>(Tool { info, input, .. }: &Tool<Ctx>) -> ToolRule {
             spec: info.spec.clone(),
             effect: info.effect,
             revision: info.revision.clone(),
+            wrapped: false,
         },
         input: input.clone(),
         is_idempotent: info.idempotent,
@@ -180,13 +190,9 @@ fn rule_of_tool<Ctx>(Tool { info, input, .. }: &Tool<Ctx>) -> ToolRule {
     }
 }
 
-fn rule_of_submission<Ctx>(deliverable: &Deliverable<Ctx>) -> ToolRule {
+fn rule_of_submission<Ctx>(deliverable: &Deliverable<Ctx>, chain: &Chain) -> ToolRule {
     ToolRule {
-        offer: Offer {
-            spec: deliverable.input.spec.clone(),
-            effect: Effect::Read,
-            revision: None,
-        },
+        offer: deliverable.offer(chain),
         input: deliverable.input.clone(),
         is_idempotent: false,
         may_be_held: false,

@@ -123,8 +123,8 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
         self
     }
 
-    /// Makes this turn owe a `T`, in place of the agent's deliverable. Text-only tiers are then
-    /// skipped, loudly. Add it again to resume the turn.
+    /// Makes this turn owe a `T`, in place of the agent's deliverable. Tiers that cannot give
+    /// it are then skipped, loudly. Add it again to resume the turn.
     pub fn deliverable<T: DeserializeOwned + 'static>(
         mut self,
         deliverable: Deliverable<Ctx, T>,

@@ -11,11 +11,12 @@ use tierline_providers::internal::{self, MAX_CALLS, Progress};
 use tokio::time::{Sleep, sleep_until};
 use tracing::Span;
 
+use super::by_schema;
 use super::estimate::{self, Output};
 use super::request::{ChainRequest, Stopwatch};
 use super::tier::TierEndpoint;
 use crate::providers::{Exchange, Failure, Finish, Reason, Reply, Usage};
-use crate::record::{Attempt, Estimate, Event};
+use crate::record::{Attempt, Estimate, Event, Offer};
 use crate::{clock, telemetry};
 
 /// An attempt in flight. However it ends, even by being dropped, it is recorded and charged exactly
@@ -76,6 +77,7 @@ impl<'a> Flight<'a> {
             provider: endpoint.provider.clone(),
             messages: exchange.messages().len(),
             forced: exchange.forced_tool().map(Arc::from),
+            by_schema: exchange.output_schema().is_some(),
             max_output_tokens: exchange.max_output_tokens(),
             for_summary: asked.for_summary,
         });
@@ -187,9 +189,18 @@ impl<'a> Flight<'a> {
         } else if reply.calls().count() > MAX_CALLS {
             return bad(&format!("the reply has more than {MAX_CALLS} calls"));
         }
+        if let Some(submission) = self.submission_by_schema() {
+            reply = by_schema::as_submission(reply, &submission.spec);
+        }
         internal::adopt(&mut reply, self.exchange);
         self.asked.chain.inner.policy.accept(self.tier, &reply)?;
         Ok(reply)
+    }
+
+    /// The submission tool, if the reply's text stands for a call to it.
+    fn submission_by_schema(&self) -> Option<&'a Offer> {
+        let is_by_schema = self.exchange.output_schema().is_some();
+        self.asked.submission.filter(|_| is_by_schema)
     }
 
     fn land(&mut self, reply: Reply) -> Reply {

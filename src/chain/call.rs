@@ -91,6 +91,7 @@ impl Call {
             chain: &chain,
             request: &request,
             log: &log,
+            submission: None,
             force: view.forced,
             start: None,
             given_up: &[],

@@ -98,6 +98,13 @@ pub(super) fn check_request(request: View<'_>) -> Result<(), String> {
             Setting::ToolChoice(ToolChoice::Required) if request.tools.is_empty() => {
                 "demands a tool, and the request has none"
             }
+            Setting::OutputSchema(output) if !is_legal_name(output.name()) => {
+                "needs a name that a tool could have"
+            }
+            Setting::OutputSchema(output) if !output.schema().is_object() => "is not a schema",
+            Setting::OutputSchema(output) if is_deeper_than(output.schema(), MAX_SCHEMA_DEPTH) => {
+                &format!("is nested more than {MAX_SCHEMA_DEPTH} deep")
+            }
             _ => continue,
         };
         return Err(format!("{} {fault}", setting.name()));

@@ -5,7 +5,7 @@ use tierline_providers::internal::View;
 
 use super::tier::{AnyTier, TierEndpoint};
 use super::window::Window;
-use crate::providers::{Failure, ModelSpec, Reason, Setting, ToolChoice};
+use crate::providers::{Failure, ModelSpec, Reason, Setting, SetupError, ToolChoice};
 
 /// Why `tier` must not be sent `request`, if it must not.
 pub(super) fn objection(tier: &AnyTier, request: View<'_>) -> Option<Failure> {
@@ -54,7 +54,7 @@ fn lack(tier: &AnyTier, request: View<'_>) -> Option<Failure> {
 fn endpoint_objection(endpoint: &TierEndpoint, request: View<'_>) -> Option<Failure> {
     let mut refused = Vec::new();
     for setting in request.settings {
-        if let Err(why) = endpoint.adapter.check_setting(setting, request.tools) {
+        if let Err(why) = check_setting(endpoint, setting, request) {
             refused.push(format!("`{}` ({why})", setting.name()));
         }
     }
@@ -64,4 +64,24 @@ fn endpoint_objection(endpoint: &TierEndpoint, request: View<'_>) -> Option<Fail
     }
     let overflow = Window::new(endpoint, request).overflow()?;
     Some(Failure::new(Reason::ContextOverflow, overflow))
+}
+
+fn check_setting(
+    endpoint: &TierEndpoint,
+    setting: &Setting,
+    request: View<'_>,
+) -> Result<(), SetupError> {
+    let mut tools = &**request.tools;
+    if let Setting::OutputSchema(_) = setting {
+        if !endpoint.spec.takes_json_schema() {
+            return Err(SetupError::new("it does not declare supports_json_schema"));
+        }
+        if request
+            .settings
+            .contains(&Setting::ToolChoice(ToolChoice::None))
+        {
+            tools = &[];
+        }
+    }
+    endpoint.adapter.check_setting(setting, tools)
 }

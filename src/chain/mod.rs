@@ -5,6 +5,7 @@
 
 mod attempt;
 mod breaker;
+mod by_schema;
 mod call;
 mod checks;
 mod drive;
@@ -17,6 +18,7 @@ mod request;
 mod routing;
 mod runner;
 mod status;
+mod tailoring;
 mod tier;
 mod window;
 
@@ -109,8 +111,8 @@ impl<L: Level> Chain<L> {
     }
 
     /// Forgets which tier is the weakest, for a level that can be named:
-    /// [`Tools`](crate::providers::Tools), [`ForcedTools`](crate::providers::ForcedTools) or
-    /// [`Dynamic`].
+    /// [`Deliverables`](crate::providers::Deliverables), [`Tools`](crate::providers::Tools),
+    /// [`ForcedTools`](crate::providers::ForcedTools) or [`Dynamic`].
     pub fn widen<Floor: Level>(self) -> Chain<Floor>
     where
         L: AtLeast<Floor>,
@@ -311,22 +313,26 @@ impl<L: Level> Chain<L> {
         let names: Vec<String> = weak.map(|tier| format!("`{}`", tier.id)).collect();
         let lack = if floor.can_force_tool() {
             "cannot force a tool"
-        } else {
+        } else if floor.supports_tools() {
             "cannot call tools"
+        } else {
+            "cannot call tools or be held to a schema"
         };
         (!names.is_empty()).then(|| format!("tiers that {lack}: {}", names.join(", ")))
     }
 
-    /// How many of the tiers that a turn may use support tools.
-    pub(crate) fn tool_tiers(&self, pinned: Option<&str>) -> usize {
-        let usable = self
-            .inner
-            .tiers
-            .iter()
-            .filter(|tier| pinned.is_none_or(|pinned| *tier.id == *pinned));
-        usable
-            .filter(|tier| tier.capability().supports_tools())
-            .count()
+    /// How many tiers are at `floor` or above.
+    pub(crate) fn tiers_from(&self, floor: Capability) -> usize {
+        let tiers = self.inner.tiers.iter();
+        tiers.filter(|tier| tier.capability() >= floor).count()
+    }
+
+    /// Whether the guard would let some tier be sent `request`.
+    #[cfg(any(feature = "measure", feature = "testing"))]
+    pub(crate) fn can_be_sent(&self, request: &Request) -> bool {
+        let request = tierline_providers::internal::view(request);
+        let mut tiers = self.inner.tiers.iter();
+        tiers.any(|tier| guard::objection(tier, request).is_none())
     }
 
     /// Removes every tier's keys from `text`.

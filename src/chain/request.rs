@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::Chain;
 use crate::providers::Request;
+use crate::record::Offer;
 use crate::run::Log;
 
 /// An endpoint of a tier.
@@ -31,7 +32,9 @@ pub(crate) struct ChainRequest<'a> {
     pub(crate) chain: &'a Chain,
     pub(crate) request: &'a Request,
     pub(crate) log: &'a Log,
-    /// The tool to force on the tiers that can.
+    /// The submission tool, if a deliverable is owed. A tier without tools is held to its schema.
+    pub(crate) submission: Option<&'a Offer>,
+    /// The tool to force on the tiers that can. For a submission, a schema may do instead.
     pub(crate) force: Option<&'a str>,
     /// Where the last reply came from. The request starts there and wraps around.
     pub(crate) start: Option<&'a Place>,

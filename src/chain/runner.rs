@@ -10,12 +10,12 @@ use tokio::time::{sleep, timeout};
 
 use super::attempt::{Failed, Flight};
 use super::breaker::Pass;
-use super::request::{ChainRequest, Place, Showing};
+use super::request::{ChainRequest, Place};
 use super::routing::{Blocked, Candidate, Order, Outcome, Phase, Remedy, Report, Setback};
-use super::tier::{AnyTier, TierEndpoint};
-use super::window::Window;
+use super::tailoring::Tailored;
+use super::tier::AnyTier;
 use super::{Blame, Handling, guard};
-use crate::providers::{Failure, Reason, Reply, Setting};
+use crate::providers::{Failure, Reason, Reply};
 use crate::record::Event;
 use crate::{BoxFuture, Error, lock};
 
@@ -132,10 +132,8 @@ impl<'a> LiveTier<'a> {
         }
 
         let endpoint = &tier.endpoints[admission.endpoint];
-        let forced = asked.force.filter(|_| tier.capability().can_force_tool());
-        let wants_text = asked.has_reader() && asked.showing == Showing::Live;
-        let exchange = internal::exchange(asked.request, forced, &endpoint.issuer, wants_text);
-        let exchange = internal::with_settings(exchange, self.settings(endpoint, &remedies));
+        let tailored = Tailored::new(asked, tier, &remedies);
+        let exchange = tailored.exchange(endpoint);
         let flight = Flight::new(asked, &tier.id, endpoint, &exchange);
         reached(Phase::Sent);
         if let Err(error) = asked.log.flush().await {
@@ -151,32 +149,15 @@ impl<'a> LiveTier<'a> {
                 };
                 News::Answered(Answered {
                     place,
-                    forced: forced.is_some(),
+                    forced: exchange.forced_tool().is_some() || tailored.is_by_schema(),
                     reply,
                 })
             }
-            Err(failed) => ended(Outcome::Failed(self.share_failure(admission, failed))),
+            Err(failed) => ended(Outcome::Failed(Setback {
+                remedy: tailored.remedy(endpoint, &failed.failure),
+                ..self.share_failure(admission, failed)
+            })),
         }
-    }
-
-    /// The request's settings, with the output limit that fits this endpoint.
-    fn settings(self, endpoint: &TierEndpoint, remedies: &[Remedy]) -> Vec<Setting> {
-        let request = internal::view(self.asked.request);
-        let window = Window::new(endpoint, request);
-        let mut limit = window.output_limit();
-        if remedies.contains(&Remedy::LowerOutputLimit) {
-            limit = window.last_resort().or(limit);
-        }
-        let mut settings = request.settings.to_vec();
-        settings.retain(|setting| !matches!(setting, Setting::MaxOutputTokens(_)));
-        settings.extend(limit.map(Setting::MaxOutputTokens));
-        settings
-    }
-
-    fn remedy(self, endpoint: &TierEndpoint, failure: &Failure) -> Option<Remedy> {
-        let window = Window::new(endpoint, internal::view(self.asked.request));
-        (failure.reason == Reason::ContextOverflow && window.last_resort().is_some())
-            .then_some(Remedy::LowerOutputLimit)
     }
 
     /// Tells other requests of a failure, before the slot is freed for the next in the queue.
@@ -192,7 +173,7 @@ impl<'a> LiveTier<'a> {
                 .rate_limit(hint);
         }
         Setback {
-            remedy: self.remedy(&self.tier.endpoints[admission.endpoint], &failure),
+            remedy: None,
             failure,
             handling,
             endpoint: admission.endpoint,
@@ -280,7 +261,7 @@ impl Candidate for LiveTier<'_> {
     }
 
     fn objection(&self) -> Option<Failure> {
-        guard::objection(self.tier, internal::view(self.asked.request))
+        guard::objection(self.tier, Tailored::least(self.asked, self.tier).view())
     }
 
     fn blocked(&self) -> Option<Blocked> {

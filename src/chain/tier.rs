@@ -123,7 +123,10 @@ impl<L: Level> Tier<L> {
     /// endpoint has its own breaker, and when one fails the others are tried before the next tier.
     #[must_use]
     pub fn endpoint(mut self, weight: u32, adapter: impl Adapter<Level = L>) -> Self {
-        let spec = adapter.spec();
+        let mut spec = adapter.spec();
+        if L::CAPABILITY == Some(Capability::SchemaOnly) {
+            spec = spec.with_json_schema(true);
+        }
         let AnyTier { id, endpoints, .. } = &mut self.inner;
         endpoints.push(TierEndpoint {
             adapter: Arc::new(adapter),

@@ -96,6 +96,13 @@ fn checked_tier(
     let report = |fault: &str| source.report(table.offset, format_args!("tier `{id}`: {fault}"));
     let spec = spec(table, report);
     if let Some(host) = table.provider {
+        let on_host = Provider::new(host).model(spec.clone()).spec();
+        if table.supports_json_schema == Some(true) && !on_host.takes_json_schema() {
+            report(&format!(
+                "supports_json_schema is not possible on `{}`",
+                host.name()
+            ));
+        }
         let tier = tier(id, table, host, &spec, connect_timeout);
         match Chain::new(id, tier.clone()).check(&[]) {
             Ok(()) => return Some(tier),
@@ -218,7 +225,12 @@ fn spec(table: &TierTable, report: impl Fn(&str)) -> ModelSpec {
     if !supports_tools && table.can_force_tool == Some(true) {
         report("can_force_tool needs supports_tools");
     }
-    let capability = if !supports_tools {
+    let json_schema = table
+        .supports_json_schema
+        .unwrap_or(base.takes_json_schema());
+    let capability = if !supports_tools && json_schema {
+        Capability::SchemaOnly
+    } else if !supports_tools {
         Capability::TextOnly
     } else if table.can_force_tool.unwrap_or(usual.can_force_tool()) {
         Capability::ForcedTools
@@ -228,6 +240,7 @@ fn spec(table: &TierTable, report: impl Fn(&str)) -> ModelSpec {
     let window = table.window_tokens.unwrap_or(base.window_tokens());
     let output = table.max_output_tokens.unwrap_or(base.max_output_tokens());
     base.with_capability(capability)
+        .with_json_schema(json_schema)
         .with_limits(window, output)
         .maybe(table.price, ModelSpec::with_price)
         .maybe(table.supports_images, ModelSpec::with_images)

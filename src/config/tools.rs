@@ -38,13 +38,14 @@ pub(super) fn offered(
             &table.description,
             table.input.clone(),
         );
-        let input = checker.admit(table.offset, name, spec);
+        let input = Input::untyped(spec.clone());
+        checker.admit(table.offset, name, &input, spec);
         tools.extend(tool(table, input, workplace, source));
     }
     let deliverable = file
         .deliverable
         .as_ref()
-        .map(|table| deliverable(table, &mut checker));
+        .map(|table| deliverable(table, chain, &mut checker));
     checker.check_against(chain);
     Offered { tools, deliverable }
 }
@@ -72,15 +73,20 @@ fn tool(
     Some(table.gates.apply(tool).revision(revision))
 }
 
-fn deliverable<'a>(table: &'a DeliverableTable, checker: &mut Checker<'a>) -> Deliverable {
+fn deliverable<'a>(
+    table: &'a DeliverableTable,
+    chain: &Chain,
+    checker: &mut Checker<'a>,
+) -> Deliverable {
     let name = table.id.as_deref();
     let spec = ToolSpec::new(
         name.unwrap_or(UNNAMED),
         &table.description,
         table.input.clone(),
     );
-    let mut deliverable = Deliverable::from_spec(spec.clone());
-    deliverable.input = checker.admit(table.offset, name, spec);
+    let deliverable = Deliverable::from_spec(spec);
+    let offered = deliverable.offer(chain).spec;
+    checker.admit(table.offset, name, &deliverable.input, offered);
     deliverable.maybe(table.recovery_rounds, Deliverable::recovery_rounds)
 }
 
@@ -95,20 +101,18 @@ struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     /// Compiles the schema, which the input then keeps.
-    fn admit(&mut self, offset: usize, name: Option<&'a str>, spec: ToolSpec) -> Input {
+    fn admit(&mut self, offset: usize, name: Option<&'a str>, input: &Input, offered: ToolSpec) {
         if let Some(name) = name
             && !self.names.insert(name)
         {
             self.source
                 .report(offset, format_args!("two tools have the name `{name}`"));
         }
-        self.specs.push(spec.clone());
+        self.specs.push(offered);
         self.offsets.push(offset);
-        let input = Input::untyped(spec);
         if let Err(error) = input.compile() {
             self.source.report(offset, error);
         }
-        input
     }
 
     fn check_against(self, chain: &Chain) {

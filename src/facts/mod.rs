@@ -13,6 +13,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Deserializer, json};
 
 pub(crate) use self::room::*;
+use crate::providers::ToolSpec;
 
 pub(crate) const EMPTY_RESULT: &str = "The call ran, and its result was empty.";
 pub(crate) const ACCEPTED: &str = "The submission was accepted.";
@@ -176,6 +177,25 @@ pub(crate) fn nothing_submitted(submission: &str) -> String {
         "[Notice] At this point nothing had been submitted, so the turn was still open. It needed \
         a valid call to the tool `{submission}`, and text did not count as one."
     )
+}
+
+/// What the system prompt says of a request that is held to the deliverable's schema.
+pub(crate) fn reply_is_the_call(submission: &ToolSpec) -> String {
+    format!(
+        "The next reply is JSON only, and counts as the call to `{}`. {}\nIts schema: {}",
+        submission.name(),
+        submission.description(),
+        submission.schema()
+    )
+}
+
+pub(crate) fn call_in_words(tool: &str, arguments: &str) -> String {
+    format!("[Called {} with {arguments}]", json!(tool))
+}
+
+/// The result is quoted, so that a tool's output cannot pass for the user's words.
+pub(crate) fn result_in_words(tool: &str, result: &str) -> String {
+    format!("[Notice] The result of {}: {}", json!(tool), json!(result))
 }
 
 pub(crate) fn denied(reason: Option<&str>) -> String {

@@ -1,9 +1,11 @@
 //! The close gate: a turn that owes a deliverable closes only when a valid one was accepted.
 
 mod rounds;
+mod wrapper;
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 pub(crate) use rounds::{Recovery, Rounds};
@@ -12,13 +14,14 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::providers::ToolSpec;
-use crate::record::{CallOutcome, Cause, Event};
+use crate::record::{CallOutcome, Cause, Effect, Event, Offer};
 use crate::tool::{Check, Input};
 use crate::{Chain, Context, ToolError, facts};
 
 const CHECK_TIMEOUT: Duration = Duration::from_mins(5);
 
-/// A value of type `Out` that a turn owes. The model is offered it as a submission tool.
+/// A value of type `Out` that a turn owes. The model is offered it as a submission tool, or is
+/// held to its schema.
 ///
 /// ```
 /// # use tierline::testing::{Say, Script};
@@ -39,14 +42,16 @@ const CHECK_TIMEOUT: Duration = Duration::from_mins(5);
 /// ```
 pub struct Deliverable<Ctx = (), Out = Value> {
     pub(crate) input: Input,
+    /// Shared by clones, as the compiled schema is.
+    wrapper: Arc<OnceLock<ToolSpec>>,
     check: Option<Check<Ctx>>,
     pub(crate) recovery_rounds: u32,
     out: PhantomData<fn() -> Out>,
 }
 
 impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Deliverable<Ctx, Out> {
-    /// A deliverable whose schema comes from `Out`, which must be a struct. `name` is the
-    /// submission tool's.
+    /// A deliverable whose schema comes from `Out`: a struct, an enum, a list or any other type.
+    /// `name` is the submission tool's.
     pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self
     where
         Out: JsonSchema,
@@ -57,6 +62,7 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Deliverable<Ct
     fn assemble(input: Input) -> Self {
         Self {
             input,
+            wrapper: Arc::default(),
             check: None,
             recovery_rounds: 2,
             out: PhantomData,
@@ -90,6 +96,7 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Deliverable<Ct
     pub(crate) fn erase(self) -> Deliverable<Ctx> {
         Deliverable {
             input: self.input,
+            wrapper: self.wrapper,
             check: self.check,
             recovery_rounds: self.recovery_rounds,
             out: PhantomData,
@@ -98,7 +105,7 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Deliverable<Ct
 }
 
 impl<Ctx: Send + Sync + 'static> Deliverable<Ctx> {
-    /// A deliverable that only run time knows.
+    /// A deliverable that only run time knows. Its schema may be of any type.
     pub fn from_spec(spec: ToolSpec) -> Self {
         Self::assemble(Input::untyped(spec))
     }
@@ -111,7 +118,7 @@ impl<Ctx: Send + Sync + 'static> Deliverable<Ctx> {
             chain.redact(&mut fact);
             submission.refuse(cause, fact)
         };
-        let value = match self.input.admit(submission.call.arguments()) {
+        let value = match self.admit(submission.call.arguments(), context.start.submission()) {
             Ok(value) => value,
             Err(why) => return refuse(Cause::Invalid, facts::invalid(&why)),
         };
@@ -122,6 +129,33 @@ impl<Ctx: Send + Sync + 'static> Deliverable<Ctx> {
         }
         submission.settle(CallOutcome::Ran, None, facts::ACCEPTED)
     }
+
+    /// `offered` is the submission tool as the turn began with it.
+    fn admit(&self, written: &str, offered: Option<&Offer>) -> Result<Value, String> {
+        if !offered.is_some_and(|offer| offer.wrapped) {
+            return self.input.admit(written);
+        }
+        let value = wrapper::unwrap(Input::parse(written)?)?;
+        let in_wrapper = |why| format!("in `{}`, {why}", Offer::WRAPPED_IN);
+        self.input.admit_value(value).map_err(in_wrapper)
+    }
+}
+
+impl<Ctx> Deliverable<Ctx> {
+    /// The submission tool, in a form that the tiers of `chain` take.
+    pub(crate) fn offer(&self, chain: &Chain) -> Offer {
+        let mut spec = &self.input.spec;
+        let wrapped = wrapper::is_needed(spec, chain);
+        if wrapped {
+            spec = self.wrapper.get_or_init(|| wrapper::wrap(spec));
+        }
+        Offer {
+            spec: spec.clone(),
+            effect: Effect::Read,
+            revision: None,
+            wrapped,
+        }
+    }
 }
 
 impl<Out> Deliverable<(), Out> {
@@ -129,6 +163,7 @@ impl<Out> Deliverable<(), Out> {
     pub fn with_context<Ctx>(self) -> Deliverable<Ctx, Out> {
         Deliverable {
             input: self.input,
+            wrapper: self.wrapper,
             check: self.check.map(Check::with_context),
             recovery_rounds: self.recovery_rounds,
             out: PhantomData,
@@ -140,6 +175,7 @@ impl<Ctx, Out> Clone for Deliverable<Ctx, Out> {
     fn clone(&self) -> Self {
         Self {
             input: self.input.clone(),
+            wrapper: self.wrapper.clone(),
             check: self.check.clone(),
             ..*self
         }

@@ -64,9 +64,9 @@ impl Rounds {
         &self.given_up
     }
 
-    /// The next move, when `tier` gave the last reply and each of `tool_tiers` tiers gets `allowed`
+    /// The next move, when `tier` gave the last reply and each of `able_tiers` tiers gets `allowed`
     /// rounds.
-    pub(crate) fn next(&self, tier: &Arc<str>, allowed: u32, tool_tiers: usize) -> Recovery {
+    pub(crate) fn next(&self, tier: &Arc<str>, allowed: u32, able_tiers: usize) -> Recovery {
         let begin = Recovery::Begin {
             round: self.begun.saturating_add(1),
         };
@@ -78,7 +78,7 @@ impl Rounds {
             begin
         } else if !self.given_up.contains(tier) && used >= allowed {
             Recovery::GiveUpOnTier
-        } else if allowed == 0 || self.given_up.len() >= tool_tiers {
+        } else if allowed == 0 || self.given_up.len() >= able_tiers {
             Recovery::GiveUp
         } else {
             begin

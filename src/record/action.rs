@@ -186,7 +186,7 @@ impl Action {
         self.call.id()
     }
 
-    /// The tool's name, as the model wrote it.
+    /// The tool's name. No such tool need exist.
     pub fn tool(&self) -> &str {
         self.call.name()
     }

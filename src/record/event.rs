@@ -67,6 +67,9 @@ pub enum Event {
         messages: usize,
         /// The tool that the model must call.
         forced: Option<Arc<str>>,
+        /// Whether the reply is held to a schema.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        by_schema: bool,
         /// The output limit, if the caller set one or the chain lowered the tier's to fit.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         max_output_tokens: Option<u32>,
@@ -85,7 +88,7 @@ pub enum Event {
         tier: Arc<str>,
         /// Which of that tier's endpoints, from zero.
         endpoint: usize,
-        /// Whether the request forced a tool.
+        /// Whether the request forced a tool, or held the reply to a deliverable's schema.
         forced: bool,
         /// The reply.
         reply: Arc<Reply>,
@@ -264,6 +267,10 @@ impl Start {
         self.parent.as_ref().or(caller)
     }
 
+    pub(crate) fn submission(&self) -> Option<&Offer> {
+        self.offer(self.deliverable.as_deref()?)
+    }
+
     /// The tool that was on offer under this name.
     pub(crate) fn offer(&self, name: &str) -> Option<&Offer> {
         self.tools.iter().find(|offer| offer.spec.name() == name)
@@ -281,6 +288,14 @@ pub struct Offer {
     /// The tool's [revision](crate::Tool::revision).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
+    /// Whether it is a submission tool that takes the deliverable in the field `value`.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub wrapped: bool,
+}
+
+impl Offer {
+    /// The only field of a wrapper.
+    pub(crate) const WRAPPED_IN: &str = "value";
 }
 
 /// A draft in another turn of the same conversation.

@@ -38,6 +38,7 @@ impl Start {
             _ => false,
         };
         self.caller.is_some()
+            || self.submission().is_some_and(|offer| offer.wrapped)
             || !self.own_keys.is_empty()
             || !self.own_tools.is_empty()
             || self.history.iter().any(has_files_in_results)

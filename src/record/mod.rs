@@ -236,19 +236,18 @@ impl Record {
         })
     }
 
-    /// The submission that the close gate accepted.
+    /// The value that the close gate accepted, without any wrapper.
     pub fn deliverable(&self) -> Option<Value> {
         let accepted = self.events().rev().find_map(|event| match event {
             Event::Completed { submission } => Some(submission.as_deref()),
             _ => None,
         })??;
-        serde_json::from_str(
-            self.reply()?
-                .calls()
-                .find(|call| call.id() == accepted)?
-                .arguments(),
-        )
-        .ok()
+        let call = self.reply()?.calls().find(|call| call.id() == accepted)?;
+        let mut arguments: Value = serde_json::from_str(call.arguments()).ok()?;
+        match self.start().and_then(Start::submission) {
+            Some(offer) if offer.wrapped => arguments.get_mut(Offer::WRAPPED_IN).map(Value::take),
+            _ => Some(arguments),
+        }
     }
 
     /// Every request that was sent, in the order in which they ended.

@@ -73,6 +73,7 @@ impl Start {
             spec: ToolSpec::new(offer.spec.name(), "", Value::Null),
             effect: offer.effect,
             revision: None,
+            wrapped: offer.wrapped,
         };
         Self {
             system: Arc::default(),

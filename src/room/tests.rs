@@ -17,6 +17,7 @@ fn offers() -> Arc<[Offer]> {
         spec: ToolSpec::new(name, "", json!({})),
         effect,
         revision: None,
+        wrapped: false,
     };
     Arc::new([
         offer("lookup", Effect::Read),

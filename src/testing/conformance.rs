@@ -15,6 +15,7 @@ use crate::{Chain, Error};
 /// - If it declares tools: it calls one, uses the replayed result, and takes parallel calls that
 ///   another provider made.
 /// - If it declares forcing: it calls a forced tool against a prompt that wants something else.
+/// - If it declares schema output: it keeps to a schema against a prompt that wants plain words.
 pub async fn conformance(adapter: impl Adapter) -> Result<(), Error> {
     let chain: Chain = Chain::new("conformance", adapter).relabel();
     let mut failures = Vec::new();

@@ -9,8 +9,8 @@ use tierline_providers::internal;
 use super::script::Fault;
 use super::{Say, Script, Seen};
 use crate::providers::{
-    Adapter, Any, Content, Dynamic, Exchange, Failure, ForcedTools, Level, Message, ModelSpec,
-    Reason, Reply, Setting, SetupError, TextOnly, ToolSpec, Tools, Usage,
+    Adapter, Any, Content, Deliverables, Dynamic, Exchange, Failure, ForcedTools, Level, Message,
+    ModelSpec, Reason, Reply, Setting, SetupError, TextOnly, ToolSpec, Tools, Usage,
 };
 
 /// An adapter at level `L` that plays a [`Script`]. It does no I/O, so it works on a paused clock.
@@ -24,6 +24,12 @@ pub struct ScriptedModel<L> {
 impl Script {
     /// A model that cannot call tools.
     pub fn text_only(&self, name: &str) -> ScriptedModel<TextOnly<Any>> {
+        self.at_level(roomy(name))
+    }
+
+    /// A model that cannot call tools, and can be held to a schema. It still says only what the
+    /// script says.
+    pub fn schema_only(&self, name: &str) -> ScriptedModel<Deliverables> {
         self.at_level(roomy(name))
     }
 
@@ -125,6 +131,9 @@ fn seen(exchange: &Exchange<'_>) -> Seen {
             .map(|tool| tool.name().to_owned())
             .collect(),
         forced: exchange.forced_tool().map(str::to_owned),
+        output_schema: exchange
+            .output_schema()
+            .map(|output| output.schema().clone()),
         max_output_tokens: exchange.max_output_tokens(),
         body: json!(exchange.messages()),
         ..Seen::default()

@@ -77,6 +77,7 @@ pub(super) fn request(protocol: Protocol, body: Value) -> Seen {
         system: text(system),
         tools,
         forced,
+        output_schema: output_schema(&body),
         max_output_tokens: output_limit(&body),
         ..Seen::default()
     };
@@ -84,6 +85,16 @@ pub(super) fn request(protocol: Protocol, body: Value) -> Seen {
         read_message(message, &mut seen);
     }
     Seen { body, ..seen }
+}
+
+fn output_schema(body: &Value) -> Option<Value> {
+    let places = [
+        "/response_format/json_schema/schema",
+        "/text/format/schema",
+        "/output_config/format/schema",
+        "/generationConfig/responseJsonSchema",
+    ];
+    places.iter().find_map(|place| body.pointer(place)).cloned()
 }
 
 fn output_limit(body: &Value) -> Option<u32> {

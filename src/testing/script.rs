@@ -154,6 +154,8 @@ pub struct Seen {
     pub tools: Vec<String>,
     /// The tool that had to be called.
     pub forced: Option<String>,
+    /// The schema that the reply was held to.
+    pub output_schema: Option<Value>,
     /// The output limit. In process there is one only if the request or the chain set it.
     pub max_output_tokens: Option<u32>,
     /// The text of each user message, notices from tierline included.
@@ -199,10 +201,13 @@ impl Script {
     }
 
     /// A model that does as it is asked: it calls the forced tool or else the first, without
-    /// arguments, and then repeats the results. Put it behind an adapter to run
-    /// [`conformance`](super::conformance) offline.
+    /// arguments, and then repeats the results. Under a schema it gives each required field its
+    /// first choice. Put it behind an adapter to run [`conformance`](super::conformance) offline.
     pub fn obedient() -> Self {
         Self::from_fn(|seen| {
+            if let Some(schema) = &seen.output_schema {
+                return Say::text(first_choice(schema).to_string());
+            }
             match seen
                 .forced
                 .as_ref()
@@ -225,6 +230,16 @@ impl Script {
         requests.push(seen);
         say
     }
+}
+
+fn first_choice(schema: &Value) -> Value {
+    let Some(required) = schema["required"].as_array() else {
+        return schema["enum"][0].clone();
+    };
+    let names = required.iter().filter_map(Value::as_str);
+    names
+        .map(|name| (name, first_choice(&schema["properties"][name])))
+        .collect()
 }
 
 impl fmt::Debug for Script {

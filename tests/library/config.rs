@@ -153,7 +153,7 @@ only = []
 [mcp.tool.add]  # `only` leaves it out
 aproval = "pause"  # `mcp[0].tool.add.aproval`: unknown key
 
-[deliverable]  # two tools have the name `submit` # its root must have
+[deliverable]  # two tools have the name `submit`
 id = "submit"
 input = { type = "array" }
 "#;

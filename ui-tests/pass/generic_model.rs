@@ -1,7 +1,7 @@
 #[path = "../common.rs"]
 mod common;
 
-use common::{at, lookup};
+use common::{Order, at, lookup, submit};
 use tierline::providers::catalog::{ClaudeOpus55, MistralSmall};
 use tierline::providers::host::{Anthropic, Vllm};
 use tierline::providers::{Model, SupportsTools, Tools};
@@ -12,10 +12,15 @@ fn assistant<M: Model<Level: SupportsTools>>(model: M) -> Agent {
     Agent::builder("assistant", chain).tool(lookup()).build().unwrap()
 }
 
+fn clerk<L: SupportsTools>(chain: Chain<L>) -> Agent<(), Order> {
+    Agent::builder("clerk", chain).deliverable(submit()).build().unwrap()
+}
+
 fn main() {
     fn is_shareable(_: &(impl Clone + Send + Sync + 'static)) {}
     fn is_send(_: impl Send) {}
 
+    clerk(Chain::new("chain", at(Vllm).model(MistralSmall)));
     let agent = assistant(MistralSmall);
     is_shareable(&agent);
     is_send(agent.turn((), "Hi").into_future());

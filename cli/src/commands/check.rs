@@ -70,6 +70,7 @@ fn inventory(agent: &FileAgent) -> Value {
             "model": tier.model.name(),
             "supports_tools": tier.capability.supports_tools(),
             "can_force_tool": tier.capability.can_force_tool(),
+            "supports_json_schema": tier.model.takes_json_schema(),
             "supports_images": tier.model.takes_images(),
             "supports_pdfs": tier.model.takes_pdfs(),
             "window_tokens": tier.model.window_tokens(),
@@ -196,6 +197,8 @@ fn print_probe(probe: &Probe) {
         (true, true) => "forced-tools",
         (true, false) => "unforced-tools",
         (false, _) if probe.declared.supports_tools() => "no working tools",
+        (false, _) if probe.supports_json_schema => "schema-only",
+        (false, _) if probe.declared.can_deliver() => "no working schema output",
         (false, _) if probe.passed() => "text-only",
         (false, _) => "no answer",
     };

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::provider::Account;
 use super::sender::Sender;
 use crate::model::ChatTools;
-use crate::wire::row::Forcing;
+use crate::wire::row::{Forcing, Row, SchemaOutput};
 use crate::wire::{Kind, Options, Target};
 use crate::{
     Adapter, Any, Capability, Effort, Exchange, Failure, Level, Model, ModelSpec, Reason, Reply,
@@ -37,17 +37,11 @@ impl<L: Level, M: Model> HttpModel<L, M> {
     pub(super) fn new(account: Account, model: M) -> Self {
         let mut spec = model.spec().with_provider(account.host.name);
         spec.files_in_results = true;
-        let ceiling =
-            if account.host.protocol.kind() == Kind::Chat && spec.chat_tools == ChatTools::Never {
-                Capability::TextOnly
-            } else if account.host.forcing == Forcing::Never {
-                Capability::UnforcedTools
-            } else {
-                Capability::ForcedTools
-            };
-        spec.capability = M::Level::CAPABILITY
-            .or(spec.capability)
-            .map(|declared| declared.min(ceiling));
+        let declared = M::Level::CAPABILITY.or(spec.capability);
+        spec.capability = declared;
+        spec.json_schema =
+            spec.takes_json_schema() && account.host.schema_output != SchemaOutput::Never;
+        spec.capability = declared.map(|declared| level_on(account.host, &spec, declared));
         let options = Options {
             stream: true,
             max_output_tokens: spec.max_output_tokens.min(DEFAULT_OUTPUT_LIMIT),
@@ -60,6 +54,21 @@ impl<L: Level, M: Model> HttpModel<L, M> {
             sender: OnceLock::new(),
             level: PhantomData,
         }
+    }
+}
+
+/// What is left of a model's `declared` level on `host`.
+fn level_on(host: &Row, spec: &ModelSpec, declared: Capability) -> Capability {
+    let ceiling = if host.protocol.kind() == Kind::Chat && spec.chat_tools == ChatTools::Never {
+        Capability::SchemaOnly
+    } else if host.forcing == Forcing::Never {
+        Capability::UnforcedTools
+    } else {
+        Capability::ForcedTools
+    };
+    match declared.min(ceiling) {
+        Capability::SchemaOnly if !spec.json_schema => Capability::TextOnly,
+        level => level,
     }
 }
 
@@ -140,10 +149,13 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
     fn sender(&self) -> Result<&Sender, SetupError> {
         let prepare = || {
             if L::CAPABILITY > self.spec.capability {
-                let name = self.spec.name();
-                return Err(SetupError::new(format!(
-                    "`{name}` takes tools only through the host `OpenAi`"
-                )));
+                let (name, host) = (self.spec.name(), self.account.host.name);
+                return Err(SetupError::new(match L::CAPABILITY {
+                    Some(Capability::SchemaOnly) => {
+                        format!("`{host}` cannot hold `{name}` to a schema")
+                    }
+                    _ => format!("`{name}` takes tools only through the host `OpenAi`"),
+                }));
             }
             Sender::new(&self.account, self.target()?)
         };

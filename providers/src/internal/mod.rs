@@ -16,7 +16,7 @@ pub use crate::reply::{Count, MAX_CALLS};
 pub use crate::request::{Load, is_legal_name};
 use crate::{
     Content, Exchange, Failure, Message, ModelSpec, Reply, Request, Setting, ToolCall, ToolResult,
-    ToolSpec,
+    ToolSpec, repair,
 };
 
 /// A request's fields.
@@ -122,6 +122,29 @@ pub fn adopt(reply: &mut Reply, exchange: &Exchange<'_>) {
     }
     let has_echoes = reply.parts.iter().any(|part| !part.echo.is_empty());
     reply.origin = has_echoes.then(|| exchange.request.origin_of(reply, exchange.issuer));
+}
+
+/// The tool that a call to `name` means. Some models put `functions.` before it.
+pub fn tool_meant<'a>(name: &str, tools: &'a [ToolSpec]) -> Option<&'a ToolSpec> {
+    let name = name.strip_prefix("functions.").unwrap_or(name);
+    tools.iter().find(|tool| tool.name() == name)
+}
+
+/// Makes the two repairs that lose nothing: of a tool's name, and of an array or an object that was
+/// sent as a string.
+pub fn repair_calls(reply: &mut Reply, tools: &[ToolSpec]) {
+    for part in &mut reply.parts {
+        if let Body::Call(call) = &mut part.body
+            && let Some(tool) = tool_meant(&call.name, tools)
+        {
+            if *call.name != *tool.name() {
+                call.name = tool.name().into();
+            }
+            if let Some(arguments) = repair::unquote(&call.arguments, tool.schema()) {
+                call.arguments = arguments;
+            }
+        }
+    }
 }
 
 /// Changes a request's earlier messages.

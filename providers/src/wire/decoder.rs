@@ -2,6 +2,8 @@
 
 use std::mem;
 
+use serde_json::Value;
+
 use super::lenient::undecodable;
 use super::partial::{MAX_REPLY_BYTES, PartialReply, Stage, oversized};
 use super::sse::Framer;
@@ -14,6 +16,8 @@ pub(crate) struct Decoder<'a> {
     exchange: &'a Exchange<'a>,
     partial: PartialReply<'a>,
     body: Body,
+    /// The schema from before its optional fields were made nullable, if they were.
+    schema_with_nulls: Option<&'a Value>,
 }
 
 /// How far a reply has come.
@@ -39,6 +43,7 @@ impl<'a> Decoder<'a> {
             protocol: target.host.protocol,
             exchange,
             partial: PartialReply::new(exchange, secrets, target.output_limit(exchange), streamed),
+            schema_with_nulls: target.schema_with_nulls(exchange),
             body: if streamed {
                 Body::Streamed {
                     framer: Framer::default(),
@@ -87,6 +92,7 @@ impl<'a> Decoder<'a> {
             exchange,
             mut partial,
             body,
+            schema_with_nulls,
         } = self;
         match body {
             Body::Plain(body) => whole(protocol, &body, exchange, &mut partial)?,
@@ -94,6 +100,9 @@ impl<'a> Decoder<'a> {
                 any_bytes: false, ..
             } => return Err(undecodable("the body is empty")),
             Body::Streamed { framer, .. } => end_stream(protocol, framer, &mut partial)?,
+        }
+        if let Some(schema) = schema_with_nulls {
+            partial.drop_nulls(schema);
         }
         partial.into_reply()
     }

@@ -12,6 +12,7 @@ mod gemini;
 mod json;
 mod lenient;
 mod options;
+mod output;
 mod partial;
 mod replay;
 #[cfg(feature = "openai")]
@@ -71,6 +72,11 @@ pub(crate) trait Protocol: Encode + Decode + Sync {
 
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
         &[]
+    }
+
+    /// Whether a history with calls needs the tools, even in a request that forbids calling them.
+    fn history_needs_tools(&self) -> bool {
+        false
     }
 
     /// Finds what this protocol would reject in the settings or the tools.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use crate::{Effort, Setting, ToolChoice};
+use crate::{Effort, OutputSchema, Setting, ToolChoice};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
@@ -15,6 +15,7 @@ pub(crate) struct Options {
     pub(crate) stop: Option<Arc<[String]>>,
     pub(crate) effort: Option<Effort>,
     pub(crate) tool_choice: ToolChoice,
+    pub(crate) output_schema: Option<OutputSchema>,
     pub(crate) thinking_budget: Option<u32>,
     pub(crate) prompt_caching: Option<bool>,
     pub(crate) body: Map<String, Value>,
@@ -29,6 +30,7 @@ impl Options {
             Setting::Stop(sequences) => self.stop = Some(sequences.clone()),
             Setting::Reasoning(effort) => self.effort = Some(*effort),
             Setting::ToolChoice(choice) => self.tool_choice = *choice,
+            Setting::OutputSchema(schema) => self.output_schema = Some(schema.clone()),
         }
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::envelope::Envelope;
 use crate::reply::{Body, Echo, MAX_CALLS, Part};
 use crate::secrets::Secrets;
-use crate::{Exchange, Failure, Finish, Reason, Reply, ToolCall, Usage};
+use crate::{Exchange, Failure, Finish, Reason, Reply, ToolCall, Usage, repair};
 
 /// The cap on a plain body, on one event, and on all that a stream's events add up to.
 pub(super) const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -310,6 +310,17 @@ impl<'a> PartialReply<'a> {
             };
             if !id.is_empty() && self.parts.iter().any(refers) {
                 self.parts[*part].echo = echo([("id", id)]);
+            }
+        }
+    }
+
+    /// Takes out of the text the nulls that stand for fields which `schema` lets be left out.
+    pub(super) fn drop_nulls(&mut self, schema: &Value) {
+        for part in &mut self.parts {
+            if let Body::Text { text } = &mut part.body
+                && let Some(without) = repair::drop_nulls(text, schema)
+            {
+                *text = without;
             }
         }
     }

@@ -12,7 +12,18 @@ pub(crate) struct Row {
     pub(crate) forcing: Forcing,
     /// Whether it rejects a schema whose root is a union or an enum.
     pub(crate) plain_root: bool,
+    pub(crate) schema_output: SchemaOutput,
     pub(crate) chat: Dialect,
+}
+
+/// Whether, and how, a host holds a reply to a schema.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SchemaOutput {
+    BesideTools,
+    WithoutTools,
+    /// By a grammar, which takes almost any schema and leaves no way to call a tool.
+    Grammar,
+    Never,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! Adapting a tool's schema to a target. Arguments are still validated against the original.
+//! Adapting a schema to a target. Arguments are still validated against the original.
 
 use serde_json::{Map, Value, json};
 
@@ -29,18 +29,24 @@ const HOLD_SCHEMAS: [&str; 12] = [
 ];
 
 /// The schema in the form that every provider takes, after `adapt` has seen each schema inside it.
-pub(super) fn portable(tool: &ToolSpec, adapt: fn(&mut Schema)) -> Value {
-    let mut root = tool.schema().clone();
+pub(super) fn portable(schema: &Value, mut adapt: impl FnMut(&mut Schema)) -> Value {
+    let mut root = schema.clone();
     if let Value::Object(schema) = &mut root {
         schema.remove("$schema");
-        schema.entry("properties").or_insert_with(|| json!({}));
+        if has_type(schema, "object") {
+            schema.entry("properties").or_insert_with(|| json!({}));
+        }
     }
-    visit(&mut root, adapt);
+    visit(&mut root, &mut adapt);
     root
 }
 
 /// Only keywords are followed, so a property that is named `title` or `items` is left alone.
-fn visit(node: &mut Value, adapt: fn(&mut Schema)) {
+fn visit(node: &mut Value, adapt: &mut dyn FnMut(&mut Schema)) {
+    // Several servers read every schema as an object.
+    if *node == true {
+        *node = json!({});
+    }
     match node {
         Value::Array(schemas) => {
             for schema in schemas {
@@ -64,13 +70,11 @@ fn visit(node: &mut Value, adapt: fn(&mut Schema)) {
                 }
             }
         }
-        // Several servers read every schema as an object.
-        Value::Bool(true) => *node = json!({}),
         _ => {}
     }
 }
 
-fn has_type(schema: &Schema, name: &str) -> bool {
+pub(super) fn has_type(schema: &Schema, name: &str) -> bool {
     match schema.get("type") {
         Some(Value::Array(types)) => types.iter().any(|kind| kind == name),
         kind => kind.is_some_and(|kind| kind == name),

@@ -7,10 +7,10 @@ use std::sync::PoisonError;
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
-use super::row::Row;
-use super::{Json, Kind, Options, Replay, schema};
+use super::row::{Row, SchemaOutput};
+use super::{Json, Kind, Options, Replay, output, schema};
 use crate::request::Encoded;
-use crate::{Effort, Exchange, ModelSpec, Setting, SetupError, ToolSpec};
+use crate::{Effort, Exchange, ModelSpec, OutputSchema, Setting, SetupError, ToolChoice, ToolSpec};
 
 /// The fields whose replacement would drop the conversation or the tools without anyone noticing.
 const RESERVED: [&str; 10] = [
@@ -110,7 +110,42 @@ impl Target {
         if self.options.body_sets(field) {
             return Err(SetupError::new(format!("a body field fixes `{field}`")));
         }
+        if let Setting::OutputSchema(output) = setting {
+            self.check_output_schema(output, tools)?;
+        }
         self.host.protocol.check(&target, tools)
+    }
+
+    fn check_output_schema(
+        &self,
+        output: &OutputSchema,
+        tools: &[ToolSpec],
+    ) -> Result<(), SetupError> {
+        let fault = if !tools.is_empty() && self.host.schema_output != SchemaOutput::BesideTools {
+            "takes none beside tools"
+        } else if self.is_openais() && self.host.plain_root && output.schema()["type"] != "object" {
+            "takes one only if its root is an object"
+        } else {
+            return Ok(());
+        };
+        Err(SetupError::new(format!("`{}` {fault}", self.host.name)))
+    }
+
+    fn is_openais(&self) -> bool {
+        matches!(self.host.protocol.kind(), Kind::Chat | Kind::Responses)
+    }
+
+    /// The exchange's schema, if the model was made to write `null` for a field that it left out.
+    pub(super) fn schema_with_nulls<'a>(&self, exchange: &'a Exchange<'_>) -> Option<&'a Value> {
+        let schema = exchange.output_schema().filter(|_| self.is_openais())?;
+        output::fills_in_nulls(self.host, schema).then(|| schema.schema())
+    }
+
+    /// Several hosts refuse a schema beside tools, so those that cannot be called are left out.
+    fn sends_tools(&self) -> bool {
+        self.options.output_schema.is_none()
+            || self.options.tool_choice != ToolChoice::None
+            || self.host.protocol.history_needs_tools()
     }
 
     pub(crate) fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError> {
@@ -151,7 +186,7 @@ impl Target {
         let settled_bytes = out.0.len();
         out.raw("]");
         let target = self.with_settings(exchange.settings());
-        if !exchange.tools().is_empty() {
+        if !exchange.tools().is_empty() && target.sends_tools() {
             protocol.tools(&mut out, &target, exchange);
         }
         out.raw(&target.tail);

@@ -21,6 +21,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     pub(super) async fn ask(&self, force: bool) -> Result<(), Error> {
         let Machine { start, request, .. } = &self.machine;
         let asked = ChainRequest {
+            submission: start.submission(),
             force: start.deliverable.as_deref().filter(|_| force),
             given_up: self.machine.rounds().given_up(),
             ..self.on_usual_terms(request)
@@ -33,6 +34,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         }
         let error = match asked.run().await {
             Ok(mut answered) => {
+                internal::repair_calls(&mut answered.reply, internal::view(request).tools);
                 if !self.setup.definition.hooks.is_empty() {
                     Box::pin(self.review_reply(&mut answered)).await?;
                 }
@@ -56,6 +58,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             chain: &self.setup.definition.chain,
             request,
             log: &self.log,
+            submission: None,
             force: None,
             start: self.machine.place(),
             given_up: &[],

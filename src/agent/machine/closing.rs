@@ -58,7 +58,7 @@ impl Machine {
         let allowed = self.rules.recovery_rounds;
         let tiers = match self.start.pinned {
             Some(_) => 1,
-            None => self.rules.tool_tiers,
+            None => self.rules.able_tiers,
         };
         match self.rounds.next(tier, allowed, tiers) {
             Recovery::Ask => Next::Ask { force: true },

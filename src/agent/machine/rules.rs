@@ -18,8 +18,8 @@ pub(crate) struct Rules {
     /// The tools, and the submission tool.
     pub(crate) tools: Arc<[ToolRule]>,
     pub(crate) recovery_rounds: u32,
-    /// How many of the chain's tiers support tools.
-    pub(crate) tool_tiers: usize,
+    /// How many of the chain's tiers can give the deliverable.
+    pub(crate) able_tiers: usize,
     /// Whether every tier is known to force.
     pub(crate) always_forces: bool,
 }

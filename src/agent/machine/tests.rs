@@ -65,6 +65,7 @@ fn rules(revision: u8) -> Rules {
             spec: ToolSpec::new(tool.name, "", json!({"type": "object"})),
             effect: tool.effect,
             revision: (tool.name != "submit").then(|| revision.to_string()),
+            wrapped: false,
         },
         input: Input::untyped(ToolSpec::new(tool.name, "", json!({"type": "object"}))),
         is_idempotent: tool.is_idempotent,
@@ -81,7 +82,7 @@ fn rules(revision: u8) -> Rules {
         own_keys: Vec::new(),
         has_caller: false,
         recovery_rounds: 1,
-        tool_tiers: 1,
+        able_tiers: 1,
         always_forces: false,
     }
 }

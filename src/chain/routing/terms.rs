@@ -82,6 +82,8 @@ pub(crate) struct Order<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Remedy {
     LowerOutputLimit,
+    /// The model is only told to deliver.
+    DropSchema,
 }
 
 /// Why a tier gave no answer.

@@ -78,7 +78,16 @@ impl Input {
     /// The arguments if they pass, or a clause that names the field at fault. Broken JSON is never
     /// repaired.
     pub(crate) fn admit(&self, written: &str) -> Result<Value, String> {
-        let arguments = numbers::parse_exactly(written)?;
+        self.admit_value(Self::parse(written)?)
+    }
+
+    /// The first half of [`admit`](Self::admit).
+    pub(crate) fn parse(written: &str) -> Result<Value, String> {
+        numbers::parse_exactly(written)
+    }
+
+    /// The second half of [`admit`](Self::admit).
+    pub(crate) fn admit_value(&self, arguments: Value) -> Result<Value, String> {
         let validator = self.compile().map_err(|error| error.to_string())?;
         if !validator.is_valid(&arguments) {
             let why = explain::explain(self.spec.schema(), validator.draft(), &arguments);

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::Messages;
 use crate::wire::replay::{Piece, filled, with_files};
-use crate::wire::{Encode, Json, Replay, Target, schema};
+use crate::wire::{Encode, Json, Replay, Target, output, schema};
 use crate::{Content, Effort, Exchange, Media, Setting, ToolChoice, ToolResult, ToolSpec};
 
 impl Encode for Messages {
@@ -15,6 +15,12 @@ impl Encode for Messages {
             (None, None) => Value::Null,
         };
         let effort = options.effort.filter(|effort| *effort != Effort::None);
+        let format = options.output_schema.as_ref().and_then(|schema| {
+            let schema = output::for_claude(schema.schema()).ok()?;
+            Some(json!({"type": "json_schema", "schema": schema}))
+        });
+        let output_config = (effort.is_some() || format.is_some())
+            .then(|| json!({"effort": effort, "format": format}));
         json!({
             "model": target.spec.name(),
             "stream": options.stream.then_some(true),
@@ -23,7 +29,7 @@ impl Encode for Messages {
             "top_p": options.top_p,
             "stop_sequences": options.stop,
             "thinking": thinking,
-            "output_config": effort.map(|effort| json!({"effort": effort})),
+            "output_config": output_config,
         })
     }
 
@@ -36,6 +42,7 @@ impl Encode for Messages {
             Setting::Reasoning(Effort::None) => "thinking",
             Setting::Reasoning(_) => "output_config.effort",
             Setting::ToolChoice(_) => "tool_choice",
+            Setting::OutputSchema(_) => "output_config.format",
         })
     }
 
@@ -43,7 +50,7 @@ impl Encode for Messages {
         json!({
             "name": tool.name(),
             "description": tool.description(),
-            "input_schema": schema::portable(tool, |_| {}),
+            "input_schema": schema::portable(tool.schema(), |_| {}),
         })
     }
 

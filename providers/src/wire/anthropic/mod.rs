@@ -3,7 +3,7 @@
 mod decode;
 mod encode;
 
-use super::{Kind, Protocol, RequestPath, Target, schema};
+use super::{Kind, Protocol, RequestPath, Target, output, schema};
 use crate::{Capability, SetupError, ToolSpec};
 
 pub(crate) struct Messages;
@@ -19,6 +19,10 @@ impl Protocol for Messages {
 
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
         &[("anthropic-version", "2023-06-01")]
+    }
+
+    fn history_needs_tools(&self) -> bool {
+        true
     }
 
     fn check(&self, target: &Target, tools: &[ToolSpec]) -> Result<(), SetupError> {
@@ -44,6 +48,9 @@ impl Protocol for Messages {
             return Err(SetupError::new(
                 "manual thinking rules out forcing: set it with thinking_budget",
             ));
+        }
+        if let Some(schema) = &options.output_schema {
+            output::for_claude(schema.schema()).map_err(SetupError::new)?;
         }
         tools.iter().try_for_each(check_property_names)
     }

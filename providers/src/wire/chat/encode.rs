@@ -5,7 +5,7 @@ use crate::model::ChatTools;
 use crate::wire::options::openai_tool_choice;
 use crate::wire::replay::{Call, PastReply, filled};
 use crate::wire::row::{Forcing, ReasoningField};
-use crate::wire::{Encode, Json, Replay, Target, schema};
+use crate::wire::{Encode, Json, Replay, Target, output, schema};
 use crate::{Content, Effort, Exchange, Setting, ToolChoice, ToolSpec};
 
 impl Encode for Chat {
@@ -22,6 +22,10 @@ impl Encode for Chat {
             "top_p": options.top_p,
             "stop": options.stop,
         });
+        if let Some(schema) = &options.output_schema {
+            let format = output::openai_format(target.host, schema);
+            fields["response_format"] = json!({"type": "json_schema", "json_schema": format});
+        }
         match (options.effort, dialect.reasoning) {
             (None, _) => {}
             (Some(Effort::None), ReasoningField::Required) => {
@@ -48,6 +52,7 @@ impl Encode for Chat {
                 _ => "reasoning_effort",
             },
             Setting::ToolChoice(_) => "tool_choice",
+            Setting::OutputSchema(_) => "response_format",
         })
     }
 
@@ -55,7 +60,7 @@ impl Encode for Chat {
         let function = json!({
             "name": tool.name(),
             "description": tool.description(),
-            "parameters": schema::portable(tool, |_| {}),
+            "parameters": schema::portable(tool.schema(), |_| {}),
         });
         json!({"type": "function", "function": function})
     }

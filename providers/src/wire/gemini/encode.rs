@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::GenerateContent;
 use crate::wire::replay::{PastReply, Piece, filled};
 use crate::wire::schema::{self, Schema};
-use crate::wire::{Encode, Json, Replay, Target};
+use crate::wire::{Encode, Json, Replay, Target, output};
 use crate::{Content, Effort, Exchange, Setting, ToolChoice, ToolSpec};
 
 /// Gemini rejects a step whose first call is unsigned, and takes this for calls made elsewhere. It
@@ -17,12 +17,15 @@ impl Encode for GenerateContent {
             Effort::None => json!({"thinkingBudget": 0}),
             level => json!({"thinkingLevel": level}),
         });
+        let schema = options.output_schema.as_ref();
         json!({"generationConfig": {
             "maxOutputTokens": options.max_output_tokens,
             "temperature": options.temperature,
             "topP": options.top_p,
             "stopSequences": options.stop,
             "thinkingConfig": thinking,
+            "responseMimeType": schema.map(|_| "application/json"),
+            "responseJsonSchema": schema.map(|schema| output::for_gemini(schema.schema())),
         }})
     }
 
@@ -35,6 +38,7 @@ impl Encode for GenerateContent {
             Setting::Reasoning(Effort::None) => "generationConfig.thinkingConfig.thinkingBudget",
             Setting::Reasoning(_) => "generationConfig.thinkingConfig.thinkingLevel",
             Setting::ToolChoice(_) => "toolConfig",
+            Setting::OutputSchema(_) => "generationConfig.responseJsonSchema",
         })
     }
 
@@ -42,7 +46,7 @@ impl Encode for GenerateContent {
         json!({
             "name": tool.name(),
             "description": tool.description(),
-            "parametersJsonSchema": schema::portable(tool, adapt),
+            "parametersJsonSchema": schema::portable(tool.schema(), adapt),
         })
     }
 

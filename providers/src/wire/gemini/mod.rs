@@ -29,10 +29,15 @@ impl Protocol for GenerateContent {
         }
     }
 
-    fn check(&self, _: &Target, tools: &[ToolSpec]) -> Result<(), SetupError> {
+    fn check(&self, target: &Target, tools: &[ToolSpec]) -> Result<(), SetupError> {
+        let why = "a type may refer to itself only where optional";
+        if let Some(output) = &target.options.output_schema
+            && required_cycle(output.schema()).is_some()
+        {
+            return Err(SetupError::new(why));
+        }
         for tool in tools {
             if let Some(path) = required_cycle(tool.schema()) {
-                let why = "a type may refer to itself only where optional";
                 return Err(schema::inexpressible(tool, &format!("#{path}"), why));
             }
         }

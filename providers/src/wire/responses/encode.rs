@@ -3,12 +3,17 @@ use serde_json::{Value, json};
 use super::Responses;
 use crate::wire::options::openai_tool_choice;
 use crate::wire::replay::{PastReply, Piece, filled, with_files};
-use crate::wire::{Encode, Json, Replay, Target, schema};
+use crate::wire::{Encode, Json, Replay, Target, output, schema};
 use crate::{Content, Exchange, Setting, ToolSpec};
 
 impl Encode for Responses {
     fn fields(&self, target: &Target) -> Value {
         let options = &target.options;
+        let text = options.output_schema.as_ref().map(|schema| {
+            let mut format = output::openai_format(target.host, schema);
+            format["type"] = "json_schema".into();
+            json!({"format": format})
+        });
         json!({
             "model": target.spec.name(),
             "stream": options.stream.then_some(true),
@@ -18,6 +23,7 @@ impl Encode for Responses {
             "temperature": options.temperature,
             "top_p": options.top_p,
             "reasoning": options.effort.map(|effort| json!({"effort": effort})),
+            "text": text,
         })
     }
 
@@ -29,6 +35,7 @@ impl Encode for Responses {
             Setting::Stop(_) => None,
             Setting::Reasoning(_) => Some("reasoning.effort"),
             Setting::ToolChoice(_) => Some("tool_choice"),
+            Setting::OutputSchema(_) => Some("text.format"),
         }
     }
 
@@ -37,7 +44,7 @@ impl Encode for Responses {
             "type": "function",
             "name": tool.name(),
             "description": tool.description(),
-            "parameters": schema::portable(tool, |_| {}),
+            "parameters": schema::portable(tool.schema(), |_| {}),
             // Left unsaid, the server turns this on and makes every optional property required.
             "strict": false,
         })
