@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 /// Each capability error, and the model that its first line must name.
-const CULPRITS: [(&str, &str); 13] = [
+const CULPRITS: [(&str, &str); 16] = [
     ("text_only_first", "TextOnly<Tiny>"),
     ("text_only_in_the_middle", "TextOnly<Tiny>"),
     ("text_only_last", "TextOnly<Tiny>"),
@@ -17,6 +17,9 @@ const CULPRITS: [(&str, &str); 13] = [
     ("forced_deliverable", "UnforcedTools<ClaudeOpus55>"),
     ("host_without_forcing", "UnforcedTools<GroqGptOss120b>"),
     ("manual_thinking", "UnforcedTools<ClaudeHaiku45>"),
+    ("blind_first_tier", "GroqGptOss120b"),
+    ("blind_fallback", "GroqGptOss120b"),
+    ("tier_without_pdfs", "MistralSmall"),
     ("dynamic_chain", "Dynamic"),
 ];
 

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::model::ChatTools;
 use crate::usage::Surcharge;
-use crate::{ForcedTools, Level, Model, ModelSpec, Price, UnforcedTools};
+use crate::{ForcedTools, Images, Level, Model, ModelSpec, Pdfs, Price, Takes, UnforcedTools};
 
 /// The date of the catalog's facts.
 pub const AS_OF: &str = "2026-12-25";
@@ -20,6 +20,8 @@ macro_rules! catalog {
             #[doc = concat!("`", $name, "`")]
             #[derive(Clone, Copy, Debug, Default)]
             pub struct $model;
+
+            catalog!(@takes $takes $model);
 
             impl Model for $model {
                 type Level = catalog!(@level $level $model);
@@ -42,6 +44,16 @@ macro_rules! catalog {
             [$($($model.spec(),)*)*].into_iter()
         }
     };
+    (@takes TEXT $model:ident) => {};
+    (@takes IMAGES $model:ident) => {
+        #[diagnostic::do_not_recommend]
+        impl Takes<Images> for $model {}
+    };
+    (@takes ALL $model:ident) => {
+        catalog!(@takes IMAGES $model);
+        #[diagnostic::do_not_recommend]
+        impl Takes<Pdfs> for $model {}
+    };
     (@level ForcedTools $model:ident) => { ForcedTools };
     (@level $level:ident $model:ident) => { $level<$model> };
 }
@@ -51,10 +63,10 @@ macro_rules! catalog {
 // A row has the type, name, input window, output limit, media, and price (input, cached, output).
 catalog! {
     ForcedTools, Never, json_schema: true {
-        Gpt63Astra "gpt-6.3-astra" 922_000 128_000 TEXT gpt6(8.0, 0.40, 40.0);
-        Gpt62Astra "gpt-6.2-astra" 922_000 128_000 ALL  gpt6(8.0, 0.40, 40.0);
-        Gpt62Sol   "gpt-6.2-sol"   922_000 128_000 ALL  gpt6(2.0, 0.10, 10.0);
-        Gpt61Sol   "gpt-6.1-sol"   922_000 128_000 ALL  gpt6(2.0, 0.10, 10.0);
+        Gpt63Astra "gpt-6.3-astra" 922_000 128_000 ALL gpt6(8.0, 0.40, 40.0);
+        Gpt62Astra "gpt-6.2-astra" 922_000 128_000 ALL gpt6(8.0, 0.40, 40.0);
+        Gpt62Sol   "gpt-6.2-sol"   922_000 128_000 ALL gpt6(2.0, 0.10, 10.0);
+        Gpt61Sol   "gpt-6.1-sol"   922_000 128_000 ALL gpt6(2.0, 0.10, 10.0);
     }
     ForcedTools, WithoutReasoning, json_schema: true {
         Gpt61Terra "gpt-6.1-terra" 922_000 128_000 ALL gpt6(1.0, 0.05, 5.0);
@@ -62,11 +74,11 @@ catalog! {
         Gpt54Mini  "gpt-5.4-mini"  272_000 128_000 ALL flat(0.75, 0.075, 4.50);
     }
     UnforcedTools, Always, json_schema: true {
-        ClaudeFable52  "claude-fable-5-2"  1_000_000 128_000 ALL  claude(8.0, 0.20, 40.0);
-        ClaudeOpus56   "claude-opus-5-6"   1_000_000 128_000 TEXT claude(4.0, 0.20, 20.0);
-        ClaudeOpus55   "claude-opus-5-5"   1_000_000 128_000 ALL  claude(4.0, 0.20, 20.0);
-        ClaudeSonnet56 "claude-sonnet-5-6" 1_000_000 128_000 TEXT claude(2.0, 0.10, 10.0);
-        ClaudeSonnet55 "claude-sonnet-5-5" 1_000_000 128_000 ALL  claude(2.0, 0.10, 10.0);
+        ClaudeFable52  "claude-fable-5-2"  1_000_000 128_000 ALL claude(8.0, 0.20, 40.0);
+        ClaudeOpus56   "claude-opus-5-6"   1_000_000 128_000 ALL claude(4.0, 0.20, 20.0);
+        ClaudeOpus55   "claude-opus-5-5"   1_000_000 128_000 ALL claude(4.0, 0.20, 20.0);
+        ClaudeSonnet56 "claude-sonnet-5-6" 1_000_000 128_000 ALL claude(2.0, 0.10, 10.0);
+        ClaudeSonnet55 "claude-sonnet-5-5" 1_000_000 128_000 ALL claude(2.0, 0.10, 10.0);
     }
     ForcedTools, Always, json_schema: true {
         ClaudeSonnet5 "claude-sonnet-5"  1_000_000 128_000 ALL claude(2.0, 0.20, 10.0);
@@ -95,20 +107,20 @@ pub fn find(name: &str) -> Option<ModelSpec> {
     all().find(|spec| spec.name == name)
 }
 
-struct Takes {
+struct Files {
     images: bool,
     pdfs: bool,
 }
 
-const TEXT: Takes = Takes {
+const TEXT: Files = Files {
     images: false,
     pdfs: false,
 };
-const IMAGES: Takes = Takes {
+const IMAGES: Files = Files {
     images: true,
     pdfs: false,
 };
-const ALL: Takes = Takes {
+const ALL: Files = Files {
     images: true,
     pdfs: true,
 };

@@ -26,6 +26,7 @@ pub mod host;
 mod http;
 #[doc(hidden)]
 pub mod internal;
+mod media;
 mod message;
 mod model;
 mod repair;
@@ -46,6 +47,7 @@ pub use capability::{
 pub use failure::{Failure, Reason};
 #[cfg(feature = "http")]
 pub use http::{HttpModel, Key, Provider};
+pub use media::{Images, Need, Pdfs, Takes};
 pub use message::{Content, Input, Media, Message, ToolResult};
 pub use model::{Model, ModelSpec};
 pub use reply::{Finish, Reply, ToolCall};

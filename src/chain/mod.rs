@@ -13,6 +13,7 @@ mod estimate;
 mod exhausted;
 mod guard;
 mod keys;
+mod needing;
 mod policy;
 mod request;
 mod routing;
@@ -32,6 +33,7 @@ pub use call::{Answer, Call};
 pub(crate) use checks::bad_schema;
 #[cfg(all(feature = "config", feature = "mcp"))]
 pub(crate) use checks::check_specs;
+pub use needing::Needing;
 pub use policy::{Blame, Handling, Policy};
 pub(crate) use request::{ChainRequest, Place, Showing};
 pub(crate) use runner::Answered;

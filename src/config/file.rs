@@ -52,6 +52,7 @@ impl File {
 pub(super) struct ChainTable {
     pub(super) offset: usize,
     pub(super) id: Option<String>,
+    pub(super) needs: Vec<Medium>,
     pub(super) retries: Option<u32>,
     pub(super) retry_budget: Option<u32>,
     pub(super) backoff: Option<Duration>,
@@ -67,11 +68,19 @@ pub(super) struct ChainTable {
     pub(super) fall_back_on_content_filter: Option<bool>,
 }
 
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Medium {
+    Images,
+    Pdfs,
+}
+
 impl ChainTable {
     fn read(table: &mut Table<'_>) -> Self {
         Self {
             offset: table.offset(),
             id: table.get("id"),
+            needs: table.get("needs").unwrap_or_default(),
             retries: table.get("retries"),
             retry_budget: table.get("retry_budget"),
             backoff: table.duration("backoff"),

@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
-use super::file::{ChainTable, EndpointTable, File, TierTable};
+use super::file::{ChainTable, EndpointTable, File, Medium, TierTable};
 use super::source::Source;
 use super::{Maybe as _, UNNAMED};
 use crate::providers::host::{AnyHost, OpenAiChat};
 use crate::providers::{
-    Adapter as _, Capability, Dynamic, HttpModel, Key, ModelSpec, Price, Provider, catalog,
+    Adapter as _, Capability, Dynamic, HttpModel, Images, Key, ModelSpec, Pdfs, Price, Provider,
+    catalog,
 };
 use crate::{Chain, Tier};
 
@@ -38,7 +39,9 @@ pub(super) fn chain(file: &File, source: &Source<'_>) -> Chain {
     let mut sound = sound.into_iter();
     let first = sound.next().unwrap_or_else(|| {
         let spec = stand_in_spec(UNNAMED).with_price(Price::new(0.0, 0.0));
-        stand_in_provider().model(spec).into()
+        stand_in_provider()
+            .model(spec.with_images(true).with_pdfs(true))
+            .into()
     });
     let mut chain = Chain::new(table.id.as_deref().unwrap_or("default"), first);
     for tier in sound {
@@ -47,6 +50,15 @@ pub(super) fn chain(file: &File, source: &Source<'_>) -> Chain {
     let chain = with_settings(chain, table);
     if let Err(error) = chain.check(&[]) {
         source.report(table.offset, error);
+    }
+    for medium in &table.needs {
+        let checked = match medium {
+            Medium::Images => chain.clone().require_media::<Images>(),
+            Medium::Pdfs => chain.clone().require_media::<Pdfs>(),
+        };
+        if let Err(error) = checked {
+            source.report(table.offset, error);
+        }
     }
     chain
 }

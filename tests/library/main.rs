@@ -14,6 +14,7 @@ mod gate;
 mod health;
 mod http;
 mod imports;
+mod media;
 mod own_keys;
 mod readers;
 mod released;
