@@ -72,7 +72,7 @@ pub use agent::{Agent, Outcome, cancel, forget};
 pub use budget::Budget;
 pub use chain::{Chain, Tier};
 pub use error::{Advice, Error};
-pub use gate::Deliverable;
+pub use gate::{Deliverable, Preview};
 pub use run::Events;
 pub use tool::{Context, Tool, ToolError};
 

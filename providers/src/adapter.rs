@@ -72,7 +72,8 @@ pub struct Exchange<'a> {
     pub(crate) forced: Option<&'a str>,
     pub(crate) settings: Vec<Setting>,
     pub(crate) issuer: &'a Arc<str>,
-    pub(crate) wants_text: bool,
+    /// Whether anyone reads the reply as it comes.
+    pub(crate) is_live: bool,
     pub(crate) progress: Mutex<Progress>,
 }
 
@@ -81,8 +82,8 @@ pub struct Exchange<'a> {
 pub struct Progress {
     /// Whether output arrived since the chain last cleared this.
     pub advanced: bool,
-    /// Text that the chain has not yet passed on.
-    pub text: Vec<String>,
+    /// Output that the chain has not yet passed on.
+    pub deltas: Vec<Delta>,
     /// The bytes of text, reasoning and arguments that have arrived, kept or not. A plain body that
     /// cannot be read yet counts whole.
     pub output_bytes: usize,
@@ -92,6 +93,31 @@ pub struct Progress {
     pub status: Option<u16>,
     /// The provider's id for the request.
     pub request_id: Option<String>,
+}
+
+/// A piece of a reply.
+#[derive(Debug)]
+pub struct Delta {
+    /// The part of the reply that it adds to.
+    pub channel: Channel,
+    /// The piece.
+    pub text: String,
+}
+
+/// A part of a reply that arrives in pieces.
+#[derive(Clone, Debug)]
+pub enum Channel {
+    /// The text.
+    Text,
+    /// The reasoning.
+    Reasoning,
+    /// The arguments of one call.
+    Arguments {
+        /// The call's place among the reply's calls.
+        index: usize,
+        /// The tool's name.
+        tool: Arc<str>,
+    },
 }
 
 impl<'a> Exchange<'a> {
@@ -156,13 +182,28 @@ impl<'a> Exchange<'a> {
 
     /// Passes on a piece of the reply's text as it arrives. This counts as output.
     pub fn report_text(&self, text: &str) {
+        self.report(&Channel::Text, text);
+    }
+
+    /// Passes on a piece of the model's reasoning as it arrives. This counts as output.
+    pub fn report_reasoning(&self, text: &str) {
+        self.report(&Channel::Reasoning, text);
+    }
+
+    /// Passes on a piece of the arguments of the reply's call number `index`, counted from zero.
+    /// This counts as output.
+    pub fn report_arguments(&self, index: usize, tool: &str, text: &str) {
+        let tool = tool.into();
+        self.report(&Channel::Arguments { index, tool }, text);
+    }
+
+    fn report(&self, channel: &Channel, text: &str) {
         if !text.is_empty() {
-            self.advance(text.len(), text);
+            self.pass_on(text.len(), channel, text);
         }
     }
 
-    /// Says that output other than text arrived, such as reasoning or arguments. A ping is not
-    /// output.
+    /// Says that output arrived which cannot be shown. A ping is not output.
     pub fn report_output(&self) {
         self.progress().advanced = true;
     }
@@ -181,13 +222,21 @@ impl<'a> Exchange<'a> {
     }
 
     /// Counts `bytes` of new output, and passes on `text`, which may have been counted earlier.
-    pub(crate) fn advance(&self, bytes: usize, text: &str) {
+    pub(crate) fn pass_on(&self, bytes: usize, channel: &Channel, text: &str) {
         let mut progress = self.progress();
         progress.advanced = true;
         progress.output_bytes += bytes;
-        if self.wants_text && !text.is_empty() {
-            progress.text.push(text.to_owned());
+        if self.is_live && !text.is_empty() {
+            progress.deltas.push(Delta {
+                channel: channel.clone(),
+                text: text.to_owned(),
+            });
         }
+    }
+
+    /// Counts `bytes` of new output.
+    pub(crate) fn advance(&self, bytes: usize) {
+        self.pass_on(bytes, &Channel::Text, "");
     }
 
     pub(crate) fn issued(&self, reply: &Reply) -> bool {

@@ -14,9 +14,10 @@ use tracing::Span;
 use super::by_schema;
 use super::estimate::{self, Output};
 use super::request::{ChainRequest, Stopwatch};
+use super::shown::Shown;
 use super::tier::TierEndpoint;
 use crate::providers::{Exchange, Failure, Finish, Reason, Reply, Usage};
-use crate::record::{Attempt, Estimate, Event, Offer};
+use crate::record::{Attempt, Estimate, Event};
 use crate::{clock, telemetry};
 
 /// An attempt in flight. However it ends, even by being dropped, it is recorded and charged exactly
@@ -30,7 +31,7 @@ pub(super) struct Flight<'a> {
     span: Span,
     age: Stopwatch<'a>,
     output_at: Option<OutputTimes>,
-    showed_text: bool,
+    shown: Shown<'a>,
     /// The size of the adapter's reply, if it gave one, accepted or not.
     reply_bytes: Option<usize>,
     ending: Ending,
@@ -90,7 +91,7 @@ impl<'a> Flight<'a> {
             span: telemetry::attempt_span(tier, &endpoint.spec),
             age: Stopwatch::start(asked.log),
             output_at: None,
-            showed_text: false,
+            shown: Shown::new(asked, exchange.output_schema().is_some()),
             reply_bytes: None,
             ending: Ending::Abandoned,
         }
@@ -135,10 +136,8 @@ impl<'a> Flight<'a> {
         let last = self.age.elapsed();
         let first = self.output_at.map_or(last, |times| times.first);
         self.output_at = Some(OutputTimes { first, last });
-        if !progress.text.is_empty() {
-            self.showed_text = true;
-            let pieces = progress.text.drain(..);
-            self.asked.log.show(pieces.map(|text| Event::Text { text }));
+        if !progress.deltas.is_empty() {
+            self.shown.show(progress.deltas.drain(..));
         }
     }
 
@@ -189,7 +188,7 @@ impl<'a> Flight<'a> {
         } else if reply.calls().count() > MAX_CALLS {
             return bad(&format!("the reply has more than {MAX_CALLS} calls"));
         }
-        if let Some(submission) = self.submission_by_schema() {
+        if let Some(submission) = self.shown.by_schema {
             reply = by_schema::as_submission(reply, &submission.spec);
         }
         internal::adopt(&mut reply, self.exchange);
@@ -197,19 +196,10 @@ impl<'a> Flight<'a> {
         Ok(reply)
     }
 
-    /// The submission tool, if the reply's text stands for a call to it.
-    fn submission_by_schema(&self) -> Option<&'a Offer> {
-        let is_by_schema = self.exchange.output_schema().is_some();
-        self.asked.submission.filter(|_| is_by_schema)
-    }
-
     fn land(&mut self, reply: Reply) -> Reply {
         self.ending = Ending::Answered;
-        if !self.showed_text && self.asked.has_reader() {
-            let text = reply.text();
-            if !text.is_empty() {
-                self.asked.log.show([Event::Text { text }]);
-            }
+        if self.asked.has_reader() {
+            self.shown.complete(&reply);
         }
         reply
     }
@@ -273,9 +263,7 @@ impl Drop for Flight<'_> {
             attempt.reason = Some(failure.reason);
             attempt.status = failure.status.or(attempt.status);
             attempt.message = Some(failure.message);
-            if self.showed_text {
-                log.show([Event::Discard]);
-            }
+            self.shown.take_back();
         } else {
             // A reply that was not streamed is its own first output.
             attempt.first_output_ms.get_or_insert(attempt.total_ms);

@@ -18,6 +18,7 @@ mod policy;
 mod request;
 mod routing;
 mod runner;
+mod shown;
 mod status;
 mod tailoring;
 mod tier;

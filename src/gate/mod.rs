@@ -1,5 +1,6 @@
 //! The close gate: a turn that owes a deliverable closes only when a valid one was accepted.
 
+mod preview;
 mod rounds;
 mod wrapper;
 
@@ -8,6 +9,7 @@ use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+pub use preview::Preview;
 pub(crate) use rounds::{Recovery, Rounds};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;

@@ -37,7 +37,8 @@ impl Entry {
     }
 }
 
-/// Something that happened in a turn. All but `Text`, `Discard` and `Child` are stored.
+/// Something that happened in a turn. All but `Text`, `Reasoning`, `Arguments`, `Discard` and
+/// `Child` are stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -50,7 +51,26 @@ pub enum Event {
         /// The piece.
         text: String,
     },
-    /// The attempt in progress died: drop the text that it showed.
+    /// A piece of the model's reasoning, where its provider shows that.
+    #[non_exhaustive]
+    Reasoning {
+        /// The piece.
+        text: String,
+    },
+    /// A piece of a call's arguments. It is provisional until `Replied`, and no gate has seen it.
+    #[non_exhaustive]
+    Arguments {
+        /// The tool's name.
+        tool: Arc<str>,
+        /// The call's place among the reply's calls, from zero.
+        index: usize,
+        /// The piece.
+        text: String,
+        /// For a submission, the JSON pointer to the deliverable: empty, or `/value` in a wrapper.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        deliverable_at: Option<String>,
+    },
+    /// The attempt in progress died: drop the text, reasoning and arguments that it showed.
     Discard,
     /// A request is being sent.
     #[non_exhaustive]
@@ -296,6 +316,15 @@ pub struct Offer {
 impl Offer {
     /// The only field of a wrapper.
     pub(crate) const WRAPPED_IN: &str = "value";
+
+    /// The JSON pointer to the deliverable in a submission's arguments.
+    pub(crate) fn deliverable_at(&self) -> String {
+        if self.wrapped {
+            format!("/{}", Self::WRAPPED_IN)
+        } else {
+            String::new()
+        }
+    }
 }
 
 /// A draft in another turn of the same conversation.

@@ -244,10 +244,13 @@ impl Record {
         })??;
         let call = self.reply()?.calls().find(|call| call.id() == accepted)?;
         let mut arguments: Value = serde_json::from_str(call.arguments()).ok()?;
-        match self.start().and_then(Start::submission) {
-            Some(offer) if offer.wrapped => arguments.get_mut(Offer::WRAPPED_IN).map(Value::take),
-            _ => Some(arguments),
-        }
+        let at = self
+            .start()
+            .and_then(Start::submission)
+            .map(Offer::deliverable_at);
+        arguments
+            .pointer_mut(&at.unwrap_or_default())
+            .map(Value::take)
     }
 
     /// Every request that was sent, in the order in which they ended.

@@ -4,9 +4,8 @@ use std::future::pending;
 use std::marker::PhantomData;
 
 use serde_json::{Map, json};
-use tierline_providers::internal;
 
-use super::script::Fault;
+use super::script::{Fault, halves};
 use super::{Say, Script, Seen};
 use crate::providers::{
     Adapter, Any, Content, Deliverables, Dynamic, Exchange, Failure, ForcedTools, Level, Message,
@@ -97,14 +96,15 @@ impl<L: Level> Adapter for ScriptedModel<L> {
 }
 
 fn show(say: &Say, exchange: &Exchange<'_>) {
+    exchange.report_reasoning(say.thought.as_deref().unwrap_or_default());
     for word in say.words() {
         exchange.report_text(word);
     }
-    let arguments: usize = say.calls.iter().map(|(_, arguments)| arguments.len()).sum();
-    if say.thought.is_some() || !say.calls.is_empty() {
+    for (index, (tool, arguments)) in say.calls.iter().enumerate() {
         exchange.report_output();
-        let thought = say.thought.as_deref().unwrap_or_default();
-        internal::progress(exchange).output_bytes += thought.len() + arguments;
+        for half in halves(arguments) {
+            exchange.report_arguments(index, tool, half);
+        }
     }
 }
 

@@ -144,6 +144,12 @@ impl Say {
     }
 }
 
+/// The two deltas in which a call's arguments are streamed.
+pub(super) fn halves(text: &str) -> [&str; 2] {
+    text.split_at(text.floor_char_boundary(text.len() / 2))
+        .into()
+}
+
 /// A request that a script received, in a form that is the same for every protocol.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

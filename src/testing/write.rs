@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Say;
 use super::read::Protocol;
+use super::script::halves;
 use crate::providers::Finish;
 
 /// One reply, both plain and as events.
@@ -50,11 +51,6 @@ fn finish<'a>(say: &Say, [stop, calls, length]: [&'a str; 3]) -> &'a str {
         (_, true) => stop,
         (_, false) => calls,
     }
-}
-
-fn halves(text: &str) -> [&str; 2] {
-    text.split_at(text.floor_char_boundary(text.len() / 2))
-        .into()
 }
 
 fn object(arguments: &str) -> Value {
@@ -134,9 +130,18 @@ fn responses(say: &Say) -> Written {
     let words = say
         .words()
         .map(|word| json!({"type": "response.output_text.delta", "delta": word}));
-    let items = output
-        .iter()
-        .map(|item| json!({"type": "response.output_item.done", "item": item}));
+    let mut items = Vec::new();
+    for (index, item) in output.iter().enumerate() {
+        let event = |kind: &str, field: &str, value: Value| json!({"type": format!("response.{kind}"), "output_index": index, field: value});
+        if let Some(arguments) = item["arguments"].as_str() {
+            let opened = json!({"type": "function_call", "name": item["name"], "arguments": ""});
+            items.push(event("output_item.added", "item", opened));
+            for half in halves(arguments) {
+                items.push(event("function_call_arguments.delta", "delta", half.into()));
+            }
+        }
+        items.push(event("output_item.done", "item", item.clone()));
+    }
     let status = finish(say, ["completed", "completed", "incomplete"]);
     let usage = json!({"input_tokens": say.input_tokens, "output_tokens": say.output_tokens});
     let whole = json!({"status": status, "output": output, "usage": usage});

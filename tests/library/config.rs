@@ -263,7 +263,7 @@ fn the_catalog_fills_in_a_known_model_and_hosts_and_settings_lower_it() {
             "anthropic",
             "claude-haiku-4-5",
             "supports_tools = false",
-            Capability::TextOnly,
+            Capability::SchemaOnly,
         ),
         (
             "ollama",
@@ -271,7 +271,7 @@ fn the_catalog_fills_in_a_known_model_and_hosts_and_settings_lower_it() {
             "can_force_tool = true",
             Capability::UnforcedTools,
         ),
-        ("openai-chat", "gpt-6.2-sol", "", Capability::TextOnly),
+        ("openai-chat", "gpt-6.2-sol", "", Capability::SchemaOnly),
     ];
     for (provider, model, extra, capability) in cases {
         let text = format!(

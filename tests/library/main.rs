@@ -8,6 +8,7 @@ mod chain;
 mod chain_order;
 mod config;
 mod deliverables;
+mod deltas;
 mod dialects;
 mod files;
 mod gate;

@@ -131,7 +131,7 @@ async fn text_from_a_dead_attempt_is_discarded_or_never_shown() {
 }
 
 #[tokio::test]
-async fn the_stream_is_the_record_plus_text() {
+async fn the_stream_is_the_record_plus_deltas() {
     let script = Script::new([look_up("1"), Say::text("It is 700.")]);
     let agent = Agent::builder("x", pair(&fails(Reason::Quota), &script))
         .tool(lookup())
@@ -140,7 +140,7 @@ async fn the_stream_is_the_record_plus_text() {
     let mut events = agent.turn((), "Hi").stream();
     let mut stored = Vec::new();
     while let Some(event) = events.next().await {
-        if !matches!(event, Event::Text { .. }) {
+        if !matches!(event, Event::Text { .. } | Event::Arguments { .. }) {
             stored.push(event);
         }
     }

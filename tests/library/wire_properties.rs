@@ -253,7 +253,9 @@ proptest! {
         let issuer = Arc::from(host);
         let exchange = internal::exchange(&request, None, &issuer, true);
         let reply = codec.decode(&exchange, true, split(stream.as_bytes(), &sizes)).unwrap();
-        prop_assert_eq!(internal::progress(&exchange).text.concat(), &*said);
+        let deltas = std::mem::take(&mut internal::progress(&exchange).deltas);
+        let text = deltas.iter().filter(|delta| matches!(delta.channel, internal::Channel::Text));
+        prop_assert_eq!(text.map(|delta| &*delta.text).collect::<String>(), &*said);
         prop_assert_eq!(reply.text(), said);
         prop_assert_eq!(reply.calls().next().unwrap().arguments(), json!({"id": id}).to_string());
         prop_assert_eq!(reply, codec.decode(&exchange, true, [stream.as_bytes()]).unwrap());

@@ -229,6 +229,7 @@ impl<'a> Session<'a> {
 #[derive(Default)]
 struct Screen {
     has_shown_text: bool,
+    attempt_has_text: bool,
     is_mid_line: bool,
 }
 
@@ -238,11 +239,17 @@ impl Screen {
             Event::Text { text, .. } => {
                 terminal::write(Plain(text));
                 self.has_shown_text = true;
+                self.attempt_has_text = true;
                 self.is_mid_line = !text.ends_with('\n');
             }
-            Event::Discard => {
+            Event::Discard if std::mem::take(&mut self.attempt_has_text) => {
                 self.end_line();
                 terminal::note("that attempt failed: disregard its text");
+            }
+            Event::Reasoning { .. } | Event::Arguments { .. } => {}
+            Event::Replied { .. } => {
+                self.attempt_has_text = false;
+                self.end_line();
             }
             _ => self.end_line(),
         }

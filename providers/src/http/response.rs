@@ -45,7 +45,7 @@ pub(super) async fn read(
                 Stage::Closed => Some(Instant::now() + CLOSE_GRACE),
             };
         }
-        if give_up.is_none() && !exchange.progress().text.is_empty() {
+        if give_up.is_none() && !exchange.progress().deltas.is_empty() {
             // Nothing more is read until the reader has taken this text.
             tokio::task::yield_now().await;
         }

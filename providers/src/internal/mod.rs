@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 #[cfg(feature = "http")]
 pub use self::codec::Codec;
-pub use crate::adapter::Progress;
+pub use crate::adapter::{Channel, Delta, Progress};
 #[cfg(feature = "http")]
 pub use crate::http::{Access, with_causes};
 use crate::reply::{Body, Echo, Part};
@@ -65,20 +65,20 @@ pub fn view(request: &Request) -> View<'_> {
     }
 }
 
-/// Opens an attempt at the endpoint named `issuer`. Text is kept for the chain only if it
-/// `wants_text`.
+/// Opens an attempt at the endpoint named `issuer`. Deltas are kept for the chain only if it
+/// `is_live`.
 pub fn exchange<'a>(
     request: &'a Request,
     forced: Option<&'a str>,
     issuer: &'a Arc<str>,
-    wants_text: bool,
+    is_live: bool,
 ) -> Exchange<'a> {
     Exchange {
         request,
         forced,
         settings: request.settings.clone(),
         issuer,
-        wants_text,
+        is_live,
         progress: Mutex::default(),
     }
 }

@@ -11,6 +11,7 @@ mod envelope;
 mod gemini;
 mod json;
 mod lenient;
+mod live;
 mod options;
 mod output;
 mod partial;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::envelope::Envelope;
+use super::live::Live;
 use crate::reply::{Body, Echo, MAX_CALLS, Part};
 use crate::secrets::Secrets;
 use crate::{Exchange, Failure, Finish, Reason, Reply, ToolCall, Usage, repair};
@@ -33,10 +34,12 @@ pub(crate) struct PartialReply<'a> {
     exchange: &'a Exchange<'a>,
     secrets: &'a Secrets,
     pub(super) output_limit: u32,
-    /// Whether text is passed on as it comes.
-    live: bool,
-    /// Text that may turn out to be the start of a key.
-    held_back: String,
+    /// Whether text and arguments are passed on as they come.
+    is_streamed: bool,
+    pub(super) live: Live<'a>,
+    /// Whether the stream shows its calls, or its reasoning, before it gives them whole.
+    previews_calls: bool,
+    previews_reasoning: bool,
     pub(super) parts: Vec<Part>,
     /// How the stream refers to the parts that it is still writing.
     pub(super) slots: Vec<Slot>,
@@ -62,14 +65,16 @@ impl<'a> PartialReply<'a> {
         exchange: &'a Exchange<'a>,
         secrets: &'a Secrets,
         output_limit: u32,
-        live: bool,
+        is_streamed: bool,
     ) -> Self {
         Self {
             exchange,
             secrets,
             output_limit,
-            live,
-            held_back: String::new(),
+            is_streamed,
+            live: Live::new(exchange, secrets),
+            previews_calls: false,
+            previews_reasoning: false,
             parts: Vec::new(),
             slots: Vec::new(),
             envelope: Envelope::default(),
@@ -100,30 +105,21 @@ impl<'a> PartialReply<'a> {
             ),
         }
         self.grow(delta.len());
-        if self.live {
-            self.show(delta);
+        if self.is_streamed {
+            self.live.text(delta);
         } else {
             self.count(delta.len());
         }
     }
 
-    fn show(&mut self, delta: &str) {
-        if !(self.exchange.wants_text && self.secrets.could_be_in_a_reply()) {
-            return self.exchange.report_text(delta);
-        }
-        if self.held_back.is_empty() && self.secrets.cannot_start_in(delta) {
-            return self.exchange.report_text(delta);
-        }
-        self.held_back.push_str(delta);
-        self.secrets.mask(&mut self.held_back);
-        let safe = self.secrets.safe_prefix(&self.held_back);
-        self.exchange
-            .advance(delta.len(), self.held_back.drain(..safe).as_str());
-    }
-
     pub(super) fn call(&mut self, name: &str, arguments: &str, echo: Echo) {
         self.overhead(name.len());
         self.output(arguments.len());
+        if self.is_streamed && !self.previews_calls {
+            let key = Some(self.parts.len() as u64);
+            self.live.open_call(key);
+            self.live.arguments(key, name, arguments);
+        }
         // The chain mints the id once the reply is complete.
         let call = ToolCall {
             id: Arc::default(),
@@ -141,6 +137,7 @@ impl<'a> PartialReply<'a> {
         }) = self.parts.get_mut(part)
         {
             call.arguments.push_str(delta);
+            self.live.arguments(Some(part as u64), &call.name, delta);
         }
     }
 
@@ -209,7 +206,7 @@ impl<'a> PartialReply<'a> {
     pub(super) fn count(&mut self, bytes: usize) {
         let repeated = bytes.min(self.repeated_bytes);
         self.repeated_bytes -= repeated;
-        self.exchange.advance(bytes - repeated, "");
+        self.exchange.advance(bytes - repeated);
     }
 
     /// Keeps the next `bytes` of output from being counted twice.
@@ -217,10 +214,38 @@ impl<'a> PartialReply<'a> {
         self.repeated_bytes = bytes;
     }
 
+    /// Starts to show a call that is kept only when it comes again whole.
+    pub(super) fn preview_call(&mut self, index: Option<u64>, name: &str) {
+        self.previews_calls = true;
+        self.overhead(name.len());
+        self.live.open_call(index);
+        self.live.arguments(index, name, "");
+    }
+
+    pub(super) fn preview_arguments(&mut self, index: Option<u64>, delta: &str) {
+        self.preview(delta);
+        if self.previews_calls {
+            self.live.arguments(index, "", delta);
+        }
+    }
+
+    pub(super) fn preview_reasoning(&mut self, delta: &str) {
+        self.previews_reasoning = true;
+        self.preview(delta);
+        self.live.reasoning(delta);
+    }
+
+    /// Shows reasoning from the final copy of a reply, unless the stream has shown it.
+    pub(super) fn whole_reasoning(&mut self, text: &str) {
+        if !self.previews_reasoning {
+            self.live.reasoning(text);
+        }
+    }
+
     /// Counts a piece of something that is kept only when it comes again whole.
-    pub(super) fn preview(&mut self, delta: &str) {
+    fn preview(&mut self, delta: &str) {
         if !delta.is_empty() {
-            self.exchange.advance(delta.len(), "");
+            self.exchange.advance(delta.len());
             self.repeated_bytes += delta.len();
         }
     }
@@ -258,7 +283,7 @@ impl<'a> PartialReply<'a> {
         self.parts.clear();
         self.refusal.clear();
         self.bytes = 0;
-        self.live = false;
+        self.is_streamed = false;
         self.repeated_bytes = self.exchange.progress().output_bytes;
     }
 
@@ -289,7 +314,13 @@ impl<'a> PartialReply<'a> {
     }
 
     pub(super) fn check_size(&self) -> Result<(), Failure> {
-        if self.parts.len() > MAX_PARTS || self.slots.len() > MAX_PARTS {
+        if self
+            .parts
+            .len()
+            .max(self.slots.len())
+            .max(self.live.calls())
+            > MAX_PARTS
+        {
             return Err(Failure::new(
                 Reason::BadResponse,
                 format!("the reply has more than {MAX_PARTS} parts"),
@@ -334,9 +365,7 @@ impl<'a> PartialReply<'a> {
         if let Some(failure) = self.verdict {
             return Err(failure);
         }
-        if !self.held_back.is_empty() {
-            self.exchange.advance(0, &self.held_back);
-        }
+        self.live.finish();
         if self.secrets.could_be_in_a_reply() {
             for part in &mut self.parts {
                 mask(part, self.secrets);

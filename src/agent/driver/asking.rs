@@ -36,7 +36,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             Ok(mut answered) => {
                 internal::repair_calls(&mut answered.reply, internal::view(request).tools);
                 if !self.setup.definition.hooks.is_empty() {
-                    Box::pin(self.review_reply(&mut answered)).await?;
+                    Box::pin(self.review_reply(&asked, &mut answered)).await?;
                 }
                 self.note_reply(answered);
                 return Ok(());
@@ -99,7 +99,11 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         self.in_time(review).await
     }
 
-    async fn review_reply(&self, answered: &mut Answered) -> Result<(), Error> {
+    async fn review_reply(
+        &self,
+        asked: &ChainRequest<'_>,
+        answered: &mut Answered,
+    ) -> Result<(), Error> {
         let first_text = answered.reply.text();
         let mut reply = AfterReply::new(mem::take(&mut answered.reply), &answered.place.tier);
         let reviewed = self.review(Subject::AfterReply(&mut reply), "reply").await;
@@ -111,8 +115,8 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         if was_shown && !stands {
             self.log.show([Event::Discard]);
         }
-        if reviewed.is_ok() && !(was_shown && stands) && !text.is_empty() {
-            self.log.show([Event::Text { text }]);
+        if reviewed.is_ok() && !(was_shown && stands) {
+            asked.show_whole(&answered.reply);
         }
         reviewed
     }

@@ -140,6 +140,7 @@ fn open_block(
             let mut fields = echo([("type", "thinking"), ("signature", &block.signature)]);
             fields.insert("thinking".to_owned(), (*block.thinking).into());
             partial.alive(&block.thinking);
+            partial.live.reasoning(&block.thinking);
             partial.reasoning(fields);
         }
         "redacted_thinking" => {
@@ -170,6 +171,7 @@ fn continue_block(
         "input_json_delta" => partial.more_arguments(started(partial)?, &delta.partial_json),
         "thinking_delta" | "signature_delta" => {
             let part = started(partial)?;
+            partial.live.reasoning(&delta.thinking);
             for (field, more) in [
                 ("thinking", &delta.thinking),
                 ("signature", &delta.signature),

@@ -170,6 +170,9 @@ fn add(delta: Delta<'_>, partial: &mut PartialReply<'_>, streamed: bool) -> Resu
         // OpenRouter sends the same reasoning in both fields.
         partial.expect_repeat(thought.len());
         for detail in details {
+            if thought.is_empty() {
+                partial.live.reasoning(text_of(&detail));
+            }
             add_detail(detail, partial);
         }
         partial.expect_repeat(0);
@@ -179,6 +182,12 @@ fn add(delta: Delta<'_>, partial: &mut PartialReply<'_>, streamed: bool) -> Resu
         Some(blocks) if blocks.starts_with('[') => {
             for block in parse::<Vec<Block<'_>>>(blocks)? {
                 partial.alive(block.thinking.map_or("", RawValue::get));
+                let thoughts = block
+                    .thinking
+                    .and_then(|raw| parse::<Vec<Block<'_>>>(raw.get()).ok());
+                for thought in thoughts.unwrap_or_default() {
+                    partial.live.reasoning(&thought.text);
+                }
                 partial.text(&block.text);
             }
         }
@@ -204,6 +213,12 @@ fn add_thought(thought: &str, partial: &mut PartialReply<'_>) {
         partial.parts.len() - 1
     });
     partial.more_echo(part, "thought", thought);
+    partial.live.reasoning(thought);
+}
+
+fn text_of(detail: &Echo) -> &str {
+    let text = detail.get("text").or(detail.get("summary"));
+    text.and_then(Value::as_str).unwrap_or_default()
 }
 
 /// OpenRouter streams a reasoning block in pieces and wants it back whole.
@@ -216,8 +231,7 @@ fn add_detail(detail: Echo, partial: &mut PartialReply<'_>) {
                 .all(|field| part.echo.get(*field) == detail.get(*field))
     };
     let Some(part) = partial.parts.iter().rposition(continues) else {
-        let text = detail.get("text").or(detail.get("summary"));
-        partial.alive(text.and_then(Value::as_str).unwrap_or_default());
+        partial.alive(text_of(&detail));
         partial.overhead(1);
         return partial.reasoning(detail);
     };

@@ -123,6 +123,7 @@ fn add(part: &Part<'_>, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
         partial.call(&call.name, &lenient::string_or_json(call.args)?, echo);
     } else if part.thought == Some(true) {
         partial.alive(&part.text);
+        partial.live.reasoning(&part.text);
         if !signature.is_empty() {
             let mut fields = echo([("thoughtSignature", signature)]);
             fields.extend([

@@ -14,6 +14,7 @@ use crate::{Failure, Finish, Reason, Usage};
 struct Event<'a> {
     #[serde(borrow, rename = "type")]
     kind: Text<'a>,
+    output_index: Count,
     delta: Option<&'a RawValue>,
     item: Option<&'a RawValue>,
     response: Option<&'a RawValue>,
@@ -80,10 +81,20 @@ impl Decode for Responses {
         match event.kind.strip_prefix("response.").unwrap_or(&event.kind) {
             "output_text.delta" => partial.text(&delta()?),
             "refusal.delta" => partial.refusal(&delta()?),
-            "function_call_arguments.delta"
-            | "reasoning_summary_text.delta"
-            | "reasoning_text.delta" => {
-                partial.preview(&delta()?);
+            "function_call_arguments.delta" => {
+                partial.preview_arguments(event.output_index.0, &delta()?);
+            }
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => {
+                partial.preview_reasoning(&delta()?);
+            }
+            "output_item.added" => {
+                if let Some(raw) = event.item
+                    && let Ok(item) = parse::<Item<'_>>(raw.get())
+                    && &*item.kind == "function_call"
+                    && !item.name.is_empty()
+                {
+                    partial.preview_call(event.output_index.0, &item.name);
+                }
             }
             "output_item.done" => {
                 if let Some(raw) = event.item {
@@ -151,10 +162,10 @@ fn response(
     Ok(())
 }
 
-fn item(raw: &RawValue, partial: &mut PartialReply<'_>, with_text: bool) -> Result<(), Failure> {
+fn item(raw: &RawValue, partial: &mut PartialReply<'_>, is_final: bool) -> Result<(), Failure> {
     let item: Item<'_> = parse(raw.get())?;
     match &*item.kind {
-        "message" if with_text => {
+        "message" if is_final => {
             let blocks = item.content.map_or("[]", RawValue::get);
             for block in parse::<Vec<Block<'_>>>(blocks)? {
                 partial.text(&block.text);
@@ -174,7 +185,10 @@ fn item(raw: &RawValue, partial: &mut PartialReply<'_>, with_text: bool) -> Resu
         ),
         "reasoning" => {
             let mut fields: Echo = parse(raw.get())?;
-            partial.count(readable_bytes(&fields));
+            partial.count(readable(&fields).map(str::len).sum());
+            for text in readable(&fields).filter(|_| is_final) {
+                partial.whole_reasoning(text);
+            }
             fields.retain(|name, value| name != "status" && !value.is_null());
             let filled = |value: &Value| *value != json!("") && *value != json!([]);
             // Nothing is stored at the provider, so an id alone would point nowhere.
@@ -191,16 +205,11 @@ fn item(raw: &RawValue, partial: &mut PartialReply<'_>, with_text: bool) -> Resu
     Ok(())
 }
 
-/// The size of the text in a reasoning item.
-fn readable_bytes(reasoning: &Echo) -> usize {
-    let mut bytes = 0;
-    for name in ["summary", "content"] {
-        if let Some(Value::Array(blocks)) = reasoning.get(name) {
-            let texts = blocks.iter().filter_map(|block| block["text"].as_str());
-            bytes += texts.map(str::len).sum::<usize>();
-        }
-    }
-    bytes
+/// The text in a reasoning item.
+fn readable(reasoning: &Echo) -> impl Iterator<Item = &str> {
+    let lists = ["summary", "content"].map(|name| reasoning.get(name)?.as_array());
+    let blocks = lists.into_iter().flatten().flatten();
+    blocks.filter_map(|block| block["text"].as_str())
 }
 
 impl Counts {
