@@ -27,8 +27,8 @@ pub use tierline_providers::{
     Adapter, Any, AtLeast, CanDeliver, CanForceTool, Capability, Content, Deliverables, Dynamic,
     Effort, Exchange, Failure, Finish, ForcedTools, Images, Input, Level, Media, Message, Model,
     ModelSpec, Need, OutputSchema, Pdfs, Price, Reason, Reply, Request, SchemaOnly, Setting,
-    SetupError, SupportsTools, Takes, TextOnly, ToolCall, ToolChoice, ToolResult, ToolSpec, Tools,
-    UnforcedTools, Usage, catalog,
+    SetupError, SupportsTools, Takes, TakesImages, TakesPdfs, TextOnly, ToolCall, ToolChoice,
+    ToolResult, ToolSpec, Tools, UnforcedTools, Usage, catalog,
 };
 #[cfg(any(
     feature = "openai",

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::model::ChatTools;
 use crate::usage::Surcharge;
-use crate::{ForcedTools, Images, Level, Model, ModelSpec, Pdfs, Price, Takes, UnforcedTools};
+use crate::{ForcedTools, Level, Model, ModelSpec, Price, TakesImages, TakesPdfs, UnforcedTools};
 
 /// The date of the catalog's facts.
 pub const AS_OF: &str = "2026-12-25";
@@ -47,12 +47,12 @@ macro_rules! catalog {
     (@takes TEXT $model:ident) => {};
     (@takes IMAGES $model:ident) => {
         #[diagnostic::do_not_recommend]
-        impl Takes<Images> for $model {}
+        impl TakesImages for $model {}
     };
     (@takes ALL $model:ident) => {
         catalog!(@takes IMAGES $model);
         #[diagnostic::do_not_recommend]
-        impl Takes<Pdfs> for $model {}
+        impl TakesPdfs for $model {}
     };
     (@level ForcedTools $model:ident) => { ForcedTools };
     (@level $level:ident $model:ident) => { $level<$model> };

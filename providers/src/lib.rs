@@ -47,7 +47,7 @@ pub use capability::{
 pub use failure::{Failure, Reason};
 #[cfg(feature = "http")]
 pub use http::{HttpModel, Key, Provider};
-pub use media::{Images, Need, Pdfs, Takes};
+pub use media::{Images, Need, Pdfs, Takes, TakesImages, TakesPdfs};
 pub use message::{Content, Input, Media, Message, ToolResult};
 pub use model::{Model, ModelSpec};
 pub use reply::{Finish, Reply, ToolCall};

@@ -1,10 +1,10 @@
 //! Which files a model takes, as types.
 
-/// Images, as something that a model [`Takes`].
+/// Images, as a [`Need`].
 #[derive(Debug)]
 pub struct Images(());
 
-/// PDFs, as something that a model [`Takes`].
+/// PDFs, as a [`Need`].
 #[derive(Debug)]
 pub struct Pdfs(());
 
@@ -36,13 +36,25 @@ impl Need for (Images, Pdfs) {
     const PDFS: bool = true;
 }
 
-/// Marks a model or an adapter that takes [`Images`] or [`Pdfs`]. Its
-/// [`ModelSpec`](crate::ModelSpec) must say so too.
+/// Marks a model or an adapter that takes images. Its [`ModelSpec`](crate::ModelSpec) must agree.
 #[diagnostic::on_unimplemented(
-    message = "this chain needs `{N}`, but its tier `{Self}` is not known to take them",
-    label = "needs a tier that takes `{N}`",
-    note = "remove this tier; or, for a model of your own, implement `Takes<{N}>`"
+    message = "this chain needs images, but its tier `{Self}` is not known to take them",
+    label = "needs a tier that takes images",
+    note = "remove this tier; or, for a model of your own, implement `TakesImages`"
 )]
+pub trait TakesImages {}
+
+/// Marks a model or an adapter that takes PDFs. Its [`ModelSpec`](crate::ModelSpec) must agree.
+#[diagnostic::on_unimplemented(
+    message = "this chain needs PDFs, but its tier `{Self}` is not known to take them",
+    label = "needs a tier that takes PDFs",
+    note = "remove this tier; or, for a model of your own, implement `TakesPdfs`"
+)]
+pub trait TakesPdfs {}
+
+/// Whatever has the markers that `N` asks for.
 pub trait Takes<N: Need> {}
 
-impl<T: Takes<Images> + Takes<Pdfs>> Takes<(Images, Pdfs)> for T {}
+impl<T: TakesImages> Takes<Images> for T {}
+impl<T: TakesPdfs> Takes<Pdfs> for T {}
+impl<T: TakesImages + TakesPdfs> Takes<(Images, Pdfs)> for T {}

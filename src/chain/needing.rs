@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use super::{Chain, Tier};
 use crate::Error;
-use crate::providers::{Adapter, AtLeast, Images, Level, ModelSpec, Need, Pdfs, Takes};
+use crate::providers::{
+    Adapter, AtLeast, Images, Level, ModelSpec, Need, Pdfs, Takes, TakesImages, TakesPdfs,
+};
 
 /// A [`Chain`] or a [`Tier`] to which only models that take `N` can be added.
 ///
@@ -138,13 +140,13 @@ impl<N, L> From<Needing<N, Tier<L>>> for Tier<L> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<L> Takes<Images> for Needing<Images, Tier<L>> {}
+impl<L> TakesImages for Needing<Images, Tier<L>> {}
 #[diagnostic::do_not_recommend]
-impl<L> Takes<Pdfs> for Needing<Pdfs, Tier<L>> {}
+impl<L> TakesPdfs for Needing<Pdfs, Tier<L>> {}
 #[diagnostic::do_not_recommend]
-impl<L> Takes<Images> for Needing<(Images, Pdfs), Tier<L>> {}
+impl<L> TakesImages for Needing<(Images, Pdfs), Tier<L>> {}
 #[diagnostic::do_not_recommend]
-impl<L> Takes<Pdfs> for Needing<(Images, Pdfs), Tier<L>> {}
+impl<L> TakesPdfs for Needing<(Images, Pdfs), Tier<L>> {}
 
 impl<N, T: Clone> Clone for Needing<N, T> {
     fn clone(&self) -> Self {

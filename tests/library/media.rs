@@ -4,7 +4,7 @@ use tierline::Chain;
 use tierline::config::Config;
 use tierline::providers::host::LlamaCpp;
 use tierline::providers::{
-    Capability, ForcedTools, Images, Model, ModelSpec, Pdfs, Provider, Takes,
+    Capability, ForcedTools, Images, Model, ModelSpec, Pdfs, Provider, TakesImages,
 };
 
 use crate::support::*;
@@ -12,7 +12,7 @@ use crate::support::*;
 #[test]
 fn a_marker_that_the_spec_denies_is_an_error() {
     struct Boastful;
-    impl Takes<Images> for Boastful {}
+    impl TakesImages for Boastful {}
     impl Model for Boastful {
         type Level = ForcedTools;
 

@@ -12,8 +12,8 @@ use crate::model::ChatTools;
 use crate::wire::row::{Forcing, Row, SchemaOutput};
 use crate::wire::{Kind, Options, Target};
 use crate::{
-    Adapter, Any, Capability, Effort, Exchange, Failure, Images, Level, Model, ModelSpec, Pdfs,
-    Reason, Reply, Setting, SetupError, Takes, ToolSpec,
+    Adapter, Any, Capability, Effort, Exchange, Failure, Level, Model, ModelSpec, Reason, Reply,
+    Setting, SetupError, TakesImages, TakesPdfs, ToolSpec,
 };
 
 /// Providers reserve the output limit against rate limits and windows, so the model's own is too
@@ -214,8 +214,8 @@ impl<L: Level, M: 'static> Adapter for HttpModel<L, M> {
     }
 }
 
-impl<L, M: Takes<Images>> Takes<Images> for HttpModel<L, M> {}
-impl<L, M: Takes<Pdfs>> Takes<Pdfs> for HttpModel<L, M> {}
+impl<L, M: TakesImages> TakesImages for HttpModel<L, M> {}
+impl<L, M: TakesPdfs> TakesPdfs for HttpModel<L, M> {}
 
 impl<L, M> fmt::Debug for HttpModel<L, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
