@@ -1,5 +1,7 @@
 //! Turns on real models under llama.cpp. The `run` script beside this file starts them.
 
+mod rates;
+
 use std::env;
 use std::error::Error;
 use std::time::Duration;
@@ -9,11 +11,13 @@ use serde::Deserialize;
 use tierline::chain::Policy;
 use tierline::providers::host::{Anthropic, Host, LlamaCpp, OpenAi};
 use tierline::providers::{
-    Failure, ForcedTools, HttpModel, Model, ModelSpec, Provider, Reason, Reply, TextOnly, Tools,
+    Failure, ForcedTools, HttpModel, Model, ModelSpec, Provider, Reason, Reply, SchemaOnly,
+    TextOnly, Tools,
 };
 use tierline::testing::{Say, Script};
 use tierline::{Agent, Chain, Context, Deliverable, Effect, Event, Record, Tier, Tool, ToolError};
 
+const BILL: &str = "The bill came to 42 dollars. What is the total?";
 const QUESTION: &str = "What is the total of order A-17?";
 
 struct SmolLm2Large;
@@ -33,6 +37,17 @@ impl Model for SmolLm2Small {
 
     fn spec(&self) -> ModelSpec {
         ModelSpec::new("SmolLM2-135M-Instruct", 2048, 120)
+    }
+}
+
+/// The same model, declared with the schema output that llama.cpp gives any model.
+struct SmolLm2SmallWithSchemas;
+
+impl Model for SmolLm2SmallWithSchemas {
+    type Level = SchemaOnly<Self>;
+
+    fn spec(&self) -> ModelSpec {
+        SmolLm2Small.spec()
     }
 }
 
@@ -83,6 +98,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     );
     match env::args().nth(1).as_deref() {
         Some("protocols") => protocols(&tools_url).await,
+        Some("rates") => rates::measure(&tools_url, &text_url).await,
         _ => promises(&tools_url, &text_url).await,
     }
 }
@@ -105,10 +121,19 @@ async fn promises(tools_url: &str, text_url: &str) -> Result<(), Box<dyn Error>>
         .retries(0);
     let agent = Agent::builder("clerk", mixed).build()?;
     let done = agent
-        .turn((), "The bill came to 42 dollars. What is the total?")
+        .turn((), BILL)
         .deliverable(total())
         .await?
         .completed()?;
+    tell(&done.record);
+    println!("  => {:?}", done.output);
+
+    println!("\nThat model has no tools, but it delivers when it is held to the schema:");
+    let small = Chain::new("small", local(LlamaCpp, text_url, SmolLm2SmallWithSchemas));
+    let agent = Agent::builder("clerk", small)
+        .deliverable(total())
+        .build()?;
+    let done = agent.turn((), BILL).await?.completed()?;
     tell(&done.record);
     println!("  => {:?}", done.output);
 
