@@ -1,9 +1,10 @@
 //! Arguments and reasoning as they stream, and the preview that is made of them.
 
 use serde_json::{Value, json};
+use tierline::hook::{AfterReply, Hook, TurnContext};
 use tierline::providers::{Capability, Request};
 use tierline::testing::{Say, Script};
-use tierline::{Agent, Chain, Deliverable, Event, Events, Preview};
+use tierline::{Agent, Chain, Deliverable, Event, Events, Preview, ToolError};
 
 use crate::support::*;
 
@@ -174,6 +175,33 @@ async fn discard_takes_back_arguments_or_reasoning_unless_they_were_buffered() {
             assert_eq!((page.discards, &*page.reasoning), (discards, ""));
             assert_eq!(page.calls, [r#"lookup:{"id":"1"}"#]);
         }
+    }
+}
+
+#[tokio::test]
+async fn arguments_are_shown_again_when_a_hook_takes_a_reply_back() {
+    struct Censor;
+    impl Hook for Censor {
+        async fn after_reply(
+            &self,
+            _: &TurnContext,
+            reply: &mut AfterReply,
+        ) -> Result<(), ToolError> {
+            reply.set_text("***");
+            Ok(())
+        }
+    }
+    let script = Script::new([Say::text("Rude.").and_call("submit", json!({"cents": 7}))]);
+    let agent = Agent::builder("x", Chain::new("c", script.forced("a")));
+    let agent = agent
+        .hook("censor", Censor)
+        .deliverable(total())
+        .build()
+        .unwrap();
+    for turn in [agent.turn((), "Hi"), agent.turn((), "Hi").buffered()] {
+        let page = page(&mut turn.stream()).await;
+        assert_eq!(page.text, "***");
+        assert_eq!(page.calls, [r#"submit:{"cents":7}"#]);
     }
 }
 
