@@ -21,7 +21,7 @@ Examples:
   tierline run \"Where is order A-1?\"   run one turn
   tierline studio                      see what happened, in a browser
 
-Exit status: 0 completed, 1 failed, 2 bad usage or configuration, 3 paused."
+Exit status: 0 completed, 1 failed, 2 bad usage or configuration, 3 paused, 130 interrupted."
 )]
 pub(crate) struct Cli {
     #[command(flatten)]
@@ -70,7 +70,7 @@ Examples:
     Approve {
         #[command(flatten)]
         decide: Decide,
-        /// Run the call with these arguments in the place of the model's
+        /// Run the call with these arguments in the place of all the model's
         #[arg(long, value_name = "JSON")]
         arguments: Option<String>,
     },
@@ -131,7 +131,7 @@ Examples:
     /// with no result. Any other turn that crashed or was interrupted is deleted.
     #[command(after_help = "Example:\n  tierline prune --older-than 90d")]
     Prune {
-        /// How long a turn must have been unchanged
+        /// How long a turn must have been unchanged, as in 12h, 90d or 6months. `m` is minutes
         #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
         older_than: Duration,
         #[command(flatten)]
@@ -276,7 +276,7 @@ pub(crate) struct Supply {
     pub(crate) turn: String,
     /// The held call's id
     pub(crate) call: String,
-    /// The call's result
+    /// The call's result, taken as it is: `-` does not read standard input
     #[arg(
         long,
         value_name = "TEXT",
@@ -338,7 +338,7 @@ pub(crate) struct Turns {
     /// Only this agent's turns
     #[arg(long, value_name = "ID")]
     pub(crate) agent: Option<String>,
-    /// Only turns that began within this long
+    /// Only turns that began within this long, as in 30m, 12h or 7d
     #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
     pub(crate) since: Option<Duration>,
     /// Only turns whose own input has all these words, or whose id starts with this

@@ -3,9 +3,9 @@
 use std::time::SystemTime;
 
 use anstyle::Style;
-use tierline::Event;
 use tierline::providers::{Content, Message};
 use tierline::record::{Action, CallOutcome, Entry, Record, Status, Timestamp};
+use tierline::{ErrorKind, Event};
 
 use crate::terminal::{BAD, DIM, GOOD, Plain, WARN, excerpt};
 
@@ -81,10 +81,10 @@ pub(crate) fn entry(entry: &Entry, actions: &[Action]) -> Option<String> {
             ),
         ),
         Event::Decided { call, decision, .. } => {
-            let verdict = if decision.approved {
-                "approved"
-            } else {
-                "denied"
+            let verdict = match (decision.approved, &decision.arguments) {
+                (true, Some(_)) => "approved with other arguments",
+                (true, None) => "approved",
+                (false, _) => "denied",
             };
             (
                 DIM,
@@ -172,7 +172,16 @@ pub(crate) fn status(record: &Record) -> String {
         Status::Failed => BAD,
         _ => WARN,
     };
-    format!("{style}{:<9}{style:#}", record.status().to_string())
+    let word = match record.failure() {
+        Some((ErrorKind::Cancelled, _)) => "cancelled".to_owned(),
+        _ => record.status().to_string(),
+    };
+    format!("{style}{word:<9}{style:#}")
+}
+
+pub(crate) fn turns(count: u64) -> String {
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{count} turn{ending}")
 }
 
 pub(crate) fn said(message: &Message) -> String {

@@ -74,6 +74,10 @@ impl Places {
         }
     }
 
+    pub(crate) fn absence(&self) -> String {
+        format!("there is no store at {}", self.store_name())
+    }
+
     /// The flags that a later command needs to reach the same file and store. A URL may hold a
     /// password.
     pub(crate) fn flags(&self) -> String {

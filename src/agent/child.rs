@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::launch::{Launch, Terms};
 use super::machine::Command;
@@ -14,7 +14,7 @@ use super::ownership::Ownership;
 use super::setup::Setup;
 use super::{Fresh, Turn, lookup, start};
 use crate::providers::Reply;
-use crate::record::{CallOutcome, Caller, Event, Record};
+use crate::record::{Caller, ChildWrite, Event, Record};
 use crate::run::Audience;
 use crate::tool::{Answer, ChildTurn, Heritage, Input};
 use crate::{BoxFuture, Context, Effect, Error, Tool, facts};
@@ -25,6 +25,7 @@ impl<Ctx: Send + Sync + 'static, Args: DeserializeOwned + JsonSchema + 'static> 
     /// result.
     ///
     /// The child has its parent's actor, deadline, budgets and store, and no more than its grants.
+    /// On a clone of the parent's chain it also has the parent's [key](Turn::key).
     /// Its cost and events reach the parent. If it pauses, so does the parent, whose
     /// [pending](Record::pending) calls are then the child's. After a crash the same child goes on.
     ///
@@ -94,6 +95,17 @@ impl<Ctx: Send + Sync + 'static> Child<Ctx> {
         definition.store = heritage.store;
         definition.lease = heritage.lease;
         definition.background = heritage.background;
+        // Else a tenant who brought a key would have its children paid for by the chain's owner.
+        for tier in heritage.own_keys {
+            if !definition.own_keys.contains(&tier)
+                && definition.chain.borrow_key(&tier, &heritage.chain)
+            {
+                if heritage.pinned.as_ref() == Some(&tier) {
+                    fresh.pinned.get_or_insert_with(|| tier.clone());
+                }
+                definition.own_keys.push(tier);
+            }
+        }
         setup.parent_deadline = Some(heritage.deadline);
         for budget in &heritage.budgets {
             budget.join(&mut setup.budgets);
@@ -129,7 +141,7 @@ impl<Ctx: Send + Sync + 'static> Child<Ctx> {
             return Ok(stored);
         }
         let fresh = mem::replace(&mut self.fresh, Fresh::new("".into()));
-        let mut start = start::compose(definition, fresh).await?;
+        let mut start = start::compose(&self.setup, fresh).await?;
         start.caller = Some(self.caller.clone());
         start.conversation = start.conversation.or_else(|| self.conversation.clone());
         let log = Ownership::of_new_turn(definition, &self.turn).into_log(None, Vec::new());
@@ -181,13 +193,6 @@ pub(super) fn output_of(child: &Record) -> String {
 
 /// Why a child gave nothing, with what it had done by then, so that no model does that again.
 pub(super) fn failure_of(child: &Record) -> String {
-    let mut writes = Vec::new();
-    for action in child.decision_log() {
-        if action.outcome() != CallOutcome::Refused {
-            let (tool, outcome) = (action.tool(), action.outcome());
-            writes.push(json!({"tool": tool, "arguments": action.arguments(), "outcome": outcome}));
-        }
-    }
     let why = child.failure().map_or("it was stopped", |(_, why)| why);
-    facts::child_failed(why, &json!(writes).to_string())
+    ChildWrite::told_after(&facts::child_failed(why), &ChildWrite::of(child))
 }

@@ -97,7 +97,7 @@ async fn find(store: &dyn Store, subject: &Subject) -> Result<Found, StoreError>
             }
         }
         match page.next {
-            Some(next) => search = search.before(&*next),
+            Some(next) => search = search.before(next),
             None => return Ok(found),
         }
     }

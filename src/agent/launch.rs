@@ -50,7 +50,7 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
             // Boxed so that every new turn does not carry this rarer path in its future.
             return Box::pin(self.reopen(seen, Command::Repeat(fresh), terms)).await;
         }
-        let start = Arc::new(start::compose(definition, fresh).await?);
+        let start = Arc::new(start::compose(&self.setup, fresh).await?);
         let ownership = Ownership::of_new_turn(definition, &start.turn);
         self.drive(ownership, &Command::Start(start), None).await
     }

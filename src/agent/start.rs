@@ -8,10 +8,11 @@ use std::{mem, slice};
 use tierline_providers::internal::check_history;
 use tracing::warn;
 
+use super::setup::Setup;
 use super::{Definition, Fresh, lookup};
 use crate::providers::Message;
 use crate::record::{Action, ErrorKind, OpenDraft, Record, Start, Status};
-use crate::{Error, facts, run};
+use crate::{Chain, Error, facts, room, run};
 
 /// What a turn inherits from the ones before it.
 #[derive(Default)]
@@ -21,10 +22,8 @@ struct Past {
     open_drafts: Vec<OpenDraft>,
 }
 
-pub(super) async fn compose<Ctx>(
-    definition: &Definition<Ctx>,
-    mut fresh: Fresh,
-) -> Result<Start, Error> {
+pub(super) async fn compose<Ctx>(setup: &Setup<Ctx>, mut fresh: Fresh) -> Result<Start, Error> {
+    let definition = &*setup.definition;
     let mut past = match &fresh.parent {
         // Boxed so that a turn with no parent does not carry the store's futures in its own.
         Some(parent) => Box::pin(past_after(definition, parent, &fresh)).await?,
@@ -56,6 +55,7 @@ pub(super) async fn compose<Ctx>(
         caller: None,
         own_keys: definition.own_keys.clone(),
         own_tools: definition.own_tools.clone(),
+        had_budget: !setup.budgets.is_empty(),
         open_drafts: past.open_drafts,
         history: past.history,
         input: fresh.input,
@@ -101,6 +101,9 @@ async fn past_after<Ctx>(
         history: record.history(),
         open_drafts: Vec::new(),
     };
+    if record.status() == Status::Failed {
+        leave_out_untaken_files(&definition.chain, &mut past.history);
+    }
     let inherited = record.start().map(|start| start.open_drafts.as_slice());
     for draft in inherited.unwrap_or_default() {
         // A draft whose turn was deleted can no longer run, and there is no news of it.
@@ -121,6 +124,16 @@ async fn past_after<Ctx>(
         }
     }
     Ok(past)
+}
+
+/// A file that no tier takes has failed one turn, and would fail every one after it.
+fn leave_out_untaken_files(chain: &Chain, history: &mut [Message]) {
+    for message in history {
+        if !chain.takes_files_of(message) {
+            warn!("no tier takes a file of this conversation, so it goes on without that file");
+            *message = room::without_files(message);
+        }
+    }
 }
 
 async fn find_parent<Ctx>(

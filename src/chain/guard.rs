@@ -3,9 +3,12 @@
 
 use tierline_providers::internal::View;
 
+use super::Chain;
 use super::tier::{AnyTier, TierEndpoint};
 use super::window::Window;
-use crate::providers::{Failure, ModelSpec, Reason, Setting, SetupError, ToolChoice};
+use crate::providers::{
+    Content, Failure, Message, ModelSpec, Reason, Setting, SetupError, ToolChoice,
+};
 
 /// Why `tier` must not be sent `request`, if it must not.
 pub(super) fn objection(tier: &AnyTier, request: View<'_>) -> Option<Failure> {
@@ -84,4 +87,26 @@ fn check_setting(
         }
     }
     endpoint.adapter.check_setting(setting, tools)
+}
+
+impl Chain {
+    /// Whether some tier takes every file in `message`.
+    pub(crate) fn takes_files_of(&self, message: &Message) -> bool {
+        let (files, are_results): (Vec<&Content>, _) = match message {
+            Message::User(content) => (content.iter().collect(), false),
+            Message::Tool(results) => (results.iter().flat_map(|it| &it.files).collect(), true),
+            _ => return true,
+        };
+        let takes = |spec: &ModelSpec, file: &Content| {
+            let takes_its_place = !are_results || spec.takes_files_in_results();
+            match file {
+                Content::Image(_) => spec.takes_images() && takes_its_place,
+                Content::Pdf(_) => spec.takes_pdfs() && takes_its_place,
+                _ => true,
+            }
+        };
+        let takes_all = |spec: &ModelSpec| files.iter().all(|file| takes(spec, file));
+        let mut tiers = self.inner.tiers.iter();
+        tiers.any(|tier| tier.specs().all(takes_all))
+    }
 }

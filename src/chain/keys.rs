@@ -82,6 +82,20 @@ impl Chain {
         use_key(found, key.trim())?;
         Ok(chain)
     }
+
+    /// Takes the key that `lender` has for `tier`, and says whether it did. It must be the very
+    /// same tier, since another of that name may be another provider's.
+    pub(crate) fn borrow_key(&mut self, tier: &str, lender: &Self) -> bool {
+        let Some(keyed) = lender.inner.tiers.iter().find(|known| *known.id == *tier) else {
+            return false;
+        };
+        let is_same = |own: &AnyTier| Arc::ptr_eq(&own.own_keys, &keyed.own_keys);
+        let Some(at) = self.inner.tiers.iter().position(is_same) else {
+            return false;
+        };
+        Arc::make_mut(&mut self.inner).tiers[at] = keyed.clone();
+        true
+    }
 }
 
 fn use_key(tier: &mut AnyTier, key: &str) -> Result<(), Error> {

@@ -141,11 +141,20 @@ pub(crate) fn too_deep(limit: u32) -> String {
     )
 }
 
-/// `writes` is JSON.
-pub(crate) fn child_failed(why: &str, writes: &str) -> String {
-    format!(
-        "the agent did not finish ({why}). Its calls that change things, from the record: {writes}"
-    )
+pub(crate) fn child_failed(why: &str) -> String {
+    format!("the agent did not finish ({why})")
+}
+
+const CHILD_WRITES: &str = "\nThe agent's calls that change things, from the record: ";
+
+/// `writes` is JSON, on one line.
+pub(crate) fn with_child_writes(answer: &str, writes: &str) -> String {
+    format!("{answer}{CHILD_WRITES}{writes}")
+}
+
+/// The text that begins with the JSON of [`with_child_writes`].
+pub(crate) fn read_child_writes(answer: &str) -> Option<&str> {
+    Some(answer.rsplit_once(CHILD_WRITES)?.1)
 }
 
 const REPLACED_START: &str = "[Notice] The arguments of this call were replaced by ";

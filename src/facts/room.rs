@@ -21,7 +21,7 @@ pub(crate) fn read_middle_left_out(text: &str) -> Option<usize> {
 }
 
 pub(crate) fn cleared_file(media_type: &str) -> String {
-    format!("[A file of the type {media_type} was left out here, to make room.]")
+    format!("[A file of the type {media_type} was left out here.]")
 }
 
 pub(crate) fn summary(quoted: &str, covers_present_turn: bool) -> String {

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use tierline_providers::internal::{call_id, call_with_id};
 
-use super::child::PendingCall;
+use super::child::{ChildWrite, PendingCall};
 use super::{CallOutcome, Cause, Change, Decision, Effect, Event, Start, Timestamp};
 use crate::facts;
 use crate::providers::{Content, Message, ToolCall};
@@ -42,6 +42,8 @@ struct Child {
     pending: Vec<Action>,
     /// Those for which it has ever been.
     ever_pending: HashSet<Arc<str>>,
+    /// As it last reported them.
+    writes: Vec<ChildWrite>,
 }
 
 impl Action {
@@ -136,6 +138,7 @@ impl Action {
                         turn: turn.clone(),
                         pending: Vec::new(),
                         ever_pending: HashSet::new(),
+                        writes: Vec::new(),
                     })
                 });
                 child.pending.clear();
@@ -145,7 +148,12 @@ impl Action {
                     CallOutcome::Queued
                 };
             }
-            Event::Reported(report) => self.wait_for(&report.pending),
+            Event::Reported(report) => {
+                if let Some(child) = &mut self.child {
+                    child.writes.clone_from(&report.writes);
+                }
+                self.wait_for(&report.pending);
+            }
             Event::Running { .. } => self.outcome = CallOutcome::Unknown,
             Event::Settled {
                 outcome,
@@ -304,6 +312,15 @@ impl Action {
         }
     }
 
+    pub(super) fn child_writes(&self) -> &[ChildWrite] {
+        self.child.as_ref().map_or(&[], |child| &child.writes)
+    }
+
+    /// `answer`, for a model that will not get the output of the call's child, if it has one.
+    pub(super) fn with_child_writes(&self, answer: &str) -> String {
+        ChildWrite::told_after(answer, self.child_writes())
+    }
+
     pub(crate) fn id(&self) -> Arc<str> {
         call_id(&self.call).clone()
     }
@@ -377,6 +394,11 @@ impl Serialize for Action {
             "tier": self.tier,
         });
         let waits_for = self.child.as_ref().map(|_| self.pending());
+        // The arguments that it gave are the action's own.
+        let decision = self.decision().map(|decision| Decision {
+            arguments: None,
+            ..decision.clone()
+        });
         let occasional = [
             ("proposed_arguments", json!(self.proposed_arguments())),
             ("supplied", json!(self.is_supplied.then_some(true))),
@@ -387,7 +409,7 @@ impl Serialize for Action {
             ),
             ("cause", json!(self.cause)),
             ("actor", json!(self.actor)),
-            ("decision", json!(self.decision)),
+            ("decision", json!(decision)),
             ("expires_at", json!(self.expires_at)),
         ];
         for (name, value) in occasional.into_iter().filter(|(_, value)| !value.is_null()) {

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::{Effect, Event, Record, Status, Timestamp};
+use super::{CallOutcome, Effect, Event, Record, Status, Timestamp};
+use crate::facts;
 use crate::providers::Usage;
 
 /// The call that a child turn answers.
@@ -38,6 +40,8 @@ pub struct ChildReport {
     pub(crate) charged: Charged,
     /// The calls for which it paused.
     pub(crate) pending: Vec<PendingCall>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) writes: Vec<ChildWrite>,
     /// The child itself, if it has not completed and no store keeps it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) record: Option<Record>,
@@ -62,6 +66,44 @@ pub(crate) struct PendingCall {
     pub(super) expires_at: Option<Timestamp>,
 }
 
+/// A call of a child's, or of its children's, that is no read. A model that does not get the
+/// child's output is told of these, or it might ask for them again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ChildWrite {
+    tool: Arc<str>,
+    arguments: String,
+    outcome: CallOutcome,
+}
+
+impl ChildWrite {
+    pub(crate) fn of(child: &Record) -> Vec<Self> {
+        let mut writes = Vec::new();
+        for action in child.decision_log() {
+            if action.outcome() != CallOutcome::Refused {
+                writes.push(Self {
+                    tool: action.tool().into(),
+                    arguments: action.call.arguments().to_owned(),
+                    outcome: action.outcome(),
+                });
+                writes.extend_from_slice(action.child_writes());
+            }
+        }
+        writes
+    }
+
+    /// `answer`, followed by the writes if there are any.
+    pub(crate) fn told_after(answer: &str, writes: &[Self]) -> String {
+        if writes.is_empty() {
+            return answer.to_owned();
+        }
+        let told = writes.iter().map(|write| {
+            let arguments: Option<Value> = serde_json::from_str(&write.arguments).ok();
+            json!({"tool": write.tool, "arguments": arguments, "outcome": write.outcome})
+        });
+        facts::with_child_writes(answer, &told.collect::<Value>().to_string())
+    }
+}
+
 impl ChildReport {
     pub(crate) fn new(call: Arc<str>, child: &Record, is_stored: bool) -> Self {
         let status = child.status();
@@ -77,6 +119,7 @@ impl ChildReport {
             cost: child.cost(),
             charged: child.charged(),
             pending: pending.iter().map(super::Action::as_pending).collect(),
+            writes: ChildWrite::of(child),
             record: (!is_stored && status != Status::Completed).then(|| child.clone()),
         }
     }

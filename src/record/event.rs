@@ -272,6 +272,9 @@ pub struct Start {
     /// The tools that the turn brought. It never goes on without them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub own_tools: Vec<Arc<str>>,
+    /// Whether the turn drew on a budget when it began.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) had_budget: bool,
     /// The drafts of earlier turns that still waited for a person.
     pub open_drafts: Vec<OpenDraft>,
     /// The conversation before this turn.

@@ -92,17 +92,19 @@ fn after_filter(start: &Start, actions: &[Action]) -> Vec<Message> {
 }
 
 fn bare_outcome(action: &Action) -> ToolResult {
-    let call = &action.call;
-    match action.outcome() {
-        CallOutcome::Ran => ToolResult::output(call, facts::ran_without_result(facts::LEFT_OUT)),
-        CallOutcome::Failed => ToolResult::error(call, facts::failed(facts::LEFT_OUT)),
-        CallOutcome::Unknown => ToolResult::error(call, facts::in_doubt(facts::LEFT_OUT)),
-        CallOutcome::Denied => ToolResult::error(call, facts::denied(None)),
+    let (answer, is_error) = match action.outcome() {
+        CallOutcome::Ran => (facts::ran_without_result(facts::LEFT_OUT), false),
+        CallOutcome::Failed => (facts::failed(facts::LEFT_OUT), true),
+        CallOutcome::Unknown => (facts::in_doubt(facts::LEFT_OUT), true),
+        CallOutcome::Denied => (facts::denied(None), true),
         CallOutcome::Held | CallOutcome::Queued if action.is_draft() => {
-            ToolResult::output(call, facts::DRAFTED)
+            (facts::DRAFTED.to_owned(), false)
         }
         CallOutcome::Held | CallOutcome::Queued | CallOutcome::Refused => {
-            ToolResult::error(call, facts::NEVER_REACHED)
+            (facts::NEVER_REACHED.to_owned(), true)
         }
-    }
+    };
+    let mut result = ToolResult::output(&action.call, action.with_child_writes(&answer));
+    result.is_error = is_error;
+    result
 }

@@ -22,6 +22,7 @@ use std::sync::Arc;
 
 pub use action::Action;
 pub use attempt::{Attempt, Estimate, Fallback};
+pub(crate) use child::ChildWrite;
 pub use child::{Caller, ChildReport};
 pub(crate) use compaction::Edit;
 pub use compaction::{Compaction, Method};

@@ -153,11 +153,12 @@ impl Transcript {
 }
 
 fn tool_result(action: &Action) -> ToolResult {
+    let interrupted = || action.with_child_writes(facts::INTERRUPTED).into();
     let (answer, is_error) = match (action.answer(), action.outcome()) {
         (Some(answer), CallOutcome::Ran) => (answer.clone(), false),
         (Some(answer), _) => (answer.clone(), !action.is_draft()),
-        (None, CallOutcome::Unknown) => (facts::INTERRUPTED.into(), true),
-        (None, CallOutcome::Held) if action.child().is_some() => (facts::INTERRUPTED.into(), true),
+        (None, CallOutcome::Unknown) => (interrupted(), true),
+        (None, CallOutcome::Held) if action.child().is_some() => (interrupted(), true),
         (None, _) => (facts::NEVER_REACHED.into(), true),
     };
     let mut result = ToolResult::output(&action.call, action.telling(&answer));

@@ -25,9 +25,7 @@ impl Plan {
                     let results = results.iter().map(|result| self.cleared(reply, result));
                     Message::Tool(results.collect())
                 }
-                [.., Message::User(content)] => {
-                    Message::User(content.iter().map(without_file).collect())
-                }
+                [.., message @ Message::User(_)] => without_files(message),
                 _ => continue,
             };
             let freed = size::of(&self.history[at]).saturating_sub(size::of(&cleared));
@@ -42,18 +40,33 @@ impl Plan {
     fn cleared(&self, reply: &Reply, result: &ToolResult) -> ToolResult {
         let call = reply.calls().find(|call| *call.id() == *result.call);
         let effect = call.and_then(|call| effect_of(&self.offers, call.name()));
-        let mut result = result.clone();
-        let files = mem::take(&mut result.files);
+        let mut cleared = without_its_files(result);
         if effect == Some(Effect::Read) && result.text.len() > facts::CLEARED_RESULT.len() {
-            result.text = facts::CLEARED_RESULT.into();
-        } else {
-            for file in files.iter().filter_map(Content::as_file) {
-                let note = facts::cleared_file(file.media_type());
-                result.text = format!("{}\n{note}", result.text).into();
-            }
+            cleared.text = facts::CLEARED_RESULT.into();
         }
-        result
+        cleared
     }
+}
+
+/// `message` with a note in the place of each file.
+pub(crate) fn without_files(message: &Message) -> Message {
+    match message {
+        Message::User(content) => Message::User(content.iter().map(without_file).collect()),
+        Message::Tool(results) => Message::Tool(results.iter().map(without_its_files).collect()),
+        other => other.clone(),
+    }
+}
+
+fn without_its_files(result: &ToolResult) -> ToolResult {
+    let mut result = result.clone();
+    for file in mem::take(&mut result.files)
+        .iter()
+        .filter_map(Content::as_file)
+    {
+        let note = facts::cleared_file(file.media_type());
+        result.text = format!("{}\n{note}", result.text).into();
+    }
+    result
 }
 
 fn without_file(piece: &Content) -> Content {

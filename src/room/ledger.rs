@@ -39,6 +39,8 @@ struct Write {
     tool: String,
     arguments: Value,
     outcome: CallOutcome,
+    /// The write of a child turn is told without one.
+    #[serde(default)]
     result: String,
 }
 
@@ -161,6 +163,7 @@ impl<'a> Ledger<'a> {
                 outcome,
                 result: brief_result(answer, outcome),
             });
+            self.writes.extend(child_writes(answer));
         }
     }
 
@@ -194,6 +197,17 @@ enum Gravity {
     Write,
     NotKnown,
     Consequential,
+}
+
+/// The writes that the answer to an agent's call lists in the place of that agent's output.
+fn child_writes(answer: &str) -> Vec<Write> {
+    let listed = facts::read_child_writes(answer).unwrap_or_default();
+    let mut values = serde_json::Deserializer::from_str(listed).into_iter();
+    let mut writes: Vec<Write> = values.next().and_then(Result::ok).unwrap_or_default();
+    for write in &mut writes {
+        write.arguments = brief(&write.arguments.to_string());
+    }
+    writes
 }
 
 fn count(unlisted: &mut BTreeMap<String, u64>, tool: String, more_calls: u64) {

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tierline_providers::internal;
 
+pub(crate) use self::clear::without_files;
 use self::size::Gauge;
 pub(crate) use self::size::note_count;
 pub use self::summary::Excerpt;

@@ -189,6 +189,17 @@ fn the_cap_takes_from_the_longest_alone() {
 }
 
 #[test]
+fn the_ledger_has_the_writes_of_a_child_that_failed() {
+    let refund = json!({"tool": "refund", "arguments": {"id": "A"}, "outcome": "ran"});
+    let why = facts::with_child_writes(&"long ".repeat(100), &json!([refund]).to_string());
+    let lines = ledger_of(&step("billing", &json!({}), &facts::failed(&why)), 10_000);
+    assert_eq!(lines.len(), 2);
+    for field in ["tool", "arguments", "outcome"] {
+        assert_eq!(lines[1][field], refund[field]);
+    }
+}
+
+#[test]
 fn the_ledger_has_each_writes_outcome_and_no_read_or_refusal() {
     let order = |id: &str| json!({"id": id});
     let mut messages = [

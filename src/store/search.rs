@@ -96,9 +96,9 @@ impl Search {
 
     /// The page after the one that ended with `turn`.
     #[must_use]
-    pub fn before(self, turn: impl Into<String>) -> Self {
+    pub fn before(self, turn: impl AsRef<str>) -> Self {
         Self {
-            before: Some(turn.into()),
+            before: Some(turn.as_ref().to_owned()),
             ..self
         }
     }

@@ -11,7 +11,7 @@ use super::{Output, ToolError};
 use crate::record::{Caller, Decision, Record};
 use crate::run::Log;
 use crate::store::Store;
-use crate::{BoxFuture, Budget, Error};
+use crate::{BoxFuture, Budget, Chain, Error};
 
 /// What a child turn takes from its parent.
 pub(crate) struct Heritage {
@@ -21,6 +21,11 @@ pub(crate) struct Heritage {
     pub(crate) conversation: Option<Arc<str>>,
     pub(crate) actor: Option<Arc<str>>,
     pub(crate) grants: BTreeSet<String>,
+    /// With the keys that the parent brought.
+    pub(crate) chain: Chain,
+    /// The tiers that those are for.
+    pub(crate) own_keys: Vec<Arc<str>>,
+    pub(crate) pinned: Option<Arc<str>>,
     pub(crate) budgets: Vec<Budget>,
     pub(crate) deadline: Instant,
     pub(crate) store: Option<Arc<dyn Store>>,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::record::{Action, Start};
+use crate::record::{Action, Decision, Start};
 
 /// The turn's context, which it dereferences to, and the facts of one call. The model can neither
 /// see nor set it.
@@ -28,6 +28,14 @@ impl<Ctx> Context<Ctx> {
     /// approver.
     pub fn actor(&self) -> Option<&str> {
         self.start.actor.as_deref()
+    }
+
+    /// The person's approval of this call. A [check](crate::Tool::check) runs without one before
+    /// the call is held, and with one after it is approved.
+    pub fn approval(&self) -> Option<&Decision> {
+        self.action()
+            .decision()
+            .filter(|decision| decision.approved)
     }
 
     /// A key that is different for each call, and the same if this call runs again after a crash.

@@ -144,3 +144,26 @@ async fn an_adapter_that_has_not_said_that_it_sends_them_is_skipped() {
         ]
     );
 }
+
+#[tokio::test]
+async fn a_file_that_no_tier_takes_fails_its_own_turn_and_no_later_one() {
+    let script = scanning();
+    let blind = script.dynamic(spec("blind", Capability::ForcedTools));
+    let scan = Tool::new("scan", "", Effect::Read, async |_: Context, ()| Ok(image()));
+    let agent = Agent::builder("desk", Chain::new("chain", blind))
+        .dynamic_tools([scan.erase()])
+        .store(tierline::store::memory())
+        .build()
+        .unwrap();
+    agent.turn((), "Scan it.").id("1").await.unwrap_err();
+    agent
+        .turn((), vec![image()])
+        .id("2")
+        .after("1")
+        .await
+        .unwrap_err();
+    agent.turn((), "Never mind.").after("2").await.unwrap();
+    let sent = script.requests().pop().unwrap().body.to_string();
+    assert_eq!(sent.matches("image/png was left out").count(), 2);
+    assert!(!sent.contains(IMAGE));
+}

@@ -4,7 +4,7 @@ use serde_json::json;
 use tierline::chain::BreakerState;
 use tierline::providers::{Capability, Reason};
 use tierline::testing::{Say, Script, Seen, Server};
-use tierline::{Agent, Chain, Decision, Effect, ErrorKind, Tier};
+use tierline::{Agent, Chain, Context, Decision, Effect, ErrorKind, Tier, Tool};
 
 use crate::support::*;
 
@@ -128,4 +128,35 @@ async fn a_turn_never_goes_on_without_what_it_brought() {
     assert_eq!((runs.ids().len(), paused.format()), (0, 2));
     approve().key("main", GOOD).tool(lookup()).await.unwrap();
     assert!(sent_with(&script.requests()[1], GOOD));
+}
+
+#[tokio::test]
+async fn a_child_has_its_parents_key_only_on_the_same_tier() {
+    let script = Script::from_fn(|seen| match (&*seen.user[0], seen.results.len()) {
+        ("Delegate.", 0) => Say::call("child", "{}"),
+        _ => Say::text("Done."),
+    });
+    let server = script.serve().await.unwrap();
+    let chain = || {
+        let host = provider("openai-chat", &server.url()).key(HOUSE);
+        let model = host.model(spec("m", Capability::ForcedTools));
+        Chain::new("chain", Tier::new("main", model))
+    };
+    let parents = chain();
+    for (childs, expected) in [(parents.clone(), GOOD), (chain(), HOUSE)] {
+        let child = Agent::builder("child", childs).build().unwrap();
+        let hand_over = move |_: Context, ()| child.turn((), "Help.");
+        let parent = Agent::builder("parent", parents.clone())
+            .dynamic_tools([Tool::agent("child", "", Effect::Read, hand_over).erase()])
+            .build()
+            .unwrap();
+        parent
+            .turn((), "Delegate.")
+            .key("main", GOOD)
+            .await
+            .unwrap();
+        let requests = script.requests();
+        let from_child = requests.iter().rfind(|seen| seen.user[0] == "Help.");
+        assert!(sent_with(from_child.unwrap(), expected));
+    }
 }

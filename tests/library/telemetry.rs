@@ -3,9 +3,9 @@
 use std::fmt::{Debug, Write as _};
 use std::sync::{Arc, Mutex};
 
-use tierline::Agent;
 use tierline::providers::Reason;
 use tierline::testing::{Say, Script};
+use tierline::{Agent, Budget, Chain};
 use tracing::field::Field;
 use tracing::instrument::WithSubscriber as _;
 use tracing::span::{Attributes, Id, Record};
@@ -78,4 +78,22 @@ async fn a_turn_is_traced_under_the_conventions_with_content_only_on_request() {
         trace_a_turn(true).await,
         &["PRIVATE-1", "PRIVATE-2", "PRIVATE-3", "PRIVATE-4"],
     );
+}
+
+#[tokio::test]
+async fn a_turn_that_goes_on_without_its_budget_says_so() {
+    let _second = Dispatch::new(registry());
+    let chain = Chain::new("chain", fails(Reason::Unavailable).forced("down")).retries(0);
+    let agent = Agent::builder("x", chain).build().unwrap();
+    let budget = Budget::new().max_tokens(1000);
+    let failed = agent.turn((), "Hi").budget(&budget).await.unwrap_err();
+    let resume = || agent.resume((), failed.record().unwrap().clone());
+    for (turn, warns) in [(resume().budget(&budget), false), (resume(), true)] {
+        let fields = Fields::default();
+        let turn = turn.into_future();
+        let traced = turn.with_subscriber(registry().with(fields.clone()));
+        traced.await.unwrap_err();
+        let said = fields.0.lock().unwrap().contains("began with a budget");
+        assert_eq!(said, warns);
+    }
 }

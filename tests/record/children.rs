@@ -300,6 +300,21 @@ async fn a_child_that_fails_for_good_tells_the_model_what_it_had_done() {
 }
 
 #[tokio::test]
+async fn a_childs_writes_are_told_when_its_parent_is_refused_or_gives_up() {
+    for reason in [Reason::ContentFilter, Reason::Unavailable] {
+        let billing = child([note()], [calls(["note A"]), Say::fail(reason)]);
+        let model = script([calls(["billing A"]), Say::fail(reason)]);
+        let tools = [as_tool("billing", Effect::Write, billing)];
+        let agent = priced("support", &model, tools).build().unwrap();
+        let failed = record(agent.turn(Desk::default(), "Hi").await);
+        assert_says(
+            json!(failed.history()),
+            r#"\"arguments\":{\"order\":\"A\"},\"outcome\":\"ran\",\"tool\":\"note\""#,
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_child_that_was_deleted_is_not_started_again() {
     let office = office([note(), refund()], [calls(["note A", "refund A"])]);
     let held = office.run().await.pending().remove(0);

@@ -5,7 +5,7 @@ use tierline::providers::ToolSpec;
 use tierline::record::CallOutcome::{Held, Ran, Refused};
 use tierline::record::{Action, Cause};
 use tierline::testing::Say;
-use tierline::{Decision, Deliverable, Effect, ErrorKind, Record, Tool};
+use tierline::{Context, Decision, Deliverable, Effect, ErrorKind, Record, Tool};
 
 use crate::desk::{
     Desk, Office, Order, assert_says, builder, calls, email, outcomes, record, refund, script,
@@ -68,6 +68,17 @@ async fn the_scope_check_sees_the_new_arguments() {
     let done = edit(&office, &office.run().await.pending()[0], "B").await;
     assert_eq!(done.actions()[0].cause(), Some(Cause::OutOfScope));
     assert_eq!(office.desk.ran(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_check_sees_the_approval_once_there_is_one() {
+    let report = refund().check(async |desk: Context<Desk>, _| match desk.approval() {
+        Some(approval) => Err(format!("approved by {}", approval.by).into()),
+        None => Ok(()),
+    });
+    let office = Office::new([report], [calls(["refund A"])]);
+    edit(&office, &office.run().await.pending()[0], "B").await;
+    assert_says(&office.told()[0], "approved by supervisor");
 }
 
 #[tokio::test]

@@ -1,7 +1,9 @@
 //! `run`, `approve`, `deny`, `supply`, `resume` and `cancel`: the commands that drive one turn.
 
 use std::io::{self, IsTerminal as _};
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tierline::agent::Turn;
@@ -10,6 +12,7 @@ use tierline::record::{CallOutcome, Record};
 use tierline::store::Store;
 use tierline::{Decision, Error, Event, Events, Outcome};
 use tokio::io::{AsyncReadExt as _, stdin};
+use tokio::time::timeout;
 
 use crate::args::{Caller, Decide, Places, Run, Supply};
 use crate::setup::FileAgent;
@@ -114,9 +117,19 @@ pub(super) async fn cancel(places: &Places, turn: &str, format: Format) -> Resul
         let store = places.store_name();
         return Err(Error::bad_input(format!("{store} has no turn `{turn}`")));
     };
-    let record = tierline::cancel(&store, turn).await?;
+    let record = patiently(tierline::cancel(&store, turn)).await?;
     format.result(|| record.summary(), || print_actions(places, &record));
     Ok(Exit::Completed)
+}
+
+/// Awaits something that cancels turns, and says why if that takes a while.
+pub(super) async fn patiently<T>(cancelling: impl Future<Output = T>) -> T {
+    let mut cancelling = pin!(cancelling);
+    if let Ok(done) = timeout(Duration::from_secs(2), &mut cancelling).await {
+        return done;
+    }
+    terminal::note("a running turn ends once its owner has stopped, or its lease has run out");
+    cancelling.await
 }
 
 async fn piped_prompt() -> Result<String, Error> {

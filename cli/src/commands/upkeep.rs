@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use serde_json::json;
 use tierline::Error;
-use tierline::store::{Erased, Subject};
+use tierline::store::Subject;
 
+use super::turn::patiently;
 use crate::args::{Places, Whose};
+use crate::describe;
 use crate::terminal::{self, Exit, Format};
 
 pub(super) async fn migrate(places: &Places, format: Format) -> Result<Exit, Error> {
@@ -26,11 +28,14 @@ pub(super) async fn migrate(places: &Places, format: Format) -> Result<Exit, Err
 pub(super) async fn prune(places: &Places, age: Duration, format: Format) -> Result<Exit, Error> {
     let pruned = match places.existing_store().await? {
         Some(store) => store.prune(age).await?,
-        None => 0,
+        None => {
+            terminal::note(places.absence());
+            0
+        }
     };
     format.result(
         || json!({"pruned": pruned}),
-        || terminal::line(format_args!("deleted {pruned} turns")),
+        || terminal::line(format_args!("deleted {}", describe::turns(pruned))),
     );
     Ok(Exit::Completed)
 }
@@ -41,10 +46,11 @@ pub(super) async fn forget(places: &Places, whose: Whose, format: Format) -> Res
         (None, Some(turn)) => Subject::Conversation(turn),
         _ => return Err(Error::bad_input("give either --actor or --conversation")),
     };
-    let erased = match places.existing_store().await? {
-        Some(store) => tierline::forget(&store, &subject).await?,
-        None => Erased::default(),
+    // A mistyped path must not pass for proof that nothing of a person is left.
+    let Some(store) = places.existing_store().await? else {
+        return Err(Error::bad_input(places.absence()));
     };
+    let erased = patiently(tierline::forget(&store, &subject)).await?;
     if let Subject::Conversation(turn) = &subject
         && erased.turns == 0
     {
@@ -60,7 +66,7 @@ pub(super) async fn forget(places: &Places, whose: Whose, format: Format) -> Res
                 "unreadable": unreadable,
             })
         },
-        || terminal::line(format_args!("erased {} turns", erased.turns)),
+        || terminal::line(format_args!("erased {}", describe::turns(erased.turns))),
     );
     for turn in &erased.still_held_by {
         tracing::warn!("turn `{turn}` is kept, and its history still holds what was erased");

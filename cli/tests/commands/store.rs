@@ -62,13 +62,15 @@ async fn the_flags_of_turns_combine() {
 async fn forget_names_the_turn_that_still_holds_what_it_erased() {
     let desk = three_turns().await;
     assert_eq!(desk.run(&["forget"]).await.code, 2);
+    let mistyped = ["forget", "--actor", "ann", "--store", "mistyped.db"];
+    assert_eq!(desk.run(&mistyped).await.code, 2);
     let ann = desk.run(&["forget", "--actor", "ann", "--json"]).await;
     let expected = json!({"erased": 2, "still_held_by": ["b1"], "unreadable": []});
     assert_eq!((ann.code, ann.json()), (0, expected));
     assert!(ann.stderr.contains("turn `b1` is kept"), "{}", ann.stderr);
 
     let conversation = ["forget", "--conversation", "b1"];
-    assert_eq!(desk.run(&conversation).await.stdout, "erased 1 turns\n");
+    assert_eq!(desk.run(&conversation).await.stdout, "erased 1 turn\n");
     assert_eq!(desk.run(&conversation).await.code, 2);
     assert_eq!(listed(&desk, &[]).await, "");
 }

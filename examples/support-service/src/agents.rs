@@ -59,8 +59,11 @@ fn billing(chain: Chain<Tools>) -> Result<Tool<Desk, Task>, Error> {
         .hook("guardrail", Guardrail)
         .lease(LEASE)
         .build()?;
-    // The child has its parent's actor, budget and store, but not its instructions or key.
-    let hand_over = move |desk: Context<Desk>, Task { task }| desk.begin(&billing, task);
+    // The child has its parent's actor, budget, key and store.
+    let hand_over = move |desk: Context<Desk>, Task { task }| {
+        let turn = billing.turn(Desk::clone(&desk), task);
+        turn.instructions(&desk.tenant.instructions)
+    };
     let description = "Hand a refund to billing.";
     Ok(Tool::agent(
         "billing",

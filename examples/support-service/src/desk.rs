@@ -25,7 +25,7 @@ pub(crate) struct Tenant {
     pub(crate) budget: Budget,
     pub(crate) banned_word: Option<String>,
     pub(crate) is_suspended: bool,
-    instructions: String,
+    pub(crate) instructions: String,
     provider_key: Option<String>,
 }
 

@@ -53,7 +53,7 @@ async fn may_refund(desk: Context<Desk>, refund: Refund) -> Result<(), ToolError
             cents - refunded_cents
         )
         .into())
-    } else if refund.cents <= FREE_CENTS && total > FREE_CENTS.into() {
+    } else if refund.cents <= FREE_CENTS && total > FREE_CENTS.into() && desk.approval().is_none() {
         Err("small refunds on this order would have added up to one that needs a supervisor".into())
     } else {
         Ok(())

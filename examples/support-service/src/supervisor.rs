@@ -48,11 +48,9 @@ async fn approvals(
         let page = service.store.search(&search).await?;
         for turn in &page.turns {
             // A search matches whole actors, so the tenant's customers are picked out here.
-            let summary = turn.summary();
-            let actor = summary["actor"].as_str();
-            if actor.is_some_and(|actor| actor.starts_with(&prefix))
-                && let Some(record) = service.store.load(turn.turn()).await?
-            {
+            let record = turn.abridged();
+            let actor = record.start().and_then(|start| start.actor.as_deref());
+            if actor.is_some_and(|actor| actor.starts_with(&prefix)) {
                 let pending = record.pending();
                 let held = pending.iter().filter(|call| !call.is_supplied());
                 approvals.extend(held.map(|call| json!({"turn": turn.turn(), "held": call})));
@@ -61,7 +59,7 @@ async fn approvals(
         let Some(next) = page.next else {
             return Ok(Json(approvals));
         };
-        search = search.before(&*next);
+        search = search.before(next);
     }
 }
 
