@@ -15,8 +15,8 @@ const CANCELS_AT_ONCE: usize = 32;
 
 /// Erases all of a subject's turns, and all text that only they hold.
 ///
-/// It first [cancels](cancel) those that are running or paused, so it may wait for a write to
-/// finish or for a dead owner's lease to run out. The answer names what it could not erase.
+/// It first [cancels](crate::cancel()) those that are running or paused, so it may wait for a write
+/// to finish or for a dead owner's lease to run out. The answer names what it could not erase.
 ///
 /// ```
 /// # use tierline::testing::{Say, Script};

@@ -58,45 +58,47 @@ pub(super) fn is_in_list_order(condition: &Condition) -> bool {
     !matches!(condition, Condition::Since(_) | Condition::Words(_))
 }
 
-/// For a condition whose index is in another order: something which that index answers, which holds
-/// for each turn in the `stretch` that meets the condition, and which holds for no earlier turn.
+/// For a condition whose index is in another order: selects, by that index, turns in the `stretch`
+/// that may meet it. It leaves out none that does.
 pub(super) fn shortcut(
     condition: &Condition,
     stretch: &Range<i64>,
     dialect: &Dialect,
 ) -> Option<Sql> {
-    match condition {
-        Condition::Since(time) => Some(sql!(
-            "position >= (SELECT min(position + 0) FROM tierline_turns \
-                WHERE began_at >= $time AND position + 0 >= $start)",
+    let in_stretch = sql!(
+        "position + 0 >= $start AND position + 0 < $end",
+        start = stretch.start,
+        end = stretch.end,
+    );
+    let candidates = match condition {
+        Condition::Since(time) => sql!(
+            "SELECT position FROM tierline_turns WHERE began_at >= $time AND $in_stretch",
             time = unix_millis(*time),
-            start = stretch.start,
-        )),
-        Condition::Words(text) => {
-            let words = words::sought(text).concat();
-            // SQLite's text index leaves out ASCII punctuation.
-            let is_indexed = |term: &&str| !term.starts_with(|c: char| c.is_ascii_punctuation());
-            let terms: Vec<&str> = words.split_whitespace().filter(is_indexed).collect();
-            if terms.is_empty() {
-                return None;
-            }
-            let by_terms = sql!(
+            in_stretch = in_stretch,
+        ),
+        Condition::Words(text) => sql!(
+            "$by_terms UNION SELECT position FROM tierline_turns \
+            WHERE $id >= $text AND $id < $beyond AND $in_stretch",
+            by_terms = sql!(
                 dialect.turns_with_terms,
-                terms = terms.join(" "),
+                terms = indexed_terms(text)?,
                 start = stretch.start,
                 end = stretch.end,
-            );
-            let query = sql!(
-                "$by_terms UNION SELECT position FROM tierline_turns \
-                WHERE $id >= $text AND $id < $beyond AND position + 0 >= $start",
-                by_terms = by_terms,
-                id = sql!(dialect.id_bytes),
-                text = sought(text),
-                beyond = sought(&format!("{text}{}", char::MAX)),
-                start = stretch.start,
-            );
-            Some(sql!(dialect.position_among, query = query))
-        }
-        _ => None,
-    }
+            ),
+            id = sql!(dialect.id_bytes),
+            text = sought(text),
+            beyond = sought(&format!("{text}{}", char::MAX)),
+            in_stretch = in_stretch,
+        ),
+        _ => return None,
+    };
+    Some(sql!(dialect.position_among, query = candidates))
+}
+
+/// The terms that a text index can look for, if there are any. SQLite's has no ASCII punctuation.
+fn indexed_terms(text: &str) -> Option<String> {
+    let words = words::sought(text).concat();
+    let is_indexed = |term: &&str| !term.starts_with(|c: char| c.is_ascii_punctuation());
+    let terms: Vec<&str> = words.split_whitespace().filter(is_indexed).collect();
+    (!terms.is_empty()).then(|| terms.join(" "))
 }

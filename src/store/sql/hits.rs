@@ -88,7 +88,7 @@ async fn among(
     let query = if are_only_filters(conditions) {
         newest(Sql::all([tests, from_start]))
     } else {
-        // Given two lower bounds, a database may scan down to the weaker one.
+        // Given the bound as well as the shortcuts, a database may scan all the way down to it.
         let bound = if shortcuts.is_empty() {
             from_start.clone()
         } else {
