@@ -59,9 +59,9 @@ const WORKLOADS: [Workload; 4] = [
 
 pub(crate) async fn report(lengths: [usize; 2]) {
     println!(
-        "| conversation | store | turns | stored a turn | of the bound | request | CPU of a turn |"
+        "| conversation | store | turns | bound a turn | rows a turn | pages a turn | messages | request | CPU of a turn |"
     );
-    println!("|---|---|--:|--:|--:|--:|--:|");
+    println!("|---|---|--:|--:|--:|--:|--:|--:|--:|");
     for workload in WORKLOADS {
         for (name, place) in places().await {
             converse(workload, name, &place, lengths).await;
@@ -77,7 +77,7 @@ async fn converse(workload: Workload, store: &str, place: &Place, lengths: [usiz
     for _ in 0..lengths[0] {
         agent.turn((), prose(workload.input)).await.unwrap();
     }
-    let at_first = stored_bytes(place).await;
+    let at_first = Size::of(place).await;
     let mut last: Option<Record> = None;
     let mut cpu = Vec::new();
     for turns in 1..=lengths[1] {
@@ -90,20 +90,24 @@ async fn converse(workload: Workload, store: &str, place: &Place, lengths: [usiz
         cpu.push(cpu_nanoseconds().saturating_sub(before));
 
         if lengths.contains(&turns) {
-            let size = match stored_bytes(place).await.zip(at_first) {
-                Some((now, at_first)) => {
-                    let each = (now - at_first) as f64 / turns as f64;
-                    let bound = 3 * (workload.input + workload.result + workload.reply) + 2048;
-                    format!("{:.1} KB | {:.2}", each / 1e3, each / bound as f64)
-                }
+            let bound = 3 * (workload.input + workload.result + workload.reply) + 2048;
+            let each = |now: i64, then: i64| (now - then) as f64 / turns as f64 / 1e3;
+            let size = match Size::of(place).await.zip(at_first) {
+                Some((now, then)) => format!(
+                    "{:.1} KB | {:.1} KB",
+                    each(now.rows, then.rows),
+                    each(now.pages, then.pages),
+                ),
                 None => " | ".to_owned(),
             };
-            let request = json!(done.record.history()).to_string().len();
+            let history = done.record.history();
             let latest = &mut cpu[turns - LATEST_TURNS..];
             println!(
-                "| {} | {store} | {turns} | {size} | {:.0} KB | {:.2} ms |",
+                "| {} | {store} | {turns} | {:.1} KB | {size} | {} | {:.0} KB | {:.2} ms |",
                 workload.name,
-                request as f64 / 1e3,
+                bound as f64 / 1e3,
+                history.len(),
+                json!(history).to_string().len() as f64 / 1e3,
                 *latest.select_nth_unstable(LATEST_TURNS / 2).1 as f64 / 1e6,
             );
         }
@@ -167,20 +171,43 @@ fn prose(bytes: usize) -> String {
     text
 }
 
-/// The pages in use, indexes included. Postgres's are counted as they are, with no vacuum first.
-async fn stored_bytes(place: &Place) -> Option<i64> {
-    let query = match place {
-        Place::Memory(_) => return None,
-        Place::Sqlite(_) => {
-            "SELECT (page_count - freelist_count) * page_size \
-            FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-        }
-        Place::Postgres(_) => {
-            "SELECT CAST(sum(pg_total_relation_size(CAST(tablename AS regclass))) AS BIGINT) \
-            FROM (SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = current_schema()) it"
-        }
-    };
-    Some(place.number(query).await)
+/// A SQL store's size in bytes.
+#[derive(Clone, Copy)]
+struct Size {
+    /// The values in its tables, with eight bytes for each number or flag.
+    rows: i64,
+    /// The pages in use, with their indexes and slack. Postgres is not vacuumed first.
+    pages: i64,
+}
+
+impl Size {
+    const ROWS: &str = "SELECT CAST(sum(bytes) AS BIGINT) FROM ( \
+        SELECT octet_length(id || status || owner || agent || COALESCE(actor, '') || conversation) \
+            + 120 AS bytes FROM tierline_turns \
+        UNION ALL SELECT octet_length(entries) + 16 FROM tierline_events \
+        UNION ALL SELECT octet_length(entries) + 16 FROM tierline_briefs \
+        UNION ALL SELECT octet_length(hash || brief || body) + 8 FROM tierline_pieces \
+        UNION ALL SELECT octet_length(words) + 8 FROM tierline_inputs \
+        UNION ALL SELECT 16 FROM tierline_uses \
+        UNION ALL SELECT 16 FROM tierline_parts) each_row";
+
+    async fn of(place: &Place) -> Option<Self> {
+        let pages = match place {
+            Place::Memory(_) => return None,
+            Place::Sqlite(_) => {
+                "SELECT (page_count - freelist_count) * page_size \
+                FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+            }
+            Place::Postgres(_) => {
+                "SELECT CAST(sum(pg_total_relation_size(oid)) AS BIGINT) FROM pg_class \
+                WHERE relkind = 'r' AND relnamespace = to_regnamespace(current_schema())"
+            }
+        };
+        Some(Self {
+            rows: place.number(Self::ROWS).await,
+            pages: place.number(pages).await,
+        })
+    }
 }
 
 /// Of all this process's threads, which include SQLite's and not Postgres's.
