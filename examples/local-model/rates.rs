@@ -1,13 +1,12 @@
 //! How often each model gives a valid and a correct deliverable, on prompts with known answers.
 
 use std::error::Error;
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tierline::providers::host::LlamaCpp;
 use tierline::providers::{Capability, ForcedTools, ModelSpec, Request};
-use tierline::{Agent, Chain, Deliverable, ErrorKind};
+use tierline::{Agent, Chain, Deliverable, ErrorKind, Record};
 
 use crate::local;
 
@@ -80,11 +79,11 @@ enum Way {
 struct Tally {
     valid: usize,
     correct: usize,
-    requests: usize,
+    replies: usize,
 }
 
 pub(crate) async fn measure(tools_url: &str, text_url: &str) -> Result<(), Box<dyn Error>> {
-    println!("| model | way | valid of {PROMPTS} | correct | requests |\n|---|---|---|---|---|");
+    println!("| model | way | valid of {PROMPTS} | correct | replies |\n|---|---|---|---|---|");
     for (model, url) in [("SmolLM2-135M", text_url), ("SmolLM2-1.7B", tools_url)] {
         for way in [Way::NoGate, Way::ByTool, Way::BySchema] {
             let chain = way.chain(model, url);
@@ -98,9 +97,9 @@ pub(crate) async fn measure(tools_url: &str, text_url: &str) -> Result<(), Box<d
             let Tally {
                 valid,
                 correct,
-                requests,
+                replies,
             } = tally;
-            println!("| {model} | {way:?} | {valid} | {correct} | {requests} |");
+            println!("| {model} | {way:?} | {valid} | {correct} | {replies} |");
         }
     }
     Ok(())
@@ -116,8 +115,6 @@ impl Way {
         };
         let spec = ModelSpec::new(model, 2048, OUTPUT_LIMIT).with_capability(level);
         Chain::new(model, local(LlamaCpp, url, spec))
-            .retries(0)
-            .breaker_cooldown(Duration::ZERO)
     }
 
     /// The order, if a valid one came. A failure of the server is an error, and not a miss.
@@ -130,7 +127,7 @@ impl Way {
         let order = Deliverable::<(), Order>::new("submit_order", "Submit the order.");
         let agent = match self {
             Self::NoGate => {
-                tally.requests += 1;
+                tally.replies += 1;
                 return ask_for_json(chain, prompt).await;
             }
             Self::ByTool => Agent::builder("clerk", chain.clone().require::<ForcedTools>()?)
@@ -144,16 +141,21 @@ impl Way {
         };
         match agent.turn((), prompt).await {
             Ok(outcome) => {
-                tally.requests += outcome.record().attempts().count();
+                tally.replies += replies(outcome.record());
                 Ok(Some(outcome.completed()?.output))
             }
             Err(error) if error.kind() == ErrorKind::Undelivered => {
-                tally.requests += error.record().map_or(0, |record| record.attempts().count());
+                tally.replies += error.record().map_or(0, replies);
                 Ok(None)
             }
             Err(error) => Err(error),
         }
     }
+}
+
+fn replies(record: &Record) -> usize {
+    let answered = record.attempts().filter(|attempt| attempt.reason.is_none());
+    answered.count()
 }
 
 /// What a program without a gate does: it shows the schema, and reads what is between the braces.

@@ -10,8 +10,8 @@ use crate::record::Event;
 
 /// Follows a turn's events, and gives as much of the deliverable as has been written.
 ///
-/// `T` is a type that a part of the deliverable fits, such as a struct with `#[serde(default)]`, or
-/// a `Value`. No gate has seen it: it is for showing, and only the turn's output is verified.
+/// `T` is a type that a part of the deliverable fits, such as a struct of `Option`s, or a
+/// `Value`. No gate has seen it: it is for showing, and only the turn's output is verified.
 ///
 /// ```
 /// # use tierline::testing::{Say, Script};
