@@ -10,6 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::reply::Origin;
+#[cfg(feature = "http")]
+use crate::wire::Encodings;
 use crate::{Content, Effort, Input, Message, OutputSchema, Reply, Setting, ToolChoice};
 
 /// One model request: a conversation, the tools on offer, and any [settings](Setting).
@@ -296,9 +298,9 @@ pub(crate) struct Declaration {
     fingerprint: OnceLock<u64>,
     #[serde(skip)]
     bytes: OnceLock<usize>,
-    /// One slot for each protocol.
+    #[cfg(feature = "http")]
     #[serde(skip)]
-    pub(crate) encoded: [OnceLock<String>; 4],
+    pub(crate) encoded: Encodings,
 }
 
 impl ToolSpec {
@@ -310,7 +312,8 @@ impl ToolSpec {
             schema,
             fingerprint: OnceLock::new(),
             bytes: OnceLock::new(),
-            encoded: Default::default(),
+            #[cfg(feature = "http")]
+            encoded: Encodings::default(),
         }))
     }
 

@@ -6,6 +6,7 @@ mod anthropic;
 mod chat;
 mod classify;
 mod decoder;
+mod encodings;
 mod envelope;
 #[cfg(feature = "gemini")]
 mod gemini;
@@ -29,6 +30,7 @@ pub(crate) use anthropic::Messages;
 pub(crate) use chat::Chat;
 pub(crate) use classify::classify;
 pub(crate) use decoder::Decoder;
+pub(crate) use encodings::Encodings;
 #[cfg(feature = "gemini")]
 pub(crate) use gemini::GenerateContent;
 pub(crate) use options::Options;

@@ -215,7 +215,8 @@ impl Target {
 
     fn encoded<'a>(&self, tool: &'a ToolSpec) -> &'a str {
         let protocol = self.host.protocol;
-        tool.0.encoded[protocol.kind() as usize].get_or_init(|| protocol.tool(tool).to_string())
+        let slot = tool.0.encoded.slot(self.host);
+        slot.get_or_init(|| protocol.tool(tool).to_string())
     }
 
     fn likely_size(&self, exchange: &Exchange<'_>) -> usize {
