@@ -183,7 +183,7 @@ impl<'a> Flight<'a> {
         let bad = |message: &str| Err(Failure::new(Reason::BadResponse, message));
         if reply.is_empty() && reply.finish() == Finish::Length {
             return bad("the output limit was reached before any text or call");
-        } else if reply.is_empty() {
+        } else if reply.is_empty() && !self.asked.may_be_silent {
             return bad("the reply is empty");
         } else if reply.calls().count() > MAX_CALLS {
             return bad(&format!("the reply has more than {MAX_CALLS} calls"));

@@ -97,6 +97,7 @@ impl Call {
             given_up: &[],
             pinned,
             may_hedge: true,
+            may_be_silent: false,
             showing,
             for_summary: false,
         };

@@ -41,6 +41,8 @@ pub(crate) struct ChainRequest<'a> {
     pub(crate) given_up: &'a [Arc<str>],
     pub(crate) pinned: Option<&'a str>,
     pub(crate) may_hedge: bool,
+    /// Whether a reply with nothing in it is an answer.
+    pub(crate) may_be_silent: bool,
     pub(crate) showing: Showing,
     pub(crate) for_summary: bool,
 }

@@ -9,7 +9,7 @@ use tierline_providers::internal;
 
 use crate::support::*;
 
-fn stream(events: &[Value]) -> Say {
+pub(crate) fn stream(events: &[Value]) -> Say {
     Say::raw(
         200,
         events
@@ -19,7 +19,7 @@ fn stream(events: &[Value]) -> Say {
     )
 }
 
-async fn read(host: &str, response: Say) -> Result<Answer, Error> {
+pub(crate) async fn read(host: &str, response: Say) -> Result<Answer, Error> {
     let server = Script::new([response]).serve().await.unwrap();
     Chain::new("c", hosted(host, &server.url()))
         .retries(0)
@@ -39,11 +39,11 @@ async fn reason(host: &str, response: Say) -> Option<Reason> {
         .reason
 }
 
-fn delta(fields: &Value) -> Value {
+pub(crate) fn delta(fields: &Value) -> Value {
     json!({"choices": [{"delta": fields}], "unknown": [1]})
 }
 
-fn finish(reason: &str) -> Value {
+pub(crate) fn finish(reason: &str) -> Value {
     json!({"choices": [{"finish_reason": reason}]})
 }
 
@@ -231,6 +231,21 @@ async fn a_200_that_is_not_an_answer_fails() {
             Reason::BadResponse,
         ),
         ("gemini", stream(&[gemini("SAFETY")]), Reason::ContentFilter),
+        ("gemini", stream(&[gemini("OTHER")]), Reason::Unavailable),
+        (
+            "gemini",
+            stream(&[gemini("A_NEW_REASON")]),
+            Reason::Unavailable,
+        ),
+        (
+            "groq",
+            stream(&[
+                text(),
+                finish("stop"),
+                json!({"x_groq": {"error": "over_capacity"}}),
+            ]),
+            Reason::Unavailable,
+        ),
         (
             "gemini",
             stream(&[gemini("MALFORMED_FUNCTION_CALL")]),

@@ -16,6 +16,7 @@ mod health;
 mod http;
 mod imports;
 mod media;
+mod odd_replies;
 mod own_keys;
 mod readers;
 mod released;

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use super::causes::connection_failure;
 use super::hints;
 use crate::wire::{self, Decoder, Stage};
-use crate::{Exchange, Failure, Reply};
+use crate::{Exchange, Failure, Reason, Reply};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const ERROR_BODY_GRACE: Duration = Duration::from_secs(2);
@@ -52,7 +52,8 @@ pub(super) async fn read(
     }
 }
 
-pub(super) async fn rejection(mut response: Response) -> Failure {
+/// As much of an error's body as comes soon.
+pub(super) async fn error_body(response: &mut Response) -> String {
     let mut body = Vec::new();
     // The status is already an answer, so a body that stalls is not waited for.
     let deadline = Instant::now() + ERROR_BODY_GRACE;
@@ -61,12 +62,16 @@ pub(super) async fn rejection(mut response: Response) -> Failure {
     {
         body.extend_from_slice(&chunk);
     }
-    let mut failure = wire::classify(
-        Some(response.status().as_u16()),
-        &String::from_utf8_lossy(&body),
-    );
+    String::from_utf8_lossy(&body).into_owned()
+}
+
+pub(super) fn rejection(response: &Response, body: &str) -> Failure {
+    let mut failure = wire::classify(Some(response.status().as_u16()), body);
     failure.retry_after =
         hints::retry_after(response.headers(), SystemTime::now()).or(failure.retry_after);
-    failure.retryable = hints::should_retry(response.headers()).or(failure.retryable);
+    // No header makes it right to send again what a safety stop has refused.
+    if failure.reason != Reason::ContentFilter {
+        failure.retryable = hints::should_retry(response.headers()).or(failure.retryable);
+    }
     failure
 }

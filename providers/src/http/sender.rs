@@ -14,7 +14,7 @@ use secrecy::ExposeSecret as _;
 use super::causes::connection_failure;
 use super::key::{Refresher, Source};
 use super::provider::Account;
-use super::response::{read, rejection};
+use super::response::{error_body, read, rejection};
 use super::{hints, shortage};
 use crate::secrets::Secrets;
 use crate::wire::{Decoder, Target};
@@ -152,7 +152,7 @@ impl Sender {
         *request.body_mut() = Some(self.target.encode(exchange).into());
 
         let client = self.account.client(&self.url)?;
-        let response = client.execute(request).await.map_err(connection_failure)?;
+        let mut response = client.execute(request).await.map_err(connection_failure)?;
         let mut request_id = hints::request_id(response.headers());
         if let Some(id) = &mut request_id {
             secrets.mask(id);
@@ -165,7 +165,13 @@ impl Sender {
             ));
         }
         if !response.status().is_success() {
-            return Err(self.with_likely_cause(rejection(response).await));
+            let body = error_body(&mut response).await;
+            if !self.target.host.protocol.holds_a_reply(&body, exchange) {
+                return Err(self.with_likely_cause(rejection(&response, &body)));
+            }
+            let mut decoder = Decoder::new(&self.target, exchange, secrets, false);
+            decoder.feed(body.as_bytes())?;
+            return decoder.finish();
         }
         // Some servers ignore the request's wish, in either direction.
         let content_type = hints::text(response.headers(), "content-type").unwrap_or_default();

@@ -101,6 +101,7 @@ impl<'a> Decoder<'a> {
             } => return Err(undecodable("the body is empty")),
             Body::Streamed { framer, .. } => end_stream(protocol, framer, &mut partial)?,
         }
+        protocol.end(&mut partial);
         if let Some(schema) = schema_with_nulls {
             partial.drop_nulls(schema);
         }

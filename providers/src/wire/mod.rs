@@ -120,4 +120,12 @@ pub(crate) trait Decode {
 
     /// Reads the data of one server-sent event.
     fn event(&self, data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure>;
+
+    /// Takes the end of a body that was read without error.
+    fn end(&self, _partial: &mut PartialReply<'_>) {}
+
+    /// Whether the body of an error is to be read as a plain reply.
+    fn holds_a_reply(&self, _error: &str, _exchange: &Exchange<'_>) -> bool {
+        false
+    }
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+#[cfg(feature = "openai-chat")]
+use super::chat::Opening;
 use super::envelope::Envelope;
 use super::live::Live;
 use crate::reply::{Body, Echo, MAX_CALLS, Part};
@@ -31,7 +33,7 @@ pub(crate) enum Stage {
 }
 
 pub(crate) struct PartialReply<'a> {
-    exchange: &'a Exchange<'a>,
+    pub(super) exchange: &'a Exchange<'a>,
     secrets: &'a Secrets,
     pub(super) output_limit: u32,
     /// Whether text and arguments are passed on as they come.
@@ -44,10 +46,13 @@ pub(crate) struct PartialReply<'a> {
     /// How the stream refers to the parts that it is still writing.
     pub(super) slots: Vec<Slot>,
     pub(super) envelope: Envelope,
+    #[cfg(feature = "openai-chat")]
+    pub(super) opening: Opening,
     refusal: String,
     /// A failure that waits for the end of the stream, so that the usage after it is still counted.
     verdict: Option<Failure>,
-    finish: Finish,
+    /// `None` until the provider says how the reply ended.
+    finish: Option<Finish>,
     stage: Stage,
     bytes: usize,
     /// Output that has been counted, and that the provider is about to send a second time.
@@ -78,9 +83,11 @@ impl<'a> PartialReply<'a> {
             parts: Vec::new(),
             slots: Vec::new(),
             envelope: Envelope::default(),
+            #[cfg(feature = "openai-chat")]
+            opening: Opening::default(),
             refusal: String::new(),
             verdict: None,
-            finish: Finish::Stop,
+            finish: None,
             stage: Stage::Open,
             bytes: 0,
             repeated_bytes: 0,
@@ -209,6 +216,13 @@ impl<'a> PartialReply<'a> {
         self.exchange.advance(bytes - repeated);
     }
 
+    /// Undoes `output`, for what was held back and is about to be added.
+    pub(super) fn uncount(&mut self, bytes: usize) {
+        self.bytes = self.bytes.saturating_sub(bytes);
+        let mut progress = self.exchange.progress();
+        progress.output_bytes = progress.output_bytes.saturating_sub(bytes);
+    }
+
     /// Keeps the next `bytes` of output from being counted twice.
     pub(super) fn expect_repeat(&mut self, bytes: usize) {
         self.repeated_bytes = bytes;
@@ -289,8 +303,8 @@ impl<'a> PartialReply<'a> {
 
     /// Ends the reply. Once it is known to be cut, a later chunk cannot make it whole.
     pub(super) fn end(&mut self, finish: Finish) {
-        if finish == Finish::Length {
-            self.finish = finish;
+        if self.finish != Some(Finish::Length) {
+            self.finish = Some(finish);
         }
         self.stage = self.stage.max(Stage::Finished);
     }
@@ -340,7 +354,7 @@ impl<'a> PartialReply<'a> {
                 other.body == Body::Reasoning && other.echo.get("id").is_some_and(|to| to == id)
             };
             if !id.is_empty() && self.parts.iter().any(refers) {
-                self.parts[*part].echo = echo([("id", id)]);
+                self.parts[*part].echo.extend(echo([("id", id)]));
             }
         }
     }
@@ -371,11 +385,16 @@ impl<'a> PartialReply<'a> {
                 mask(part, self.secrets);
             }
         }
-        Ok(Reply {
+        let reply = Reply {
             parts: self.parts,
-            finish: self.finish,
+            finish: self.finish.unwrap_or_default(),
             ..Reply::default()
-        })
+        };
+        // A model may choose to say nothing, but then its provider says that it stopped.
+        if self.finish.is_none() && reply.is_empty() {
+            return Err(Failure::new(Reason::BadResponse, "the reply is empty"));
+        }
+        Ok(reply)
     }
 }
 

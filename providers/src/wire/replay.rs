@@ -63,7 +63,7 @@ impl<'a> Replay<'a> {
         Some(match messages.get(index)? {
             Message::User(content) => Self::User {
                 content,
-                after_results: matches!(messages[..index].last(), Some(Message::Tool(_))),
+                after_results: ends_with_results(&messages[..index]),
             },
             Message::Assistant(_) => Self::Assistant(past(index)?),
             Message::Tool(results) => Self::Results(past(index.checked_sub(1)?)?, results),
@@ -84,6 +84,13 @@ impl<'a> Replay<'a> {
             other => other,
         }
     }
+}
+
+/// An empty reply is not sent, so it parts nothing from the results before it.
+fn ends_with_results(messages: &[Message]) -> bool {
+    let is_sent =
+        |message: &&Message| !matches!(message, Message::Assistant(reply) if reply.is_empty());
+    matches!(messages.iter().rfind(is_sent), Some(Message::Tool(_)))
 }
 
 /// The pieces of a user's message, without the blank text that some providers reject.

@@ -24,6 +24,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             submission: start.submission(),
             force: start.deliverable.as_deref().filter(|_| force),
             given_up: self.machine.rounds().given_up(),
+            may_be_silent: !force && self.machine.has_just_written(),
             ..self.on_usual_terms(request)
         };
         if let Some(tokens) = self.setup.definition.compact_at_tokens
@@ -64,6 +65,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             given_up: &[],
             pinned: self.machine.start.pinned.as_deref(),
             may_hedge: !self.machine.rounds().have_begun(),
+            may_be_silent: false,
             showing: self.showing(),
             for_summary: false,
         }

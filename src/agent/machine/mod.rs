@@ -28,7 +28,7 @@ pub(super) use self::rules::{Limits, Rules, ToolRule};
 use crate::chain::Place;
 use crate::gate::Rounds;
 use crate::providers::{Finish, Request};
-use crate::record::{Action, Event, Start, State, Status, Timestamp};
+use crate::record::{Action, CallOutcome, Effect, Event, Start, State, Status, Timestamp};
 use crate::room::{Plan, Pressure};
 
 /// What the driver must do next. A number is an action's place in the turn.
@@ -150,6 +150,15 @@ impl Machine {
     /// A turn with nothing to call but its submission tool has no use for an unforced request.
     fn forces_from_start(&self) -> bool {
         self.rules.always_forces && self.start.tools.len() == 1
+    }
+
+    /// Whether a write of the last reply ran or became a draft. The model may have nothing to add.
+    pub(super) fn has_just_written(&self) -> bool {
+        let step = &self.actions()[self.state.transcript().step()];
+        step.iter().any(|action| {
+            let writes = action.effect().is_some_and(|effect| effect != Effect::Read);
+            writes && (action.outcome() == CallOutcome::Ran || action.is_draft())
+        })
     }
 
     /// How to make room in the conversation, if any is to be made.

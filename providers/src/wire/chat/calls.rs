@@ -5,6 +5,7 @@
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::Failure;
@@ -18,6 +19,8 @@ pub(super) struct Fragment<'a> {
     #[serde(borrow)]
     id: Text<'a>,
     function: Option<Function<'a>>,
+    /// Where Gemini's compatible endpoint puts a signature, which it wants back.
+    extra_content: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,13 +46,14 @@ pub(super) fn add_fragment(
     streamed: bool,
 ) -> Result<(), Failure> {
     let function = fragment.function.unwrap_or_default();
+    let extra = fragment.extra_content;
     let fragment = Fields {
         index: fragment.index.0,
         id: &fragment.id,
         name: &function.name,
         arguments: &lenient::string_or_json(function.arguments)?,
     };
-    if streamed
+    let part = if streamed
         && let Some(part) = fragment.points_at(partial)
         && fragment.continues(part, partial)
     {
@@ -59,9 +63,16 @@ pub(super) fn add_fragment(
             call.name = fragment.name.into();
         }
         partial.more_arguments(part, fragment.arguments);
+        part
     } else {
         partial.call(fragment.name, fragment.arguments, Echo::new());
         partial.open_slot(fragment.index, fragment.id);
+        partial.parts.len() - 1
+    };
+    if let Some(extra) = extra {
+        partial.overhead(extra.to_string().len());
+        let echo = &mut partial.parts[part].echo;
+        echo.insert("extra_content".to_owned(), extra);
     }
     Ok(())
 }

@@ -7,26 +7,28 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Chat;
 use super::calls::{Fragment, add_fragment};
+use super::{Chat, refused, think};
 use crate::reply::{Body, Echo, Part};
 use crate::wire::lenient::{self, Count, First, Text, parse};
 use crate::wire::{Decode, PartialReply, classify};
-use crate::{Failure, Finish, Reason, Usage};
+use crate::{Exchange, Failure, Finish, Reason, Usage};
 
 #[derive(Deserialize)]
 struct Completion<'a> {
     #[serde(borrow)]
     choices: Option<First<Choice<'a>>>,
     usage: Option<Box<Counts>>,
-    /// Where Groq puts a stream's usage.
-    x_groq: Option<Groq>,
+    x_groq: Option<Groq<'a>>,
     error: Option<IgnoredAny>,
 }
 
+/// Where Groq puts a stream's usage, and the only word that it stopped the stream early.
 #[derive(Deserialize)]
-struct Groq {
+struct Groq<'a> {
     usage: Option<Box<Counts>>,
+    #[serde(borrow)]
+    error: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -97,6 +99,14 @@ impl Decode for Chat {
         partial.envelope = envelope;
         Ok(())
     }
+
+    fn end(&self, partial: &mut PartialReply<'_>) {
+        think::settle(partial);
+    }
+
+    fn holds_a_reply(&self, error: &str, exchange: &Exchange<'_>) -> bool {
+        refused::calls(error, exchange).is_some()
+    }
 }
 
 fn completion(json: &str, partial: &mut PartialReply<'_>, streamed: bool) -> Result<(), Failure> {
@@ -106,8 +116,25 @@ fn completion(json: &str, partial: &mut PartialReply<'_>, streamed: bool) -> Res
         x_groq,
         error,
     } = parse(json)?;
+    let stopped_early = x_groq.as_ref().and_then(|groq| groq.error);
     if let Some(counts) = usage.or(x_groq.and_then(|groq| groq.usage)) {
         partial.usage(counts.usage());
+    }
+    if error.is_some()
+        && let Some(calls) = refused::calls(json, partial.exchange)
+    {
+        think::settle(partial);
+        for call in calls {
+            partial.call(&call.name, &call.arguments, Echo::new());
+            partial.check_size()?;
+        }
+        partial.close();
+        return Ok(());
+    }
+    let why = lenient::string_or_json(stopped_early)?;
+    if !why.is_empty() {
+        let message = format!("the stream was stopped early: {why}");
+        return Err(Failure::new(Reason::Unavailable, message));
     }
     // OpenRouter and Groq send `error` inside a 200. Mistral's errors are flat objects.
     if error.is_some() || (choices.is_none() && parse::<Value>(json)?["object"] == "error") {
@@ -165,7 +192,8 @@ fn add(delta: Delta<'_>, partial: &mut PartialReply<'_>, streamed: bool) -> Resu
     } else {
         delta.reasoning_content.0
     };
-    add_thought(&thought, partial);
+    keep_thought(&thought, partial);
+    partial.live.reasoning(&thought);
     if let Some(details) = delta.reasoning_details {
         // OpenRouter sends the same reasoning in both fields.
         partial.expect_repeat(thought.len());
@@ -188,21 +216,22 @@ fn add(delta: Delta<'_>, partial: &mut PartialReply<'_>, streamed: bool) -> Resu
                 for thought in thoughts.unwrap_or_default() {
                     partial.live.reasoning(&thought.text);
                 }
-                partial.text(&block.text);
+                think::add_content(&block.text, partial);
             }
         }
-        Some(text) => partial.text(&lenient::unquote(text)?),
+        Some(text) => think::add_content(&lenient::unquote(text)?, partial),
     }
     // OpenAI's refusal finishes with `stop`, and shows only here.
     partial.refusal(&delta.refusal);
     for fragment in delta.tool_calls.unwrap_or_default() {
+        think::settle(partial);
         add_fragment(fragment, partial, streamed)?;
         partial.check_size()?;
     }
     Ok(())
 }
 
-fn add_thought(thought: &str, partial: &mut PartialReply<'_>) {
+pub(super) fn keep_thought(thought: &str, partial: &mut PartialReply<'_>) {
     if thought.is_empty() {
         return;
     }
@@ -213,7 +242,6 @@ fn add_thought(thought: &str, partial: &mut PartialReply<'_>) {
         partial.parts.len() - 1
     });
     partial.more_echo(part, "thought", thought);
-    partial.live.reasoning(thought);
 }
 
 fn text_of(detail: &Echo) -> &str {

@@ -208,7 +208,8 @@ fn assistant(out: &mut Json, past: PastReply<'_>, field: ReasoningField) {
         out.next(r#""tool_calls":["#);
         for call in past.calls() {
             out.next(r#"{"type":"function""#)
-                .field("id", &call_id(&call, field));
+                .field("id", &call_id(&call, field))
+                .field_if_some("extra_content", call.echo.get("extra_content"));
             out.next(r#""function":{"#)
                 .field("name", &call.name())
                 .field("arguments", call.arguments())

@@ -3,7 +3,10 @@
 mod calls;
 mod decode;
 mod encode;
+mod refused;
+mod think;
 
+pub(super) use self::think::Opening;
 use super::{Kind, Protocol, RequestPath, Target};
 use crate::model::ChatTools;
 use crate::{Effort, SetupError, ToolSpec};

@@ -79,7 +79,9 @@ const OVERFLOW_WORDS: [&str; 8] = [
 ];
 
 /// The status that an error inside a 200 would have had, by its type or code.
-const STATUSES: [(u16, &[&str]); 4] = [
+const STATUSES: [(u16, &[&str]); 5] = [
+    // OpenAI has a dozen codes for a bad image, and one of them ends in `not_found`.
+    (400, &["image"]),
     (
         429,
         &["rate_limit", "resource_exhausted", "too_many_requests"],
@@ -101,8 +103,7 @@ const STATUSES: [(u16, &[&str]); 4] = [
             "invalid_argument",
             "invalid_prompt",
             "request_too_large",
-            "invalid_image",
-            "image_too_large",
+            "data_residency_mismatch",
         ],
     ),
 ];

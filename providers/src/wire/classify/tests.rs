@@ -45,6 +45,13 @@ fn status_and_codes_decide_together() {
         (NONE, json!({"code": 402}), Quota),
         (NONE, json!({"type": "invalid_request_error"}), BadRequest),
         (NONE, json!({"code": "invalid_image"}), BadRequest),
+        (NONE, json!({"code": "image_file_not_found"}), BadRequest),
+        (NONE, json!({"code": "data_residency_mismatch"}), BadRequest),
+        (
+            NONE,
+            json!({"code": "image_content_policy_violation"}),
+            ContentFilter,
+        ),
         (NONE, json!("it broke"), Unavailable),
     ];
     for (status, error, reason) in cases {

@@ -149,9 +149,12 @@ fn add(part: &Part<'_>, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
 fn finish(reason: &str, message: &str, partial: &mut PartialReply<'_>) {
     match reason {
         "" | "FINISH_REASON_UNSPECIFIED" => {}
+        "STOP" => partial.end(Finish::Stop),
         "MAX_TOKENS" | "CONTINUATION" => partial.end(Finish::Length),
         "SAFETY"
         | "IMAGE_SAFETY"
+        | "IMAGE_PROHIBITED_CONTENT"
+        | "IMAGE_RECITATION"
         | "RECITATION"
         | "LANGUAGE"
         | "BLOCKLIST"
@@ -173,7 +176,11 @@ fn finish(reason: &str, message: &str, partial: &mut PartialReply<'_>) {
             Reason::BadResponse,
             explain("the reply is unusable", reason, message),
         ),
-        _ => partial.end(Finish::Stop),
+        // The list is open, and only `STOP` is a normal end.
+        _ => partial.reject(
+            Reason::Unavailable,
+            explain("the reply was stopped early", reason, message),
+        ),
     }
 }
 
