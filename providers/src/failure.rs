@@ -75,6 +75,8 @@ pub struct Failure {
     pub retryable: Option<bool>,
     /// Whether the failure is no evidence about the endpoint.
     pub(crate) blameless: bool,
+    /// Whether it came from a connection that may have died while it was idle.
+    pub(crate) old_connection: bool,
 }
 
 impl Failure {
@@ -87,6 +89,7 @@ impl Failure {
             retry_after: None,
             retryable: None,
             blameless: false,
+            old_connection: false,
         }
     }
 
@@ -96,6 +99,14 @@ impl Failure {
         Self {
             retry_after: Some(wait),
             ..self
+        }
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn on_an_old_connection(self) -> Self {
+        Self {
+            old_connection: true,
+            ..self.blameless()
         }
     }
 

@@ -104,6 +104,9 @@ impl<'a> Tailored<'a> {
     /// The change that may get the request past this failure.
     pub(super) fn remedy(&self, endpoint: &TierEndpoint, failure: &Failure) -> Option<Remedy> {
         match failure.reason {
+            Reason::Unavailable if internal::was_on_an_old_connection(failure) => {
+                Some(Remedy::Reconnect)
+            }
             Reason::ContextOverflow => Window::new(endpoint, self.view())
                 .last_resort()
                 .map(|_| Remedy::LowerOutputLimit),

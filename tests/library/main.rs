@@ -12,6 +12,7 @@ mod deltas;
 mod dialects;
 mod files;
 mod gate;
+mod gateways;
 mod health;
 mod http;
 mod imports;

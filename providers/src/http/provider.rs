@@ -3,13 +3,14 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::net::IpAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, Url};
 use secrecy::SecretString;
 
 use super::causes::with_causes;
+use super::pool::{Connections, Pool};
 use super::{HttpModel, Key, shortage};
 use crate::host::Host;
 use crate::wire::row::Row;
@@ -34,7 +35,7 @@ pub(super) struct Account {
     pub(super) headers: Vec<(String, SecretString)>,
     connect_timeout: Duration,
     own_client: Option<Client>,
-    shared_client: Arc<OnceLock<Client>>,
+    pub(super) connections: Connections,
 }
 
 impl<H: Host> Provider<H> {
@@ -47,7 +48,7 @@ impl<H: Host> Provider<H> {
             headers: Vec::new(),
             connect_timeout: Duration::from_secs(10),
             own_client: None,
-            shared_client: Arc::default(),
+            connections: Connections::default(),
         };
         Self {
             account,
@@ -60,7 +61,7 @@ impl<H: Host> Provider<H> {
     #[must_use]
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.account.base_url = Some(url.into().into());
-        self.account.shared_client = Arc::default();
+        self.account.connections = Connections::default();
         self
     }
 
@@ -84,7 +85,7 @@ impl<H: Host> Provider<H> {
     #[must_use]
     pub fn connect_timeout(mut self, limit: Duration) -> Self {
         self.account.connect_timeout = limit;
-        self.account.shared_client = Arc::default();
+        self.account.connections = Connections::default();
         self
     }
 
@@ -95,6 +96,7 @@ impl<H: Host> Provider<H> {
     #[must_use]
     pub fn http_client(mut self, client: reqwest::Client) -> Self {
         self.account.own_client = Some(client);
+        self.account.connections = Connections::default();
         self
     }
 
@@ -130,24 +132,22 @@ impl Account {
         account
     }
 
-    /// The client, made on first use. A failure to make it is not kept, since it may pass.
-    pub(super) fn client(&self, url: &Url) -> Result<&Client, Failure> {
-        if let Some(client) = self.own_client.as_ref().or(self.shared_client.get()) {
-            return Ok(client);
-        }
-        match self.new_client(url) {
-            Ok(client) => Ok(self.shared_client.get_or_init(|| client)),
-            Err(error) if shortage::caused(&error) || shortage::is_present() => {
-                Err(shortage::failure(&with_causes(&error)))
-            }
-            Err(error) => Err(Failure::new(Reason::BadRequest, with_causes(&error))),
-        }
+    pub(super) fn pool(&self, url: &Url) -> Result<Arc<Pool>, Failure> {
+        self.connections.pool(|| self.new_client(url))
     }
 
-    fn new_client(&self, url: &Url) -> reqwest::Result<Client> {
-        client_builder(url)
-            .connect_timeout(self.connect_timeout)
-            .build()
+    fn new_client(&self, url: &Url) -> Result<Client, Failure> {
+        if let Some(client) = &self.own_client {
+            return Ok(client.clone());
+        }
+        let builder = client_builder(url).connect_timeout(self.connect_timeout);
+        builder.build().map_err(|error| {
+            if shortage::caused(&error) || shortage::is_present() {
+                shortage::failure(&with_causes(&error))
+            } else {
+                Failure::new(Reason::BadRequest, with_causes(&error))
+            }
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::causes::connection_failure;
 use super::hints;
+use super::inflate::Inflater;
 use crate::wire::{self, Decoder, Stage};
 use crate::{Exchange, Failure, Reason, Reply};
 
@@ -22,6 +23,7 @@ pub(super) async fn read(
     mut decoder: Decoder<'_>,
     exchange: &Exchange<'_>,
 ) -> Result<Reply, Failure> {
+    let mut inflater = Inflater::new(response.headers())?;
     let mut position = decoder.position();
     let mut give_up = None;
     loop {
@@ -36,7 +38,7 @@ pub(super) async fn read(
         let Some(chunk) = chunk else {
             return decoder.finish();
         };
-        decoder.feed(&chunk)?;
+        inflater.feed(&chunk, |bytes| decoder.feed(bytes))?;
         if decoder.position() != position {
             position = decoder.position();
             give_up = match position.stage {
@@ -54,13 +56,24 @@ pub(super) async fn read(
 
 /// As much of an error's body as comes soon.
 pub(super) async fn error_body(response: &mut Response) -> String {
+    let Ok(mut inflater) = Inflater::new(response.headers()) else {
+        return String::new();
+    };
     let mut body = Vec::new();
+    let mut keep = |bytes: &[u8]| {
+        body.extend_from_slice(bytes);
+        if body.len() < MAX_ERROR_BYTES {
+            Ok(())
+        } else {
+            Err(wire::oversized())
+        }
+    };
     // The status is already an answer, so a body that stalls is not waited for.
     let deadline = Instant::now() + ERROR_BODY_GRACE;
-    while body.len() < MAX_ERROR_BYTES
-        && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
-    {
-        body.extend_from_slice(&chunk);
+    while let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await {
+        if inflater.feed(&chunk, &mut keep).is_err() {
+            break;
+        }
     }
     String::from_utf8_lossy(&body).into_owned()
 }

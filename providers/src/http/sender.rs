@@ -7,11 +7,12 @@ use std::sync::Arc;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use percent_encoding::percent_decode_str;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{
+    ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
+};
 use reqwest::{Method, Url};
 use secrecy::ExposeSecret as _;
 
-use super::causes::connection_failure;
 use super::key::{Refresher, Source};
 use super::provider::Account;
 use super::response::{error_body, read, rejection};
@@ -37,6 +38,7 @@ impl Sender {
         let mut secrets = Secrets::default();
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         for (name, value) in account.host.protocol.headers() {
             headers.insert(*name, HeaderValue::from_static(value));
         }
@@ -73,7 +75,7 @@ impl Sender {
             headers.insert(name, value);
         }
         // A shortage is no fault in the set-up. Each request tries again, and reports it.
-        if let Err(failure) = account.client(&url)
+        if let Err(failure) = account.pool(&url)
             && !failure.blameless
         {
             return Err(SetupError::new(failure.message));
@@ -151,8 +153,8 @@ impl Sender {
         *request.headers_mut() = headers;
         *request.body_mut() = Some(self.target.encode(exchange).into());
 
-        let client = self.account.client(&self.url)?;
-        let mut response = client.execute(request).await.map_err(connection_failure)?;
+        let pool = self.account.pool(&self.url)?;
+        let mut response = self.account.connections.send(&pool, request).await?;
         let mut request_id = hints::request_id(response.headers());
         if let Some(id) = &mut request_id {
             secrets.mask(id);

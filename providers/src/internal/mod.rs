@@ -106,6 +106,11 @@ pub fn is_blameless(failure: &Failure) -> bool {
     failure.blameless
 }
 
+/// Whether a failure came from a connection that may have died while it was idle.
+pub fn was_on_an_old_connection(failure: &Failure) -> bool {
+    failure.old_connection
+}
+
 /// Marks a failure as no evidence about the endpoint.
 pub fn blameless(failure: Failure) -> Failure {
     failure.blameless()

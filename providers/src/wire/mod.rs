@@ -34,7 +34,7 @@ pub(crate) use encodings::Encodings;
 #[cfg(feature = "gemini")]
 pub(crate) use gemini::GenerateContent;
 pub(crate) use options::Options;
-pub(crate) use partial::Stage;
+pub(crate) use partial::{Stage, oversized};
 #[cfg(feature = "openai")]
 pub(crate) use responses::Responses;
 use serde_json::Value;

@@ -16,7 +16,7 @@ use crate::{Exchange, Failure, Finish, Reason, Reply, ToolCall, Usage, repair};
 pub(super) const MAX_REPLY_BYTES: usize = 32 << 20;
 const MAX_PARTS: usize = 4 * MAX_CALLS - 1;
 
-pub(super) fn oversized() -> Failure {
+pub(crate) fn oversized() -> Failure {
     Failure::new(
         Reason::BadResponse,
         format!("the reply is larger than {} MiB", MAX_REPLY_BYTES >> 20),

@@ -84,6 +84,8 @@ pub(crate) enum Remedy {
     LowerOutputLimit,
     /// The model is only told to deliver.
     DropSchema,
+    /// It goes on a new connection, which the adapter sees to.
+    Reconnect,
 }
 
 /// Why a tier gave no answer.
