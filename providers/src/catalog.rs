@@ -2,10 +2,14 @@
 //!
 //! Limits and prices come from the tables of LiteLLM 1.114 and genai-prices 0.4, as of [`AS_OF`]. A
 //! capability that no source confirms is left out. DeepSeek's prices vary by the hour.
+//!
+//! An entry describes a model on its own host. On another, it has no price, takes no files and
+//! cannot be forced, unless you declare that on its [`ModelSpec`].
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::model::ChatTools;
+use crate::model::{ChatTools, Listed};
+use crate::rules;
 use crate::usage::Surcharge;
 use crate::{ForcedTools, Level, Model, ModelSpec, Price, TakesImages, TakesPdfs, UnforcedTools};
 
@@ -14,7 +18,7 @@ pub const AS_OF: &str = "2026-12-25";
 
 macro_rules! catalog {
     ($($level:ident, $chat_tools:ident, json_schema: $json_schema:literal {
-        $($model:ident $name:literal $window:literal $output:literal $takes:ident $price:expr;)*
+        $($model:ident $name:literal $window:literal $output:literal $takes:ident $rules:ident $price:expr;)*
     })*) => {
         $($(
             #[doc = concat!("`", $name, "`")]
@@ -33,6 +37,8 @@ macro_rules! catalog {
                         pdfs: $takes.pdfs,
                         json_schema: $json_schema,
                         chat_tools: ChatTools::$chat_tools,
+                        rules: &rules::$rules,
+                        listed: Listed::ALL,
                         ..ModelSpec::new($name, $window, $output).with_price($price)
                     }
                 }
@@ -60,45 +66,46 @@ macro_rules! catalog {
 
 // A heading has the level, when its models take tools over Chat Completions, and whether they
 // can be held to a schema.
-// A row has the type, name, input window, output limit, media, and price (input, cached, output).
+// A row has the type, name, input window, output limit, media, rules, and price (input, cached,
+// output).
 catalog! {
     ForcedTools, Never, json_schema: true {
-        Gpt63Astra "gpt-6.3-astra" 922_000 128_000 ALL gpt6(8.0, 0.40, 40.0);
-        Gpt62Astra "gpt-6.2-astra" 922_000 128_000 ALL gpt6(8.0, 0.40, 40.0);
-        Gpt62Sol   "gpt-6.2-sol"   922_000 128_000 ALL gpt6(2.0, 0.10, 10.0);
-        Gpt61Sol   "gpt-6.1-sol"   922_000 128_000 ALL gpt6(2.0, 0.10, 10.0);
+        Gpt63Astra "gpt-6.3-astra" 922_000 128_000 ALL GPT_6_3 gpt6(8.0, 0.40, 40.0);
+        Gpt62Astra "gpt-6.2-astra" 922_000 128_000 ALL GPT_6_2 gpt6(8.0, 0.40, 40.0);
+        Gpt62Sol   "gpt-6.2-sol"   922_000 128_000 ALL GPT_6_2 gpt6(2.0, 0.10, 10.0);
+        Gpt61Sol   "gpt-6.1-sol"   922_000 128_000 ALL SOL_6_1 gpt6(2.0, 0.10, 10.0);
     }
     ForcedTools, WithoutReasoning, json_schema: true {
-        Gpt61Terra "gpt-6.1-terra" 922_000 128_000 ALL gpt6(1.0, 0.05, 5.0);
-        Gpt6Luna   "gpt-6-luna"    922_000 128_000 ALL gpt6(0.10, 0.01, 0.50);
-        Gpt54Mini  "gpt-5.4-mini"  272_000 128_000 ALL flat(0.75, 0.075, 4.50);
+        Gpt61Terra "gpt-6.1-terra" 922_000 128_000 ALL TERRA gpt6(1.0, 0.05, 5.0);
+        Gpt6Luna   "gpt-6-luna"    922_000 128_000 ALL LUNA  gpt6(0.10, 0.01, 0.50);
+        Gpt54Mini  "gpt-5.4-mini"  272_000 128_000 ALL GPT_5 flat(0.75, 0.075, 4.50);
     }
     UnforcedTools, Always, json_schema: true {
-        ClaudeFable52  "claude-fable-5-2"  1_000_000 128_000 ALL claude(8.0, 0.20, 40.0);
-        ClaudeOpus56   "claude-opus-5-6"   1_000_000 128_000 ALL claude(4.0, 0.20, 20.0);
-        ClaudeOpus55   "claude-opus-5-5"   1_000_000 128_000 ALL claude(4.0, 0.20, 20.0);
-        ClaudeSonnet56 "claude-sonnet-5-6" 1_000_000 128_000 ALL claude(2.0, 0.10, 10.0);
-        ClaudeSonnet55 "claude-sonnet-5-5" 1_000_000 128_000 ALL claude(2.0, 0.10, 10.0);
+        ClaudeFable52  "claude-fable-5-2"  1_000_000 128_000 ALL THINKER    claude(8.0, 0.20, 40.0);
+        ClaudeOpus56   "claude-opus-5-6"   1_000_000 128_000 ALL THINKER    claude(4.0, 0.20, 20.0);
+        ClaudeOpus55   "claude-opus-5-5"   1_000_000 128_000 ALL THINKER    claude(4.0, 0.20, 20.0);
+        ClaudeSonnet56 "claude-sonnet-5-6" 1_000_000 128_000 ALL THINKER    claude(2.0, 0.10, 10.0);
+        ClaudeSonnet55 "claude-sonnet-5-5" 1_000_000 128_000 ALL SONNET_5_5 claude(2.0, 0.10, 10.0);
     }
     ForcedTools, Always, json_schema: true {
-        ClaudeSonnet5 "claude-sonnet-5"  1_000_000 128_000 ALL claude(2.0, 0.20, 10.0);
-        ClaudeHaiku55 "claude-haiku-5-5" 1_000_000 128_000 ALL haiku_5_5();
-        ClaudeHaiku45 "claude-haiku-4-5"   200_000  64_000 ALL claude(1.0, 0.10, 5.0);
+        ClaudeSonnet5 "claude-sonnet-5"  1_000_000 128_000 ALL CLAUDE_5  claude(2.0, 0.20, 10.0);
+        ClaudeHaiku55 "claude-haiku-5-5" 1_000_000 128_000 ALL CLAUDE_5  haiku_5_5();
+        ClaudeHaiku45 "claude-haiku-4-5"   200_000  64_000 ALL HAIKU_4_5 claude(1.0, 0.10, 5.0);
     }
     ForcedTools, Always, json_schema: true {
-        Gemini4Carbon     "gemini-4-carbon"       1_048_576 1_048_576 ALL flat(4.0, 0.20, 20.0);
-        Gemini4Neon       "gemini-4-neon"         1_048_576 1_048_576 ALL flat(3.0, 0.15, 15.0);
-        Gemini4Hydrogen   "gemini-4-hydrogen"     1_048_576 1_048_576 ALL flat(1.50, 0.075, 7.50);
-        Gemini38Flash     "gemini-3.8-flash"      1_048_576    65_536 ALL flash_3_8_today();
-        Gemini35FlashLite "gemini-3.5-flash-lite" 1_048_576    65_536 ALL flat(0.30, 0.03, 2.50);
+        Gemini4Carbon     "gemini-4-carbon"       1_048_576 1_048_576 ALL GEMINI flat(4.0, 0.20, 20.0);
+        Gemini4Neon       "gemini-4-neon"         1_048_576 1_048_576 ALL GEMINI flat(3.0, 0.15, 15.0);
+        Gemini4Hydrogen   "gemini-4-hydrogen"     1_048_576 1_048_576 ALL GEMINI flat(1.50, 0.075, 7.50);
+        Gemini38Flash     "gemini-3.8-flash"      1_048_576    65_536 ALL GEMINI flash_3_8_today();
+        Gemini35FlashLite "gemini-3.5-flash-lite" 1_048_576    65_536 ALL LITE   flat(0.30, 0.03, 2.50);
     }
     UnforcedTools, Always, json_schema: false {
-        DeepSeekV4Pro "deepseek-v4-pro" 1_000_000 393_216 TEXT   flat(1.32, 0.044, 3.96);
-        DeepSeekFlash "deepseek-flash"  1_000_000 393_216 IMAGES flat(0.30, 0.006, 1.20);
+        DeepSeekV4Pro "deepseek-v4-pro" 1_000_000 393_216 TEXT   DEEPSEEK flat(1.32, 0.044, 3.96);
+        DeepSeekFlash "deepseek-flash"  1_000_000 393_216 IMAGES DEEPSEEK flat(0.30, 0.006, 1.20);
     }
     ForcedTools, Always, json_schema: true {
-        MistralSmall   "mistral-small-latest" 262_144 262_144 IMAGES flat(0.15, 0.015, 0.60);
-        GroqGptOss120b "openai/gpt-oss-120b"  131_072  65_536 TEXT   flat(0.33, 0.165, 0.71);
+        MistralSmall   "mistral-small-latest" 262_144 262_144 IMAGES MISTRAL flat(0.15, 0.015, 0.60);
+        GroqGptOss120b "openai/gpt-oss-120b"  131_072  65_536 TEXT   GPT_OSS flat(0.33, 0.165, 0.71);
     }
 }
 

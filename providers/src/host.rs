@@ -28,6 +28,8 @@ const OPENAI: Dialect = Dialect {
     reasoning: ReasoningField::None,
     stream_options: true,
     user_after_tool: true,
+    cache_marks: false,
+    flat_schemas: false,
 };
 const COMPATIBLE: Dialect = Dialect {
     output_limit: "max_tokens",
@@ -90,6 +92,9 @@ const fn row(name: &'static str, protocol: &'static dyn Protocol, forcing: Forci
         key_header: None,
         plain_root: false,
         schema_output: SchemaOutput::BesideTools,
+        pdfs: true,
+        most_tools: usize::MAX,
+        default_output_limit: true,
         chat: COMPATIBLE,
     }
 }
@@ -123,8 +128,10 @@ hosts! {
         key_header: Some("x-goog-api-key"),
     }
     /// Azure OpenAI. It needs a base URL and a key, and the model's name is the deployment's.
+    /// This endpoint takes no PDFs.
     Azure if "openai-chat": "azure", Chat, ByName {
         key_header: Some("api-key"),
+        pdfs: false,
         plain_root: true,
         chat: OPENAI,
     }
@@ -134,11 +141,12 @@ hosts! {
         schema_output: SchemaOutput::Grammar,
         chat: compatible(ReasoningField::Optional("reasoning_content")),
     }
-    /// Ollama. It ignores `tool_choice`, so no model on it can force.
+    /// Ollama. It ignores `tool_choice`, so no model on it can force. It cuts a prompt that is
+    /// longer than its context without a word, so declare the server's window, not the model's.
     Ollama if "openai-chat": "ollama", Chat, Never {
         url: Some("http://localhost:11434/v1"),
         schema_output: SchemaOutput::Grammar,
-        chat: compatible(ReasoningField::Optional("reasoning")),
+        chat: Dialect { flat_schemas: true, ..compatible(ReasoningField::Optional("reasoning")) },
     }
     /// vLLM's server.
     Vllm if "openai-chat": "vllm", Chat, ByName {
@@ -146,11 +154,13 @@ hosts! {
         schema_output: SchemaOutput::Grammar,
         chat: compatible(ReasoningField::Optional("reasoning")),
     }
-    /// Groq.
+    /// Groq. It counts the output limit against a minute's tokens, so it is sent none by default.
     Groq if "openai-chat": "groq", Chat, ByName {
         url: Some("https://api.groq.com/openai/v1"),
         schema_output: SchemaOutput::WithoutTools,
         key_variable: Some("GROQ_API_KEY"),
+        most_tools: 128,
+        default_output_limit: false,
         chat: OPENAI,
     }
     /// Mistral.
@@ -172,7 +182,7 @@ hosts! {
     OpenRouter if "openai-chat": "openrouter", Chat, ByName {
         url: Some("https://openrouter.ai/api/v1"),
         key_variable: Some("OPENROUTER_API_KEY"),
-        chat: compatible(ReasoningField::Details),
+        chat: Dialect { cache_marks: true, ..compatible(ReasoningField::Details) },
     }
 }
 

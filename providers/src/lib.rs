@@ -32,6 +32,7 @@ mod model;
 mod repair;
 mod reply;
 mod request;
+mod rules;
 #[cfg(feature = "http")]
 mod secrets;
 mod settings;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::rules::{self, Rules};
 use crate::{Capability, Dynamic, Level, Price};
 
 /// A model as a type, so that the compiler knows its level and can name it in errors.
@@ -31,6 +32,26 @@ pub struct ModelSpec {
     pub(crate) files_in_results: bool,
     pub(crate) json_schema: bool,
     pub(crate) chat_tools: ChatTools,
+    pub(crate) rules: &'static Rules,
+    pub(crate) listed: Listed,
+}
+
+/// Which facts are still the catalog's, and so hold only on the hosts that it describes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Listed {
+    price: bool,
+    images: bool,
+    pdfs: bool,
+    forcing: bool,
+}
+
+impl Listed {
+    pub(crate) const ALL: Self = Self {
+        price: true,
+        images: true,
+        pdfs: true,
+        forcing: true,
+    };
 }
 
 /// When a model takes tools over Chat Completions.
@@ -61,16 +82,37 @@ impl ModelSpec {
             files_in_results: false,
             json_schema: false,
             chat_tools: ChatTools::Always,
+            rules: &rules::UNKNOWN,
+            listed: Listed::default(),
         }
+    }
+
+    /// This model, less what the catalog does not say of it on `host`.
+    pub(crate) fn on_host(mut self, host: &str) -> Self {
+        if self.rules.homes.contains(&host) {
+            return self;
+        }
+        if self.listed.price {
+            self.price = None;
+        }
+        if self.rules.resellers.contains(&host) {
+            return self;
+        }
+        self.rules = &rules::UNKNOWN;
+        self.images &= !self.listed.images;
+        self.pdfs &= !self.listed.pdfs;
+        if self.listed.forcing {
+            self.capability = self.capability.min(Some(Capability::UnforcedTools));
+        }
+        self
     }
 
     /// Declares the capability of a [`Dynamic`] model. Any other level is its own declaration.
     #[must_use]
-    pub fn with_capability(self, capability: Capability) -> Self {
-        Self {
-            capability: Some(capability),
-            ..self
-        }
+    pub fn with_capability(mut self, capability: Capability) -> Self {
+        self.capability = Some(capability);
+        self.listed.forcing = false;
+        self
     }
 
     /// Replaces the window and the output limit.
@@ -86,23 +128,26 @@ impl ModelSpec {
 
     /// Sets the price, without which the model's cost is unknown.
     #[must_use]
-    pub fn with_price(self, price: Price) -> Self {
-        Self {
-            price: Some(price),
-            ..self
-        }
+    pub fn with_price(mut self, price: Price) -> Self {
+        self.price = Some(price);
+        self.listed.price = false;
+        self
     }
 
     /// Declares whether the model takes images.
     #[must_use]
-    pub fn with_images(self, images: bool) -> Self {
-        Self { images, ..self }
+    pub fn with_images(mut self, images: bool) -> Self {
+        self.images = images;
+        self.listed.images = false;
+        self
     }
 
     /// Declares whether the model takes PDFs.
     #[must_use]
-    pub fn with_pdfs(self, pdfs: bool) -> Self {
-        Self { pdfs, ..self }
+    pub fn with_pdfs(mut self, pdfs: bool) -> Self {
+        self.pdfs = pdfs;
+        self.listed.pdfs = false;
+        self
     }
 
     /// Declares whether the adapter sends the [files of tool results](crate::ToolResult::files).

@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
+use tierline_providers::internal;
+
 use super::file::{ChainTable, EndpointTable, File, Medium, TierTable};
 use super::source::Source;
 use super::{Maybe as _, UNNAMED};
@@ -112,6 +114,12 @@ fn checked_tier(
         if table.supports_json_schema == Some(true) && !on_host.takes_json_schema() {
             report(&format!(
                 "supports_json_schema is not possible on `{}`",
+                host.name()
+            ));
+        }
+        if table.supports_pdfs == Some(true) && !on_host.takes_pdfs() {
+            report(&format!(
+                "supports_pdfs is not possible on `{}`",
                 host.name()
             ));
         }
@@ -231,6 +239,10 @@ fn spec(table: &TierTable, report: impl Fn(&str)) -> ModelSpec {
             stand_in_spec(model)
         }),
         None => stand_in_spec(UNNAMED),
+    };
+    let base = match table.provider {
+        Some(host) => internal::on_host(base, host.name()),
+        None => base,
     };
     let usual = base.capability().unwrap_or(Capability::TextOnly);
     let supports_tools = table.supports_tools.unwrap_or(usual.supports_tools());

@@ -46,6 +46,11 @@ fn parts(protocol: Protocol, body: &Value) -> Parts<'_> {
             ..usual
         },
         Protocol::Chat | Protocol::Messages => usual,
+        Protocol::Responses if body["input"][0]["role"] == "developer" => Parts {
+            system: &body["input"][0]["content"],
+            messages: &body["input"],
+            ..usual
+        },
         Protocol::Responses => Parts {
             system: &body["instructions"],
             messages: &body["input"],

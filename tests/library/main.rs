@@ -17,6 +17,7 @@ mod health;
 mod http;
 mod imports;
 mod media;
+mod model_rules;
 mod odd_replies;
 mod own_keys;
 mod readers;

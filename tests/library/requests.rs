@@ -11,18 +11,21 @@ use tierline::{Chain, Error};
 
 use crate::support::*;
 
-async fn sent<A: Adapter>(model: impl FnOnce(&str) -> A, request: Request) -> Result<Value, Error> {
+pub(crate) async fn sent<A: Adapter>(
+    model: impl FnOnce(&str) -> A,
+    request: Request,
+) -> Result<Value, Error> {
     let script = Script::obedient();
     let server = script.serve().await.unwrap();
     Chain::new("c", model(&server.url())).call(request).await?;
     Ok(script.requests().remove(0).body)
 }
 
-async fn sent_to(host: &str, request: Request) -> Value {
+pub(crate) async fn sent_to(host: &str, request: Request) -> Value {
     sent(|url| hosted(host, url), request).await.unwrap()
 }
 
-fn with_schema(schema: Value) -> Request {
+pub(crate) fn with_schema(schema: Value) -> Request {
     Request::new("Hi").tools([ToolSpec::new("shape", "", schema)])
 }
 

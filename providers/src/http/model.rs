@@ -37,14 +37,19 @@ impl<L: Level, M: Model> HttpModel<L, M> {
     pub(super) fn new(account: Account, model: M) -> Self {
         let mut spec = model.spec().with_provider(account.host.name);
         spec.files_in_results = true;
-        let declared = M::Level::CAPABILITY.or(spec.capability);
-        spec.capability = declared;
+        spec.capability = M::Level::CAPABILITY.or(spec.capability);
+        let mut spec = spec.on_host(account.host.name);
+        spec.pdfs &= account.host.pdfs;
         spec.json_schema =
             spec.takes_json_schema() && account.host.schema_output != SchemaOutput::Never;
-        spec.capability = declared.map(|declared| level_on(account.host, &spec, declared));
+        spec.capability = spec
+            .capability
+            .map(|declared| level_on(account.host, &spec, declared));
+        let is_default_limit = spec.max_output_tokens > DEFAULT_OUTPUT_LIMIT;
         let options = Options {
             stream: true,
             max_output_tokens: spec.max_output_tokens.min(DEFAULT_OUTPUT_LIMIT),
+            omits_output_limit: is_default_limit && !account.host.default_output_limit,
             ..Options::default()
         };
         Self {
@@ -81,9 +86,10 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
     }
 
     /// Limits each reply. The default is the model's own limit, or 32,000 tokens if that is lower.
+    /// Groq is sent no limit in place of that 32,000.
     #[must_use]
     pub fn max_output_tokens(self, tokens: u32) -> Self {
-        self.with(|options| options.max_output_tokens = tokens)
+        self.with(|options| options.limit_output(tokens))
     }
 
     /// Sets the sampling temperature. Many reasoning models reject it.
@@ -113,8 +119,8 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
         self.with(|options| options.thinking_budget = Some(tokens))
     }
 
-    /// Whether Anthropic is asked to cache the prompt. By default it is for requests with tools,
-    /// which usually have a next step. The other providers cache unasked.
+    /// Whether Claude is asked to cache the prompt, on Anthropic or OpenRouter. By default it is
+    /// for requests with tools, which usually have a next step. Other models cache unasked.
     #[must_use]
     pub fn prompt_caching(self, on: bool) -> Self {
         self.with(|options| options.prompt_caching = Some(on))
@@ -154,6 +160,10 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
                     Some(Capability::SchemaOnly) => {
                         format!("`{host}` cannot hold `{name}` to a schema")
                     }
+                    _ if self.spec.capability == Some(Capability::UnforcedTools) => format!(
+                        "the catalog does not say that `{host}` can force `{name}`: use the \
+                         model's `spec()`, and declare that with `with_capability` if it can"
+                    ),
                     _ => format!("`{name}` takes tools only through the host `OpenAi`"),
                 }));
             }
@@ -176,8 +186,9 @@ impl<L: Level, M: 'static> Adapter for HttpModel<L, M> {
     type Level = L;
 
     fn spec(&self) -> ModelSpec {
+        let options = &self.options;
         ModelSpec {
-            output_limit: Some(self.options.max_output_tokens),
+            output_limit: (!options.omits_output_limit).then_some(options.max_output_tokens),
             ..self.spec.clone()
         }
     }

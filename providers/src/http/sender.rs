@@ -101,6 +101,9 @@ impl Sender {
     }
 
     pub(super) async fn send(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
+        if let Err(error) = self.target.check_together(exchange.settings()) {
+            return Err(Failure::new(Reason::CannotExpress, error.to_string()));
+        }
         let headers = self.headers().await;
         // Taken after the refresh, so that this request's own key is among them.
         let secrets = self.secrets();

@@ -96,6 +96,11 @@ pub fn output_limit(spec: &ModelSpec) -> u32 {
     spec.output_limit.unwrap_or(spec.max_output_tokens)
 }
 
+/// A model, less what the catalog does not say of it on the host of this name.
+pub fn on_host(spec: ModelSpec, host: &str) -> ModelSpec {
+    spec.on_host(host)
+}
+
 /// What the adapter has reported.
 pub fn progress<'a>(exchange: &'a Exchange<'_>) -> MutexGuard<'a, Progress> {
     exchange.progress()

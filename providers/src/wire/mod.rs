@@ -16,6 +16,7 @@ mod live;
 mod options;
 mod output;
 mod partial;
+mod refusals;
 mod replay;
 #[cfg(feature = "openai")]
 mod responses;
@@ -43,6 +44,7 @@ pub(crate) use target::Target;
 use self::json::Json;
 use self::partial::PartialReply;
 use self::replay::Replay;
+use self::row::Row;
 use crate::{Exchange, Failure, Setting, SetupError, ToolSpec};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -97,7 +99,8 @@ pub(crate) trait Encode {
     /// The dotted path of the field that carries `setting`, if the protocol has one.
     fn field_of(&self, target: &Target, setting: &Setting) -> Option<&'static str>;
 
-    fn tool(&self, tool: &ToolSpec) -> Value;
+    /// What in `host` this depends on must also choose its slot in [`Encodings`].
+    fn tool(&self, host: &Row, tool: &ToolSpec) -> Value;
 
     /// Writes the system prompt and opens the list of messages.
     fn open(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>);
@@ -109,6 +112,18 @@ pub(crate) trait Encode {
         exchange: &Exchange<'_>,
         message: Replay<'_>,
     );
+
+    /// Writes the conversation's last message, if it differs from how later requests will have it,
+    /// and says whether it did.
+    fn last_message(
+        &self,
+        _out: &mut Json,
+        _target: &Target,
+        _exchange: &Exchange<'_>,
+        _message: Replay<'_>,
+    ) -> bool {
+        false
+    }
 
     /// Writes the tools and the choice among them. It is called only when there are tools.
     fn tools(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>);

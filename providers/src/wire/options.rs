@@ -10,6 +10,8 @@ use crate::{Effort, OutputSchema, Setting, ToolChoice};
 pub(crate) struct Options {
     pub(crate) stream: bool,
     pub(crate) max_output_tokens: u32,
+    /// Whether that limit is left out of the request, so that the host's own applies.
+    pub(crate) omits_output_limit: bool,
     pub(crate) temperature: Option<f64>,
     pub(crate) top_p: Option<f64>,
     pub(crate) stop: Option<Arc<[String]>>,
@@ -22,9 +24,14 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    pub(crate) fn limit_output(&mut self, tokens: u32) {
+        self.max_output_tokens = tokens;
+        self.omits_output_limit = false;
+    }
+
     pub(super) fn apply(&mut self, setting: &Setting) {
         match setting {
-            Setting::MaxOutputTokens(tokens) => self.max_output_tokens = *tokens,
+            Setting::MaxOutputTokens(tokens) => self.limit_output(*tokens),
             Setting::Temperature(temperature) => self.temperature = Some(*temperature),
             Setting::TopP(top_p) => self.top_p = Some(*top_p),
             Setting::Stop(sequences) => self.stop = Some(sequences.clone()),

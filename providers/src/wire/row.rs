@@ -13,6 +13,10 @@ pub(crate) struct Row {
     /// Whether it rejects a schema whose root is a union or an enum.
     pub(crate) plain_root: bool,
     pub(crate) schema_output: SchemaOutput,
+    pub(crate) pdfs: bool,
+    pub(crate) most_tools: usize,
+    /// Whether it is sent an output limit that the user did not choose.
+    pub(crate) default_output_limit: bool,
     pub(crate) chat: Dialect,
 }
 
@@ -42,6 +46,10 @@ pub(crate) struct Dialect {
     pub(crate) stream_options: bool,
     /// Whether a user message may come straight after tool results.
     pub(crate) user_after_tool: bool,
+    /// Whether it passes on a content part's `cache_control`.
+    pub(crate) cache_marks: bool,
+    /// Whether its models see only a few keywords of a tool's schema.
+    pub(crate) flat_schemas: bool,
 }
 
 /// Where a host takes its own reasoning back.

@@ -8,8 +8,9 @@ use bytes::Bytes;
 use serde_json::{Map, Value};
 
 use super::row::{Row, SchemaOutput};
-use super::{Json, Kind, Options, Replay, output, schema};
+use super::{Json, Kind, Options, Replay, output, refusals, schema};
 use crate::request::Encoded;
+use crate::rules::{Family, Sampling};
 use crate::{Effort, Exchange, ModelSpec, OutputSchema, Setting, SetupError, ToolChoice, ToolSpec};
 
 /// The fields whose replacement would drop the conversation or the tools without anyone noticing.
@@ -31,6 +32,7 @@ pub(crate) struct Target {
     pub(crate) host: &'static Row,
     pub(crate) spec: ModelSpec,
     pub(crate) options: Options,
+    pub(super) family: Family,
     /// The fields that do not depend on the conversation, and the closing brace.
     tail: String,
 }
@@ -56,6 +58,7 @@ impl Target {
         }
         let mut target = Self {
             host,
+            family: Family::of(spec.name()),
             spec,
             options,
             tail: String::new(),
@@ -104,16 +107,38 @@ impl Target {
             let host = self.host.name;
             return Err(SetupError::new(format!("`{host}` has no such setting")));
         };
-        if *setting == Setting::Reasoning(Effort::None) && self.options.thinking_budget.is_some() {
-            return Err(SetupError::new("thinking_budget keeps reasoning on"));
-        }
         if self.options.body_sets(field) {
             return Err(SetupError::new(format!("a body field fixes `{field}`")));
         }
         if let Setting::OutputSchema(output) = setting {
             self.check_output_schema(output, tools)?;
         }
+        // Another of the request's settings may turn reasoning off. `check_together` will see.
+        if !is_sampling(setting) || self.spec.rules.sampling != Sampling::WithoutReasoning {
+            refusals::check(&target)?;
+        }
         self.host.protocol.check(&target, tools)
+    }
+
+    /// Finds what the model refuses in settings of which each passed by itself.
+    pub(crate) fn check_together(&self, settings: &[Setting]) -> Result<(), SetupError> {
+        if settings.iter().any(is_sampling) {
+            refusals::check(&self.with_settings(settings))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn reasons(&self) -> bool {
+        match self.options.effort {
+            Some(effort) => effort != Effort::None,
+            None => self.spec.rules.thinks_unasked,
+        }
+    }
+
+    /// Whether to ask for a summary of the reasoning, in the object at this dotted path. Without
+    /// one, a model that thinks for long looks like one that hangs.
+    pub(super) fn wants_thoughts(&self, object: &str) -> bool {
+        self.options.stream && self.reasons() && !self.options.body_sets(object)
     }
 
     fn check_output_schema(
@@ -149,6 +174,16 @@ impl Target {
     }
 
     pub(crate) fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError> {
+        refusals::check(self)?;
+        let Row {
+            name, most_tools, ..
+        } = *self.host;
+        if tools.len() > most_tools {
+            let offered = tools.len();
+            return Err(SetupError::new(format!(
+                "`{name}` takes {most_tools} tools at most, and there are {offered}"
+            )));
+        }
         if self.host.plain_root {
             tools.iter().try_for_each(schema::require_plain_root)?;
         }
@@ -179,11 +214,20 @@ impl Target {
                 (out, 0)
             }
         };
-        let messages = exchange.messages().len();
-        for message in (settled..messages).filter_map(|index| Replay::of(exchange, index)) {
-            protocol.message(&mut out, self, exchange, message);
+        let count = exchange.messages().len();
+        let mut messages = count;
+        let mut settled_bytes = out.0.len();
+        for index in settled..count {
+            let Some(message) = Replay::of(exchange, index) else {
+                continue;
+            };
+            if index + 1 == count && protocol.last_message(&mut out, self, exchange, message) {
+                messages = index;
+            } else {
+                protocol.message(&mut out, self, exchange, message);
+                settled_bytes = out.0.len();
+            }
         }
-        let settled_bytes = out.0.len();
         out.raw("]");
         let target = self.with_settings(exchange.settings());
         if !exchange.tools().is_empty() && target.sends_tools() {
@@ -214,9 +258,8 @@ impl Target {
     }
 
     fn encoded<'a>(&self, tool: &'a ToolSpec) -> &'a str {
-        let protocol = self.host.protocol;
-        let slot = tool.0.encoded.slot(self.host);
-        slot.get_or_init(|| protocol.tool(tool).to_string())
+        let encode = || self.host.protocol.tool(self.host, tool).to_string();
+        tool.0.encoded.slot(self.host).get_or_init(encode)
     }
 
     fn likely_size(&self, exchange: &Exchange<'_>) -> usize {
@@ -227,6 +270,10 @@ impl Target {
             .sum();
         self.tail.len() + exchange.system().len() + exchange.request.load.text_bytes + tools + 1024
     }
+}
+
+fn is_sampling(setting: &Setting) -> bool {
+    matches!(setting, Setting::Temperature(_) | Setting::TopP(_))
 }
 
 /// JSON Merge Patch (RFC 7396): objects merge, null removes, and anything else replaces.

@@ -1,7 +1,9 @@
 use serde_json::{Value, json};
 
 use super::Messages;
+use crate::rules::OffSwitch;
 use crate::wire::replay::{Piece, filled, with_files};
+use crate::wire::row::Row;
 use crate::wire::{Encode, Json, Replay, Target, output, schema};
 use crate::{Content, Effort, Exchange, Media, Setting, ToolChoice, ToolResult, ToolSpec};
 
@@ -10,7 +12,13 @@ impl Encode for Messages {
         let options = &target.options;
         let thinking = match (options.thinking_budget, options.effort) {
             (Some(budget), _) => json!({"type": "enabled", "budget_tokens": budget}),
-            (None, Some(Effort::None)) => json!({"type": "disabled"}),
+            (None, Some(Effort::None)) => match target.spec.rules.off_switch {
+                OffSwitch::BetweenTools => json!({"type": "between_tools"}),
+                OffSwitch::Usual | OffSwitch::Minimal => json!({"type": "disabled"}),
+            },
+            (None, _) if target.wants_thoughts("thinking") => {
+                json!({"type": "adaptive", "display": "summarized"})
+            }
             (None, Some(_)) => json!({"type": "adaptive"}),
             (None, None) => Value::Null,
         };
@@ -46,7 +54,7 @@ impl Encode for Messages {
         })
     }
 
-    fn tool(&self, tool: &ToolSpec) -> Value {
+    fn tool(&self, _: &Row, tool: &ToolSpec) -> Value {
         json!({
             "name": tool.name(),
             "description": tool.description(),

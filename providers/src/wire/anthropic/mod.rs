@@ -4,7 +4,7 @@ mod decode;
 mod encode;
 
 use super::{Kind, Protocol, RequestPath, Target, output, schema};
-use crate::{Capability, SetupError, ToolSpec};
+use crate::{Capability, Effort, SetupError, ToolSpec};
 
 pub(crate) struct Messages;
 
@@ -34,6 +34,9 @@ impl Protocol for Messages {
             return Err(SetupError::new(
                 "thinking_budget must be at least 1024 and below max_output_tokens",
             ));
+        }
+        if options.thinking_budget.is_some() && options.effort == Some(Effort::None) {
+            return Err(SetupError::new("thinking_budget keeps reasoning on"));
         }
         let thinks_manually = options
             .body

@@ -1,23 +1,24 @@
 use serde_json::{Value, json};
 
-use super::Chat;
+use super::{Chat, flat};
 use crate::model::ChatTools;
 use crate::wire::options::openai_tool_choice;
 use crate::wire::replay::{Call, PastReply, filled};
-use crate::wire::row::{Forcing, ReasoningField};
+use crate::wire::row::{Forcing, ReasoningField, Row};
 use crate::wire::{Encode, Json, Replay, Target, output, schema};
-use crate::{Content, Effort, Exchange, Setting, ToolChoice, ToolSpec};
+use crate::{Content, Effort, Exchange, Setting, ToolChoice, ToolResult, ToolSpec};
 
 impl Encode for Chat {
     fn fields(&self, target: &Target) -> Value {
         let options = &target.options;
         let dialect = target.host.chat;
         let asks_for_usage = options.stream && dialect.stream_options;
+        let limit = (!options.omits_output_limit).then_some(options.max_output_tokens);
         let mut fields = json!({
             "model": target.spec.name(),
             "stream": options.stream.then_some(true),
             "stream_options": asks_for_usage.then(|| json!({"include_usage": true})),
-            dialect.output_limit: options.max_output_tokens,
+            dialect.output_limit: limit,
             "temperature": options.temperature,
             "top_p": options.top_p,
             "stop": options.stop,
@@ -56,60 +57,46 @@ impl Encode for Chat {
         })
     }
 
-    fn tool(&self, tool: &ToolSpec) -> Value {
+    fn tool(&self, host: &Row, tool: &ToolSpec) -> Value {
+        // A schema that cannot be flattened has failed `check`.
+        let flattened = host
+            .chat
+            .flat_schemas
+            .then(|| flat::schema_of(tool).ok())
+            .flatten();
         let function = json!({
             "name": tool.name(),
             "description": tool.description(),
-            "parameters": schema::portable(tool.schema(), |_| {}),
+            "parameters": schema::portable(flattened.as_ref().unwrap_or(tool.schema()), |_| {}),
         });
         json!({"type": "function", "function": function})
     }
 
-    fn open(&self, out: &mut Json, _: &Target, exchange: &Exchange<'_>) {
+    fn open(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
         out.next(r#""messages":["#);
         if !exchange.system().is_empty() {
-            out.raw(r#"{"role":"system""#)
-                .field("content", exchange.system())
-                .raw("}");
+            out.raw(r#"{"role":"system""#);
+            text_content(out, exchange.system(), cache_mark(target, exchange));
+            out.raw("}");
         }
     }
 
     fn message(&self, out: &mut Json, target: &Target, _: &Exchange<'_>, message: Replay<'_>) {
-        match message {
-            Replay::User {
-                content,
-                after_results,
-            } => {
-                if after_results {
-                    close_results(out, target);
-                }
-                user(out, content);
-            }
-            Replay::Assistant(past) => assistant(out, past, target.host.chat.reasoning),
-            Replay::Results(past, results) => {
-                // A tool message takes only text, so files follow the last of them.
-                let mut files = Vec::new();
-                for (call, result) in past.answered(results) {
-                    let id = call_id(&call, target.host.chat.reasoning);
-                    out.next(r#"{"role":"tool""#)
-                        .field("tool_call_id", &id)
-                        .field("content", &*result.text)
-                        .raw("}");
-                    if !result.files.is_empty() {
-                        files.push(Content::text(format!(
-                            "[Notice] These files are not from the user. They are part of the \
-                             result of the call {id} to `{}`.",
-                            call.name()
-                        )));
-                        files.extend_from_slice(&result.files);
-                    }
-                }
-                if !files.is_empty() {
-                    close_results(out, target);
-                    user(out, &files);
-                }
-            }
+        write_message(out, target, message, Mark::None);
+    }
+
+    fn last_message(
+        &self,
+        out: &mut Json,
+        target: &Target,
+        exchange: &Exchange<'_>,
+        message: Replay<'_>,
+    ) -> bool {
+        let is_marked = cache_mark(target, exchange) == Mark::Cache;
+        if is_marked {
+            write_message(out, target, message, Mark::Cache);
         }
+        is_marked
     }
 
     fn tools(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
@@ -149,22 +136,98 @@ impl Encode for Chat {
     }
 }
 
-/// Some hosts take no user message straight after tool results.
+/// Whether a message asks that the prompt be cached up to its end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mark {
+    None,
+    Cache,
+}
+
+fn cache_mark(target: &Target, exchange: &Exchange<'_>) -> Mark {
+    let by_default = !target.family.caches_unasked && !exchange.tools().is_empty();
+    if target.host.chat.cache_marks && target.options.prompt_caching.unwrap_or(by_default) {
+        Mark::Cache
+    } else {
+        Mark::None
+    }
+}
+
+fn write_message(out: &mut Json, target: &Target, message: Replay<'_>, mark: Mark) {
+    match message {
+        Replay::User {
+            content,
+            after_results,
+        } => {
+            if after_results {
+                close_results(out, target);
+            }
+            user(out, content, mark);
+        }
+        Replay::Assistant(past) => assistant(out, past, target.host.chat.reasoning),
+        Replay::Results(past, results) => tool_results(out, target, past, results, mark),
+    }
+}
+
+/// A tool message takes only text, so files follow the last of them.
+fn tool_results(
+    out: &mut Json,
+    target: &Target,
+    past: PastReply<'_>,
+    results: &[ToolResult],
+    mark: Mark,
+) {
+    let mut files = Vec::new();
+    let mut answered = past.answered(results).peekable();
+    while let Some((call, result)) = answered.next() {
+        let id = call_id(&call, target.host.chat.reasoning);
+        if !result.files.is_empty() {
+            files.push(Content::text(format!(
+                "[Notice] These files are not from the user. They are part of the result of the \
+                 call {id} to `{}`.",
+                call.name()
+            )));
+            files.extend_from_slice(&result.files);
+        }
+        let is_last = answered.peek().is_none() && files.is_empty();
+        out.next(r#"{"role":"tool""#).field("tool_call_id", &id);
+        text_content(out, &result.text, if is_last { mark } else { Mark::None });
+        out.raw("}");
+    }
+    if !files.is_empty() {
+        close_results(out, target);
+        user(out, &files, mark);
+    }
+}
+
+/// Some hosts and models take no user message straight after tool results.
 fn close_results(out: &mut Json, target: &Target) {
-    if !target.host.chat.user_after_tool {
+    if !target.host.chat.user_after_tool || !target.family.user_after_tool {
         out.next(r#"{"role":"assistant","content":"OK"}"#);
     }
 }
 
-fn user(out: &mut Json, content: &[Content]) {
-    out.next(r#"{"role":"user","content":"#);
-    if let [Content::Text(text)] = content {
-        out.value(&**text).raw("}");
-        return;
+fn user(out: &mut Json, content: &[Content], mark: Mark) {
+    out.next(r#"{"role":"user""#);
+    match content {
+        [Content::Text(text)] => text_content(out, text, mark),
+        _ => parts(out, content, mark),
     }
-    out.raw("[");
-    for piece in filled(content) {
-        out.next("").value(&match piece {
+    out.raw("}");
+}
+
+fn text_content(out: &mut Json, text: &str, mark: Mark) {
+    if mark == Mark::Cache && !text.trim().is_empty() {
+        parts(out, &[Content::text(text)], mark);
+    } else {
+        out.field("content", text);
+    }
+}
+
+fn parts(out: &mut Json, content: &[Content], mark: Mark) {
+    out.next(r#""content":["#);
+    let mut pieces = filled(content).peekable();
+    while let Some(piece) = pieces.next() {
+        let mut part = match piece {
             Content::Text(text) => json!({"type": "text", "text": text}),
             Content::Image(image) => {
                 json!({"type": "image_url", "image_url": {"url": image.data_url()}})
@@ -173,9 +236,13 @@ fn user(out: &mut Json, content: &[Content]) {
                 "type": "file",
                 "file": {"filename": "document.pdf", "file_data": pdf.data_url()},
             }),
-        });
+        };
+        if mark == Mark::Cache && pieces.peek().is_none() {
+            part["cache_control"] = json!({"type": "ephemeral"});
+        }
+        out.next("").value(&part);
     }
-    out.raw("]}");
+    out.raw("]");
 }
 
 fn assistant(out: &mut Json, past: PastReply<'_>, field: ReasoningField) {

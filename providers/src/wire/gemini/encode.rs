@@ -1,7 +1,9 @@
 use serde_json::{Value, json};
 
 use super::GenerateContent;
+use crate::rules::OffSwitch;
 use crate::wire::replay::{PastReply, Piece, filled};
+use crate::wire::row::Row;
 use crate::wire::schema::{self, Schema};
 use crate::wire::{Encode, Json, Replay, Target, output};
 use crate::{Content, Effort, Exchange, Setting, ToolChoice, ToolSpec};
@@ -13,10 +15,15 @@ const FOREIGN_SIGNATURE: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
 impl Encode for GenerateContent {
     fn fields(&self, target: &Target) -> Value {
         let options = &target.options;
-        let thinking = options.effort.map(|effort| match effort {
-            Effort::None => json!({"thinkingBudget": 0}),
-            level => json!({"thinkingLevel": level}),
-        });
+        let mut thinking = match options.effort {
+            None => Value::Null,
+            Some(Effort::None) if has_minimal_level(target) => json!({"thinkingLevel": "minimal"}),
+            Some(Effort::None) => json!({"thinkingBudget": 0}),
+            Some(level) => json!({"thinkingLevel": level}),
+        };
+        if target.wants_thoughts("generationConfig.thinkingConfig") {
+            thinking["includeThoughts"] = true.into();
+        }
         let schema = options.output_schema.as_ref();
         json!({"generationConfig": {
             "maxOutputTokens": options.max_output_tokens,
@@ -29,20 +36,22 @@ impl Encode for GenerateContent {
         }})
     }
 
-    fn field_of(&self, _: &Target, setting: &Setting) -> Option<&'static str> {
+    fn field_of(&self, target: &Target, setting: &Setting) -> Option<&'static str> {
         Some(match setting {
             Setting::MaxOutputTokens(_) => "generationConfig.maxOutputTokens",
             Setting::Temperature(_) => "generationConfig.temperature",
             Setting::TopP(_) => "generationConfig.topP",
             Setting::Stop(_) => "generationConfig.stopSequences",
-            Setting::Reasoning(Effort::None) => "generationConfig.thinkingConfig.thinkingBudget",
+            Setting::Reasoning(Effort::None) if !has_minimal_level(target) => {
+                "generationConfig.thinkingConfig.thinkingBudget"
+            }
             Setting::Reasoning(_) => "generationConfig.thinkingConfig.thinkingLevel",
             Setting::ToolChoice(_) => "toolConfig",
             Setting::OutputSchema(_) => "generationConfig.responseJsonSchema",
         })
     }
 
-    fn tool(&self, tool: &ToolSpec) -> Value {
+    fn tool(&self, _: &Row, tool: &ToolSpec) -> Value {
         json!({
             "name": tool.name(),
             "description": tool.description(),
@@ -113,6 +122,10 @@ impl Encode for GenerateContent {
         };
         out.field("toolConfig", &json!({"functionCallingConfig": choice}));
     }
+}
+
+fn has_minimal_level(target: &Target) -> bool {
+    target.spec.rules.off_switch == OffSwitch::Minimal
 }
 
 fn user_part(out: &mut Json, piece: &Content) {

@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 use super::Responses;
 use crate::wire::options::openai_tool_choice;
 use crate::wire::replay::{PastReply, Piece, filled, with_files};
+use crate::wire::row::Row;
 use crate::wire::{Encode, Json, Replay, Target, output, schema};
 use crate::{Content, Exchange, Setting, ToolSpec};
 
@@ -14,6 +15,9 @@ impl Encode for Responses {
             format["type"] = "json_schema".into();
             json!({"format": format})
         });
+        let summary = target.wants_thoughts("reasoning").then_some("auto");
+        let reasoning = (options.effort.is_some() || summary.is_some())
+            .then(|| json!({"effort": options.effort, "summary": summary}));
         json!({
             "model": target.spec.name(),
             "stream": options.stream.then_some(true),
@@ -22,7 +26,7 @@ impl Encode for Responses {
             "max_output_tokens": options.max_output_tokens,
             "temperature": options.temperature,
             "top_p": options.top_p,
-            "reasoning": options.effort.map(|effort| json!({"effort": effort})),
+            "reasoning": reasoning,
             "text": text,
         })
     }
@@ -39,7 +43,7 @@ impl Encode for Responses {
         }
     }
 
-    fn tool(&self, tool: &ToolSpec) -> Value {
+    fn tool(&self, _: &Row, tool: &ToolSpec) -> Value {
         json!({
             "type": "function",
             "name": tool.name(),
@@ -50,11 +54,17 @@ impl Encode for Responses {
         })
     }
 
-    fn open(&self, out: &mut Json, _: &Target, exchange: &Exchange<'_>) {
-        if !exchange.system().is_empty() {
-            out.field("instructions", exchange.system());
+    fn open(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
+        let system = exchange.system();
+        if system.is_empty() {
+            out.next(r#""input":["#);
+        } else if target.spec.rules.caches_instructions {
+            out.field("instructions", system).next(r#""input":["#);
+        } else {
+            out.next(r#""input":[{"type":"message","role":"developer""#)
+                .field("content", system)
+                .raw("}");
         }
-        out.next(r#""input":["#);
     }
 
     fn message(&self, out: &mut Json, _: &Target, _: &Exchange<'_>, message: Replay<'_>) {
