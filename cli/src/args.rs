@@ -155,13 +155,7 @@ Examples:
     },
     /// Validate the file, and print the effective chain and the tool inventory
     #[command(after_help = "Example:\n  tierline check --probe")]
-    Check {
-        /// Test each tier's declared capabilities with real requests
-        #[arg(long)]
-        probe: bool,
-        #[command(flatten)]
-        json: Json,
-    },
+    Check(Check),
     /// Measure each tier by itself with real requests, and suggest timeouts
     #[command(after_help = "\
 Examples:
@@ -236,6 +230,21 @@ pub(crate) struct Batch {
     pub(crate) max_tokens: Option<u64>,
     #[command(flatten)]
     pub(crate) caller: Caller,
+}
+
+#[derive(Args)]
+pub(crate) struct Check {
+    /// Test each tier's declared capabilities with real requests
+    #[arg(long)]
+    pub(crate) probe: bool,
+    /// Also send each tier a prompt that nearly fills its window. The cost is stated first
+    #[arg(long, requires = "probe")]
+    pub(crate) window: bool,
+    /// Send nothing if those prompts would cost more than this many US dollars
+    #[arg(long, value_name = "USD", default_value_t = 1.0, requires = "window")]
+    pub(crate) max_cost: f64,
+    #[command(flatten)]
+    json: Json,
 }
 
 #[derive(Args)]
@@ -421,7 +430,7 @@ impl Command {
             | Self::Prune { json, .. }
             | Self::Forget { json, .. }
             | Self::Migrate { json }
-            | Self::Check { json, .. }
+            | Self::Check(Check { json, .. })
             | Self::Bench(Bench { json, .. })
             | Self::Init { json } => json,
             Self::Batch(_) | Self::Studio { .. } | Self::Demo | Self::Completions { .. } => {

@@ -6,20 +6,26 @@ use humantime::format_duration;
 use serde_json::{Value, json};
 use tierline::Error;
 use tierline::chain::{Settings, TierStatus};
-use tierline::probe::Probe;
+use tierline::probe::{Probe, WindowTest};
 use tierline::providers::ToolSpec;
 use tierline::tool::ToolInfo;
 
-use crate::args::Places;
+use crate::args::{Check, Places};
 use crate::setup::FileAgent;
-use crate::terminal::{BAD, BOLD, DIM, Exit, Format, GOOD, Plain, line};
+use crate::terminal::{BAD, BOLD, DIM, Exit, Format, GOOD, Plain, line, note};
 
 const UNSTATED: &str = "not stated";
 
-pub(super) async fn check(places: &Places, probe: bool, format: Format) -> Result<Exit, Error> {
+pub(super) async fn check(places: &Places, args: &Check, format: Format) -> Result<Exit, Error> {
     let config = places.load_config()?;
-    if probe {
-        let probes = config.chain().probe().await?;
+    if args.probe {
+        let chain = config.chain();
+        let probes = if args.window {
+            state_cost(&chain.window_tests(), args.max_cost)?;
+            chain.probe_with_windows().await?
+        } else {
+            chain.probe().await?
+        };
         format.result(|| json!({"tiers": probes}), || print_probes(&probes));
         return Ok(if probes.iter().all(Probe::passed) {
             Exit::Completed
@@ -30,6 +36,28 @@ pub(super) async fn check(places: &Places, probe: bool, format: Format) -> Resul
     let agent = config.agent().await?.build()?;
     format.result(|| inventory(&agent), || print_inventory(&agent));
     Ok(Exit::Completed)
+}
+
+/// Says what the tests cost, and refuses them if that is too much.
+fn state_cost(tests: &[WindowTest], max_cost: f64) -> Result<(), Error> {
+    for test in tests {
+        let cost = match test.cost {
+            Some(cost) => format!("about ${cost:.2}"),
+            None => "an unknown cost, since it has no price".to_owned(),
+        };
+        let (id, tokens) = (&test.id, test.prompt_tokens);
+        note(format_args!(
+            "testing the window of `{id}` takes about {tokens} tokens, at {cost}"
+        ));
+    }
+    let total: f64 = tests.iter().filter_map(|test| test.cost).sum();
+    if total <= max_cost {
+        return Ok(());
+    }
+    let message = format!(
+        "nothing was sent: testing the windows costs about ${total:.2}, and --max-cost is {max_cost}"
+    );
+    Err(Error::bad_input(message))
 }
 
 fn by_effect(agent: &FileAgent) -> Vec<&ToolInfo> {

@@ -45,7 +45,7 @@ pub(crate) async fn dispatch(Cli { places, command }: Cli, format: Format) -> Re
         Command::Prune { older_than, .. } => upkeep::prune(&places, older_than, format).await,
         Command::Forget { whose, .. } => upkeep::forget(&places, whose, format).await,
         Command::Migrate { .. } => upkeep::migrate(&places, format).await,
-        Command::Check { probe, .. } => check::check(&places, probe, format).await,
+        Command::Check(check) => check::check(&places, &check, format).await,
         Command::Bench(bench) => bench::bench(&places, bench, format).await,
         Command::Studio { host, port } => studio::serve(places, &host, port).await,
         Command::Demo => demo::demo(&places).await,

@@ -122,6 +122,33 @@ async fn a_probe_reports_what_it_observed() {
 }
 
 #[tokio::test]
+async fn a_window_is_tested_once_its_cost_is_stated_and_allowed() {
+    let server = |keeps_start: bool, counted: u64| {
+        Script::from_fn(move |seen| {
+            let start = seen.user[0].chars().take(400).collect::<String>();
+            Say::text(if keeps_start { &start } else { "Hm." }).usage(counted, 1)
+        })
+    };
+    let scripts = [server(true, 1), server(false, 900_000), server(false, 4096)];
+    let desk = Desk::new(&scripts.each_ref(), "").await;
+    let flags = ["check", "--probe", "--window", "--json", "--max-cost"];
+
+    let refused = desk.run(&[&flags[..], &["0.1"]].concat()).await;
+    assert_eq!((refused.code, scripts[0].requests().len()), (2, 0));
+    let cost = "`t2` takes about 806750 tokens, at about $0.16";
+    assert!(refused.stderr.contains(cost), "{}", refused.stderr);
+
+    let probed = desk.run(&flags[..4]).await.json();
+    let failures = [0, 1, 2].map(|at| {
+        let checks = probed["tiers"][at]["checks"].as_array().unwrap();
+        let window = checks.iter().find(|check| check["name"] == "window");
+        window.unwrap()["failure"].as_str()
+    });
+    assert_eq!(failures[..2], [None, None]);
+    assert!(failures[2].unwrap().contains("counted 4096"));
+}
+
+#[tokio::test]
 async fn a_models_text_cannot_command_the_terminal() {
     let desk = Desk::new(&[&Script::new([Say::text("a\x1b[2Jb\u{202e}c")])], "").await;
     assert_eq!(

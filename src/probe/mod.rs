@@ -3,12 +3,15 @@
 //! Some servers accept tools, forcing or a schema with a 200 and ignore them, so only behaviour is
 //! evidence.
 
+mod window;
+
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub use self::window::WindowTest;
 use crate::providers::{
     Capability, Level, Message, OutputSchema, Reply, Request, ToolResult, ToolSpec,
 };
@@ -42,7 +45,7 @@ pub struct Probe {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// `text`, `tool call`, `result replay`, `forcing` or `schema`.
+    /// `text`, `tool call`, `result replay`, `forcing`, `schema` or `window`.
     pub name: &'static str,
     /// What went wrong. `None` if it passed.
     pub failure: Option<String>,
@@ -69,6 +72,23 @@ impl<L: Level> Chain<L> {
     pub async fn probe(&self) -> Result<Vec<Probe>, Error> {
         self.check(&[])?;
         Ok(join_all(self.each_alone().map(probe)).await)
+    }
+
+    /// As [`probe`](Self::probe), and then sends each tier one prompt that nearly fills its window,
+    /// to find a server that cuts it. That can be dear: see [`window_tests`](Self::window_tests).
+    pub async fn probe_with_windows(&self) -> Result<Vec<Probe>, Error> {
+        self.check(&[])?;
+        let with_window = async |tier: Chain| {
+            let mut probe = probe(tier.clone()).await;
+            probe.note("window", window::test(tier).await);
+            probe
+        };
+        Ok(join_all(self.each_alone().map(with_window)).await)
+    }
+
+    /// What [`probe_with_windows`](Self::probe_with_windows) adds to a probe. This sends nothing.
+    pub fn window_tests(&self) -> Vec<WindowTest> {
+        self.tiers().iter().map(WindowTest::of).collect()
     }
 }
 
