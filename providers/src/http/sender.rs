@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use reqwest::header::{
     ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
 };
-use reqwest::{Method, Url};
+use reqwest::{Method, Request, Url};
 use secrecy::ExposeSecret as _;
 
 use super::key::{Refresher, Source};
@@ -104,11 +104,18 @@ impl Sender {
         if let Err(error) = self.target.check_together(exchange.settings()) {
             return Err(Failure::new(Reason::CannotExpress, error.to_string()));
         }
-        let headers = self.headers().await;
+        self.send_once(exchange).await
+    }
+
+    async fn send_once(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
+        let mut request = Request::new(Method::POST, self.url.clone());
+        *request.headers_mut() = self.headers.clone();
+        *request.body_mut() = Some(self.target.encode(exchange).into());
+        let authenticated = self.authenticate(&mut request).await;
         // Taken after the refresh, so that this request's own key is among them.
         let secrets = self.secrets();
-        let result = match headers {
-            Ok(headers) => self.post(headers, exchange, &secrets).await,
+        let result = match authenticated {
+            Ok(()) => self.post(request, exchange, &secrets).await,
             Err(failure) => Err(failure),
         };
         result.map_err(|mut failure| {
@@ -119,15 +126,14 @@ impl Sender {
         })
     }
 
-    /// The headers of one request, with a fresh key if it needs one.
-    async fn headers(&self) -> Result<HeaderMap, Failure> {
-        let mut headers = self.headers.clone();
+    /// Adds a key that changes. This is the last step, since a signature must cover the body.
+    async fn authenticate(&self, request: &mut Request) -> Result<(), Failure> {
         if let Some(refresher) = &self.refresh {
             let key = refresher.fetch().await.map_err(|error| no_key(&*error))?;
-            authorize(key.expose_secret(), self.key_header, &mut headers)
+            authorize(key.expose_secret(), self.key_header, request.headers_mut())
                 .map_err(|error| no_key(&error))?;
         }
-        Ok(headers)
+        Ok(())
     }
 
     /// Adds what the provider cannot know about a set-up mistake.
@@ -148,14 +154,10 @@ impl Sender {
 
     async fn post(
         &self,
-        headers: HeaderMap,
+        request: Request,
         exchange: &Exchange<'_>,
         secrets: &Secrets,
     ) -> Result<Reply, Failure> {
-        let mut request = reqwest::Request::new(Method::POST, self.url.clone());
-        *request.headers_mut() = headers;
-        *request.body_mut() = Some(self.target.encode(exchange).into());
-
         let pool = self.account.pool(&self.url)?;
         let mut response = self.account.connections.send(&pool, request).await?;
         let mut request_id = hints::request_id(response.headers());
