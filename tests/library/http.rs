@@ -442,10 +442,12 @@ async fn a_key_can_be_refreshed() {
             (token, "mine")
         );
     }
-    assert_mentions(
-        chain.call("Hi").await.unwrap_err(),
-        &["auth", "the vault is sealed"],
+    let retried = chain.backoff(Duration::ZERO).call("Hi").await.unwrap();
+    assert_eq!(
+        attempts(&retried.record),
+        [("m", Some(Reason::Unavailable)), ("m", None)]
     );
+    assert_mentions(format!("{retried:?}"), &["the vault is sealed"]);
 }
 
 /// A key whose values are `KEY` with 0, 1, 2 and so on after it.

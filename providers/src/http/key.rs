@@ -85,8 +85,8 @@ impl Key {
     }
 
     /// A key that `fetch` supplies before each request, for tokens that expire. Cache it there.
-    /// An error fails the attempt as [`Auth`](crate::Reason::Auth). The last 64 different values
-    /// are masked wherever a fixed key is.
+    /// An error fails the attempt as [`Unavailable`](crate::Reason::Unavailable), which is retried.
+    /// The last 64 different values are masked wherever a fixed key is.
     pub fn refreshed<F, Fut>(fetch: F) -> Self
     where
         F: Fn() -> Fut + Send + Sync + 'static,

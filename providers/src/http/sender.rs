@@ -255,6 +255,6 @@ fn no_key(error: &(dyn Error + 'static)) -> Failure {
     if shortage::caused(error) {
         shortage::failure(&message)
     } else {
-        Failure::new(Reason::Auth, message)
+        Failure::new(Reason::Unavailable, message)
     }
 }
