@@ -176,14 +176,34 @@ fn price(table: &mut Table<'_>) -> Price {
 pub(super) struct EndpointTable {
     pub(super) base_url: Option<String>,
     pub(super) api_key_env: Option<String>,
+    pub(super) api_key_command: Option<Vec<String>>,
+    pub(super) api_key_ttl: Option<Duration>,
     pub(super) weight: u32,
 }
 
 impl EndpointTable {
+    pub(super) fn has_key(&self) -> bool {
+        self.api_key_env.is_some() || self.api_key_command.is_some()
+    }
+
     fn read(table: &mut Table<'_>) -> Self {
+        let words = |words: Vec<String>| {
+            if words.is_empty() {
+                Err("it must name a program".to_owned())
+            } else {
+                Ok(words)
+            }
+        };
+        if table.has("api_key_command") {
+            table.forbid("api_key_env", "api_key_command takes its place");
+        } else {
+            table.forbid("api_key_ttl", "it needs an api_key_command");
+        }
         Self {
             base_url: table.get("base_url"),
             api_key_env: table.get("api_key_env"),
+            api_key_command: table.convert("api_key_command", words),
+            api_key_ttl: table.duration("api_key_ttl"),
             weight: table.count("weight").unwrap_or(1),
         }
     }

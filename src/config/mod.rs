@@ -6,6 +6,7 @@ mod content;
 mod descriptors;
 mod exit;
 mod file;
+mod key_command;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod source;
@@ -60,7 +61,7 @@ impl Config {
             folder: source.folder()?,
             hidden: tiers::key_variables(&file),
         });
-        let chain = tiers::chain(&file, &source);
+        let chain = tiers::chain(&file, &workplace, &source);
         let offered = tools::offered(&file, &chain, &workplace, &source);
 
         #[cfg(feature = "mcp")]

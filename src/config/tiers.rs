@@ -1,13 +1,15 @@
 //! From the file's `[chain]` and `[[tier]]` tables to a chain.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tierline_providers::internal;
 
+use super::command::Workplace;
 use super::file::{ChainTable, EndpointTable, File, Medium, TierTable};
 use super::source::Source;
-use super::{Maybe as _, UNNAMED};
+use super::{Maybe as _, UNNAMED, key_command};
 use crate::providers::host::{AnyHost, OpenAiChat};
 use crate::providers::{
     Adapter as _, Capability, Dynamic, HttpModel, Images, Key, ModelSpec, Pdfs, Price, Provider,
@@ -22,7 +24,7 @@ const STAND_IN_URL: &str = "http://localhost";
 
 /// The chain of the tiers that are sound. If none is, it has a stand-in, so that the tools can
 /// still be checked.
-pub(super) fn chain(file: &File, source: &Source<'_>) -> Chain {
+pub(super) fn chain(file: &File, workplace: &Arc<Workplace>, source: &Source<'_>) -> Chain {
     let table = &file.chain;
     if file.tiers.is_empty() {
         source.report(table.offset, "the chain is empty: add a [[tier]]");
@@ -30,7 +32,7 @@ pub(super) fn chain(file: &File, source: &Source<'_>) -> Chain {
     let mut ids = HashSet::new();
     let mut sound = Vec::new();
     for tier in &file.tiers {
-        let checked = checked_tier(tier, table.connect_timeout, source);
+        let checked = checked_tier(tier, table.connect_timeout, workplace, source);
         let Some(id) = &tier.id else { continue };
         if ids.insert(id) {
             sound.extend(checked);
@@ -104,6 +106,7 @@ fn with_settings(chain: Chain, table: &ChainTable) -> Chain {
 fn checked_tier(
     table: &TierTable,
     connect_timeout: Option<Duration>,
+    workplace: &Arc<Workplace>,
     source: &Source<'_>,
 ) -> Option<Tier<Dynamic>> {
     let id = table.id.as_deref().unwrap_or(UNNAMED);
@@ -123,7 +126,7 @@ fn checked_tier(
                 host.name()
             ));
         }
-        let tier = tier(id, table, host, &spec, connect_timeout);
+        let tier = tier(id, table, host, &spec, connect_timeout, workplace);
         match Chain::new(id, tier.clone()).check(&[]) {
             Ok(()) => return Some(tier),
             Err(error) => source.report(table.offset, error),
@@ -143,9 +146,10 @@ fn tier(
     host: AnyHost,
     spec: &ModelSpec,
     connect_timeout: Option<Duration>,
+    workplace: &Arc<Workplace>,
 ) -> Tier<Dynamic> {
     let model_at = |endpoint: EndpointTable| {
-        let key = endpoint.api_key_env.as_deref().map(Key::from_env);
+        let key = key(&endpoint, workplace);
         let mut provider = Provider::new(host)
             .maybe(endpoint.base_url, Provider::base_url)
             .maybe(key, Provider::key)
@@ -176,6 +180,16 @@ fn tier(
         .maybe(table.max_wait, Tier::max_wait)
 }
 
+fn key(endpoint: &EndpointTable, workplace: &Arc<Workplace>) -> Option<Key> {
+    match &endpoint.api_key_command {
+        Some(words) => Some(key_command::key(
+            workplace.command(words)?,
+            endpoint.api_key_ttl,
+        )),
+        None => endpoint.api_key_env.as_deref().map(Key::from_env),
+    }
+}
+
 /// A model's check stops at its first fault. These models have one part of the tier each, so
 /// together they show them all.
 fn each_part_alone(table: &TierTable, spec: &ModelSpec) -> Vec<Model> {
@@ -196,7 +210,7 @@ fn each_part_alone(table: &TierTable, spec: &ModelSpec) -> Vec<Model> {
     };
     for endpoint in endpoints(table) {
         // Without a key of its own, the address decides whether the host's usual one is needed.
-        let key = endpoint.api_key_env.map(|_| Key::new("stand-in"));
+        let key = endpoint.has_key().then(|| Key::new("stand-in"));
         let provider = Provider::new(host)
             .maybe(endpoint.base_url, Provider::base_url)
             .maybe(key, Provider::key);
@@ -212,9 +226,14 @@ fn each_part_alone(table: &TierTable, spec: &ModelSpec) -> Vec<Model> {
 fn endpoints(tier: &TierTable) -> impl Iterator<Item = EndpointTable> {
     let own = &tier.own_endpoint;
     let others = tier.other_endpoints.iter().cloned().map(|mut other| {
-        if other.base_url.is_none() {
+        if other.base_url.is_none() && !other.has_key() {
+            let weight = other.weight;
+            other = EndpointTable {
+                weight,
+                ..own.clone()
+            };
+        } else if other.base_url.is_none() {
             other.base_url = own.base_url.clone();
-            other.api_key_env = other.api_key_env.or_else(|| own.api_key_env.clone());
         }
         other
     });

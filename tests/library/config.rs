@@ -47,6 +47,18 @@ fn an_error_gives_the_line_and_the_key() {
             &["`local`", "TIERLINE_NEVER_SET"],
         ),
         (
+            format!("{TIER}api_key_command = []"),
+            &["t.toml:9", "name a program"],
+        ),
+        (
+            format!("{TIER}api_key_ttl = '1m'"),
+            &["t.toml:9", "api_key_command"],
+        ),
+        (
+            format!("{TIER}api_key_env = 'PATH'\napi_key_command = ['true']"),
+            &["t.toml:9", "api_key_command"],
+        ),
+        (
             format!("{TIER}base_url = 'localhost:8080'"),
             &["base_url", "http://"],
         ),
@@ -368,5 +380,62 @@ mod programs {
         let refuses = format!("{quiet} echo full >&2; exit 1");
         assert_call("write", &refuses, Failed, "full").await;
         assert_call("write", "yes >&2 & echo noted", Ran, "noted").await;
+    }
+}
+
+/// A chain whose key is what this shell script prints.
+fn keyed_by(script: &str, url: &str, more: &str) -> tierline::Chain {
+    let tier = format!("base_url = '{url}'\napi_key_command = ['sh', '-c', '{script}']\n{more}");
+    let config = parse(&format!("{TIER}{tier}")).unwrap();
+    config.chain().clone().retries(0)
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_printed_key_is_kept_until_it_is_old_or_refused() {
+    use std::collections::BTreeSet;
+
+    use futures_util::future::join_all;
+
+    let hello = || Say::text("Hello.");
+    let refusal = || Say::raw(401, "No");
+    for (replies, more, keys) in [
+        (vec![hello()], "", 1),
+        (vec![hello()], "api_key_ttl = '0s'", 3),
+        (vec![refusal(), hello()], "", 2),
+    ] {
+        let script = Script::new(replies);
+        let server = script.serve().await.unwrap();
+        let chain = keyed_by("echo key-of-process-$$", &server.url(), more);
+        let answers = join_all((0..3).map(|_| chain.call("Hi").into_future())).await;
+        let requests = script.requests();
+        let sent: BTreeSet<_> = requests
+            .iter()
+            .map(|seen| &seen.headers["authorization"])
+            .collect();
+        assert_eq!((answers.iter().flatten().count(), sent.len()), (3, keys));
+    }
+    let script = Script::new([refusal()]);
+    let server = script.serve().await.unwrap();
+    let refused = keyed_by("echo key", &server.url(), "").call("Hi").await;
+    assert_mentions(refused.unwrap_err(), &["auth"]);
+    assert_eq!(script.requests().len(), 2);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_key_command_that_fails_is_an_outage_and_is_not_quoted() {
+    let server = says("Hello.").serve().await.unwrap();
+    for script in [
+        "echo canary; echo canary >&2; false",
+        "echo canary; echo canary",
+        "true",
+    ] {
+        let error = keyed_by(script, &server.url(), "")
+            .call("Hi")
+            .await
+            .unwrap_err();
+        assert_mentions(&error, &["unavailable", "api_key_command"]);
+        assert!(!format!("{error:?}").contains("canary"));
     }
 }

@@ -62,7 +62,7 @@ impl Access {
         match &self.token {
             None => Ok(None),
             Some(Source::Fixed(token)) => bearer(token.expose_secret()).map(Some),
-            Some(Source::Refreshed(refresher)) => match refresher.fetch().await {
+            Some(Source::Refreshed(refresher)) => match refresher.key().await {
                 Ok(token) => bearer(token.expose_secret()).map(Some),
                 Err(error) => Err(SetupError::new(format!("no fresh key: {error}"))),
             },

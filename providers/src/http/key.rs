@@ -4,9 +4,11 @@ use std::collections::VecDeque;
 use std::error::Error;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 use std::{env, fmt};
 
 use secrecy::{ExposeSecret as _, SecretString};
+use tokio::time::Instant;
 
 use crate::SetupError;
 use crate::secrets::Secrets;
@@ -36,10 +38,48 @@ pub(super) struct Refresher {
     fetch: Box<dyn Fn() -> Fetching + Send + Sync>,
     /// The one that was used last is last.
     recent: Mutex<VecDeque<Arc<SecretString>>>,
+    /// How long a value is used for, if it is used for more than one request.
+    lifetime: Option<Duration>,
+    /// Locked during a fetch, so that requests which come together share one.
+    kept: tokio::sync::Mutex<Option<Kept>>,
+}
+
+struct Kept {
+    key: Arc<SecretString>,
+    since: Instant,
 }
 
 impl Refresher {
-    pub(super) async fn fetch(&self) -> Result<Arc<SecretString>, FetchError> {
+    /// The key for the next request.
+    pub(super) async fn key(&self) -> Result<Arc<SecretString>, FetchError> {
+        let Some(lifetime) = self.lifetime else {
+            return self.fetch().await;
+        };
+        let mut kept = self.kept.lock().await;
+        if let Some(Kept { key, since }) = &*kept
+            && since.elapsed() < lifetime
+        {
+            return Ok(key.clone());
+        }
+        let key = self.fetch().await?;
+        *kept = Some(Kept {
+            key: key.clone(),
+            since: Instant::now(),
+        });
+        Ok(key)
+    }
+
+    pub(super) fn keeps_keys(&self) -> bool {
+        self.lifetime.is_some()
+    }
+
+    /// Stops using a key that was refused, unless another request has already replaced it.
+    pub(super) async fn give_up(&self, refused: &Arc<SecretString>) {
+        let mut kept = self.kept.lock().await;
+        kept.take_if(|kept| Arc::ptr_eq(&kept.key, refused));
+    }
+
+    async fn fetch(&self) -> Result<Arc<SecretString>, FetchError> {
         let key: Arc<SecretString> = Arc::new((self.fetch)().await?.trim().into());
         let mut recent = self.recent();
         recent.retain(|known| known.expose_secret() != key.expose_secret());
@@ -92,10 +132,30 @@ impl Key {
         F: Fn() -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<String, Box<dyn Error + Send + Sync>>> + Send + 'static,
     {
+        Self::fetched(None, fetch)
+    }
+
+    /// As [`refreshed`](Self::refreshed), but each value is kept for `lifetime`. When the host
+    /// refuses one, another is fetched and the request is sent once more.
+    pub fn cached<F, Fut>(lifetime: Duration, fetch: F) -> Self
+    where
+        F: Fn() -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<String, Box<dyn Error + Send + Sync>>> + Send + 'static,
+    {
+        Self::fetched(Some(lifetime), fetch)
+    }
+
+    fn fetched<F, Fut>(lifetime: Option<Duration>, fetch: F) -> Self
+    where
+        F: Fn() -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<String, FetchError>> + Send + 'static,
+    {
         let refresher = Refresher {
             // Boxed so that the future's type stays out of `Key`'s.
             fetch: Box::new(move || Box::pin(fetch())),
             recent: Mutex::default(),
+            lifetime,
+            kept: tokio::sync::Mutex::default(),
         };
         Self {
             source: Ok(Source::Refreshed(Arc::new(refresher))),

@@ -11,7 +11,7 @@ use reqwest::header::{
     ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
 };
 use reqwest::{Method, Request, Url};
-use secrecy::ExposeSecret as _;
+use secrecy::{ExposeSecret as _, SecretString};
 
 use super::key::{Refresher, Source};
 use super::provider::Account;
@@ -104,7 +104,12 @@ impl Sender {
         if let Err(error) = self.target.check_together(exchange.settings()) {
             return Err(Failure::new(Reason::CannotExpress, error.to_string()));
         }
-        self.send_once(exchange).await
+        let result = self.send_once(exchange).await;
+        if refuses_the_key(&result) && self.refresh.as_deref().is_some_and(Refresher::keeps_keys) {
+            // Boxed, so that it adds nothing to the size of this future.
+            return Box::pin(self.send_once(exchange)).await;
+        }
+        result
     }
 
     async fn send_once(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
@@ -115,7 +120,15 @@ impl Sender {
         // Taken after the refresh, so that this request's own key is among them.
         let secrets = self.secrets();
         let result = match authenticated {
-            Ok(()) => self.post(request, exchange, &secrets).await,
+            Ok(key) => {
+                let result = self.post(request, exchange, &secrets).await;
+                if refuses_the_key(&result)
+                    && let (Some(refresher), Some(key)) = (&self.refresh, key)
+                {
+                    refresher.give_up(&key).await;
+                }
+                result
+            }
             Err(failure) => Err(failure),
         };
         result.map_err(|mut failure| {
@@ -126,14 +139,18 @@ impl Sender {
         })
     }
 
-    /// Adds a key that changes. This is the last step, since a signature must cover the body.
-    async fn authenticate(&self, request: &mut Request) -> Result<(), Failure> {
-        if let Some(refresher) = &self.refresh {
-            let key = refresher.fetch().await.map_err(|error| no_key(&*error))?;
-            authorize(key.expose_secret(), self.key_header, request.headers_mut())
-                .map_err(|error| no_key(&error))?;
-        }
-        Ok(())
+    /// Adds a key that changes, and gives it. This comes last, as a signature must cover the body.
+    async fn authenticate(
+        &self,
+        request: &mut Request,
+    ) -> Result<Option<Arc<SecretString>>, Failure> {
+        let Some(refresher) = &self.refresh else {
+            return Ok(None);
+        };
+        let key = refresher.key().await.map_err(|error| no_key(&*error))?;
+        authorize(key.expose_secret(), self.key_header, request.headers_mut())
+            .map_err(|error| no_key(&error))?;
+        Ok(Some(key))
     }
 
     /// Adds what the provider cannot know about a set-up mistake.
@@ -187,6 +204,11 @@ impl Sender {
         let decoder = Decoder::new(&self.target, exchange, secrets, streamed);
         read(response, decoder, exchange).await
     }
+}
+
+/// An error inside a stream has no status, and does not count: output may have been shown.
+fn refuses_the_key(result: &Result<Reply, Failure>) -> bool {
+    matches!(result, Err(failure) if failure.reason == Reason::Auth && failure.status.is_some())
 }
 
 fn address(account: &Account, target: &Target) -> Result<Url, SetupError> {
