@@ -68,7 +68,7 @@ mod telemetry;
 pub mod testing;
 pub mod tool;
 
-pub use agent::{Agent, Outcome, cancel, forget};
+pub use agent::{Agent, Outcome, cancel, follow, forget};
 pub use budget::Budget;
 pub use chain::{Chain, Tier};
 pub use error::{Advice, Error};
@@ -104,6 +104,7 @@ mod manual {
     pages! {
         readme "../README.md"
         agents_as_tools "../docs/agents-as-tools.md"
+        fleets "../docs/fleets.md"
         hooks "../docs/hooks.md"
         capabilities "../docs/capabilities.md"
         chains "../docs/chains.md"

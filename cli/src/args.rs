@@ -99,6 +99,18 @@ Examples:
         #[command(flatten)]
         live: Live,
     },
+    /// Finish the turns that crashed, were stopped by a shutdown, or hold an expired approval
+    #[command(after_help = "Examples:\n  tierline worker\n  tierline worker --once --json")]
+    Worker {
+        /// Exit when no such turn is left
+        #[arg(long)]
+        once: bool,
+        /// How many turns run at once
+        #[arg(long, value_name = "N", default_value = "8")]
+        concurrency: NonZeroUsize,
+        #[command(flatten)]
+        json: Json,
+    },
     /// End a running, crashed or paused turn for good. A write that has started finishes first
     #[command(after_help = "Example:\n  tierline cancel TURN")]
     Cancel {
@@ -424,6 +436,7 @@ impl Command {
                 Live { json, .. } => json,
             },
             Self::Call { json, .. }
+            | Self::Worker { json, .. }
             | Self::Cancel { json, .. }
             | Self::Show { json, .. }
             | Self::Turns(Turns { json, .. })

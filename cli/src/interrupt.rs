@@ -19,11 +19,23 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// How many interrupts there have been.
 static COUNT: LazyLock<watch::Sender<u32>> = LazyLock::new(watch::Sender::default);
+static HAS_HAD_CTRL_C: AtomicBool = AtomicBool::new(false);
 static COMMAND_ANSWERS: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(unix), expect(dead_code))]
+enum Source {
+    CtrlC,
+    Terminate,
+    Hangup,
+}
 
 /// Starts counting interrupts. It must be called on the runtime.
 pub(crate) fn listen() -> io::Result<()> {
-    system::listen(|| COUNT.send_modify(|count| *count = count.saturating_add(1)))
+    system::listen(|source| {
+        HAS_HAD_CTRL_C.fetch_or(source == Source::CtrlC, Ordering::SeqCst);
+        COUNT.send_modify(|count| *count = count.saturating_add(1));
+    })
 }
 
 /// Runs a command, and drops it at an interrupt unless it has [taken those on](take_on).
@@ -44,9 +56,18 @@ pub(crate) async fn unless_stopped<T>(command: impl Future<Output = T>) -> Optio
 
 /// Leaves interrupts to the command from now on, and gives the wait for the first. The command
 /// answers it with [`wind_down`].
-pub(crate) fn take_on() -> impl Future<Output = ()> {
+///
+/// Ctrl-C is a person who stops the turns. Any other interrupt shuts `agent` down, which leaves them
+/// to a worker.
+pub(crate) fn take_on(agent: &FileAgent) -> impl Future<Output = ()> + use<> {
     COMMAND_ANSWERS.store(true, Ordering::SeqCst);
-    counted(1)
+    let agent = agent.clone();
+    async move {
+        counted(1).await;
+        if !HAS_HAD_CTRL_C.load(Ordering::SeqCst) {
+            agent.shut_down();
+        }
+    }
 }
 
 /// Lets writes that have started finish and be recorded, unless there is a second interrupt.
@@ -94,11 +115,13 @@ mod system {
 
     use tokio::signal::unix::{SignalKind, signal};
 
+    use super::Source;
+
     /// A terminal that closes sends SIGHUP twice, and systemd may send one right after SIGTERM.
     /// Neither is a person who insists.
     const ECHO: Duration = Duration::from_millis(250);
 
-    pub(super) fn listen(count: fn()) -> io::Result<()> {
+    pub(super) fn listen(count: fn(Source)) -> io::Result<()> {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut terminate = signal(SignalKind::terminate())?;
         let mut hangup = if is_under_nohup() {
@@ -109,18 +132,18 @@ mod system {
         tokio::spawn(async move {
             let mut latest: Option<Instant> = None;
             loop {
-                let is_echo = tokio::select! {
+                let source = tokio::select! {
                     biased;
-                    Some(()) = interrupt.recv() => false,
-                    Some(()) = terminate.recv() => false,
-                    Some(()) = async { hangup.as_mut()?.recv().await } => {
-                        latest.is_some_and(|latest| latest.elapsed() < ECHO)
-                    }
+                    Some(()) = interrupt.recv() => Source::CtrlC,
+                    Some(()) = terminate.recv() => Source::Terminate,
+                    Some(()) = async { hangup.as_mut()?.recv().await } => Source::Hangup,
                     else => return,
                 };
+                let is_echo = source == Source::Hangup
+                    && latest.is_some_and(|latest| latest.elapsed() < ECHO);
                 if !is_echo {
                     latest = Some(Instant::now());
-                    count();
+                    count(source);
                 }
             }
         });
@@ -147,10 +170,12 @@ mod system {
 
 #[cfg(not(unix))]
 mod system {
-    pub(super) fn listen(count: fn()) -> std::io::Result<()> {
+    use super::Source;
+
+    pub(super) fn listen(count: fn(Source)) -> std::io::Result<()> {
         tokio::spawn(async move {
             while tokio::signal::ctrl_c().await.is_ok() {
-                count();
+                count(Source::CtrlC);
             }
         });
         Ok(())

@@ -11,11 +11,15 @@ ALTER TABLE tierline_turns
     ADD COLUMN conversation     TEXT,
     -- The position of the turn that this one follows, or 0 if that turn was already gone.
     ADD COLUMN parent           BIGINT,
+    -- From when recovery may take the turn, and how many recoveries in a row have died.
+    ADD COLUMN recover_at       BIGINT,
+    ADD COLUMN recoveries       BIGINT  NOT NULL DEFAULT 0,
     ADD COLUMN cancel_requested BOOLEAN NOT NULL DEFAULT FALSE;
 
 CREATE INDEX tierline_stale        ON tierline_turns (position) WHERE indexed_seq < next_seq;
 CREATE INDEX tierline_unknown      ON tierline_turns (position) WHERE unknown_writes > 0;
 CREATE INDEX tierline_has_work     ON tierline_turns (position) WHERE work_at IS NOT NULL;
+CREATE INDEX tierline_recoverable  ON tierline_turns (agent, position) WHERE recover_at IS NOT NULL;
 CREATE INDEX tierline_began_at     ON tierline_turns (began_at);
 CREATE INDEX tierline_agent        ON tierline_turns (agent, position);
 CREATE INDEX tierline_actor        ON tierline_turns (actor, position) WHERE actor IS NOT NULL;

@@ -193,6 +193,13 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         self
     }
 
+    /// A [worker](crate::Agent::worker) leaves a turn whose work has waited for longer than this,
+    /// since its user has probably moved on. The default is 24 hours.
+    pub fn recover_within(mut self, limit: Duration) -> Self {
+        self.definition.recover_within = clock::bounded(limit);
+        self
+    }
+
     /// Checks the tiers, keys, tool names and schemas. No request is sent.
     pub fn build(self) -> Result<Agent<Ctx, Out>, Error> {
         let Self {

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::child::failure_of;
 use super::lookup::unknown_turn;
 use super::machine::cancellation;
 use crate::record::{CallOutcome, Cause, ChildReport, Event, Record, Status};
-use crate::run::{Journal, Log};
+use crate::run::{Background, Journal, Log};
 use crate::store::{Lease, Store, StoreError};
 use crate::{BoxFuture, Error, facts};
 
@@ -121,7 +120,7 @@ async fn claim(
     turn: &str,
     force: bool,
 ) -> Result<Option<(Journal, Record)>, StoreError> {
-    // No agent waits for this work, so nobody listens to the other end.
-    let (_, busy) = watch::channel(());
+    // No agent waits for this work.
+    let busy = Background::default().enter();
     Journal::claim(store.clone(), Lease::new(turn, LEASE), force, busy).await
 }

@@ -4,14 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
-
 use super::driver::Summariser;
 use super::machine::{Limits, Rules, ToolRule};
 use crate::hook::Hooks;
 use crate::providers::{Capability, ToolSpec};
 use crate::record::Offer;
 use crate::room::WhenFull;
+use crate::run::Background;
 use crate::store::Store;
 use crate::tool::{Approval, Input};
 use crate::{Budget, Chain, Deliverable, Error, Tool};
@@ -36,11 +35,11 @@ pub(super) struct Definition<Ctx> {
     pub(super) summariser: Option<Summariser<Ctx>>,
     pub(super) turn_timeout: Duration,
     pub(super) lease: Duration,
+    pub(super) recover_within: Duration,
     /// The limits on tokens and cost, of which each turn gets a fresh copy.
     pub(super) allowance: Budget,
     pub(super) store: Option<Arc<dyn Store>>,
-    /// Each receiver is work that may outlive a dropped turn.
-    pub(super) background: watch::Sender<()>,
+    pub(super) background: Background,
     /// The tools and the submission tool, as of the last `seal`.
     pub(super) offers: Arc<[Offer]>,
     /// What the machine must know of each of those.
@@ -69,9 +68,10 @@ impl<Ctx> Definition<Ctx> {
             summariser: None,
             turn_timeout: Duration::from_hours(1),
             lease: Duration::from_secs(30),
+            recover_within: Duration::from_hours(24),
             allowance: Budget::new(),
             store: None,
-            background: watch::Sender::new(()),
+            background: Background::default(),
             offers: Arc::default(),
             tool_rules: Arc::default(),
         }
@@ -158,6 +158,7 @@ impl<Ctx> Definition<Ctx> {
             ("max_repeats", self.limits.max_repeats == 0),
             ("compact_at_tokens", self.compact_at_tokens == Some(0)),
             ("turn_timeout", self.turn_timeout.is_zero()),
+            ("recover_within", self.recover_within.is_zero()),
             ("lease", self.lease.is_zero()),
         ];
         if let Some((name, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {

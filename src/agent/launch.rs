@@ -64,6 +64,12 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
         self.reopen(seen, resumed.command, resumed.terms).await
     }
 
+    /// Whether a turn that is claimed for recovery can be resumed as it is set up.
+    pub(super) fn check_orphan(&mut self, record: &Record) -> Result<(), Error> {
+        self.setup.check(None)?;
+        self.open(record, &Command::Resume).map(drop)
+    }
+
     /// A turn with nothing to do, or a command that cannot be carried out, takes no lease. So a
     /// caller that only wants a result is in nobody's way.
     pub(super) async fn reopen<Out: DeserializeOwned>(
@@ -81,7 +87,7 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
 
     /// Only the record that came with the lease counts: the turn may have moved on before the
     /// claim.
-    async fn drive<Out: DeserializeOwned>(
+    pub(super) async fn drive<Out: DeserializeOwned>(
         self,
         ownership: Ownership,
         command: &Command,

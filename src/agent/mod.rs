@@ -4,7 +4,9 @@ mod builder;
 mod cancel;
 mod child;
 mod definition;
+mod detach;
 mod driver;
+mod follow;
 mod forget;
 mod interrupt;
 mod launch;
@@ -17,6 +19,7 @@ mod rehearsal;
 mod setup;
 mod start;
 mod turn;
+mod worker;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -24,11 +27,13 @@ use std::sync::Arc;
 
 pub use builder::AgentBuilder;
 pub use cancel::cancel;
+pub use follow::{Following, follow};
 pub use forget::forget;
 #[cfg(feature = "mcp")]
 pub(crate) use machine::schemas::differ_only_in_descriptions;
 pub use outcome::{Completed, Outcome, Paused};
 pub use turn::{Fresh, Resumed, Turn, TurnRef};
+pub use worker::{Orphan, Recovered, Worker};
 
 use self::definition::Definition;
 use self::machine::Command;
@@ -128,7 +133,31 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
     /// Waits until dropped turns have finished their writes and stored their records. Call it
     /// before the process exits, once no turn is running.
     pub async fn drain(&self) {
-        self.definition.background.closed().await;
+        self.definition.background.drained().await;
+    }
+
+    /// Stops this agent's stored turns and its workers, for good, and leaves those turns for a
+    /// [worker](Self::worker) in another process. A write that has started finishes first, so
+    /// [`drain`](Self::drain) next. Each turn ends as a [conflict](crate::ErrorKind::Conflict).
+    pub fn shut_down(&self) {
+        self.definition.background.shut_down();
+    }
+
+    /// A worker that finishes the turns of this agent which lost their owner.
+    ///
+    /// `resume` makes each turn's context, and calls [`Orphan::resume`]. It can then add what the turn
+    /// had brought, such as a key. If it gives an error, the turn is left for later.
+    pub fn worker<Fut>(
+        &self,
+        resume: impl Fn(Orphan<Ctx, Out>) -> Fut + Send + Sync + 'static,
+    ) -> Worker<Ctx, Out>
+    where
+        Fut: Future<Output = Result<Turn<Ctx, Out, Resumed>, ToolError>> + Send + 'static,
+    {
+        Worker::new(
+            self.clone(),
+            Arc::new(move |orphan| Box::pin(resume(orphan))),
+        )
     }
 
     /// The agent's id.

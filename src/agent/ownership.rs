@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::Definition;
 use super::lookup::unknown_turn;
 use crate::record::Record;
-use crate::run::{Audience, Journal, Log};
-use crate::store::Lease;
+use crate::run::{Audience, Busy, Journal, Log};
+use crate::store::{Lease, Store};
 use crate::{Budget, Error};
 
 /// A turn that this process alone may add to, with its record as of the moment it got that right.
@@ -23,7 +23,7 @@ impl Ownership {
     pub(super) fn of_new_turn<Ctx>(definition: &Definition<Ctx>, turn: &Arc<str>) -> Self {
         let journal = definition.store.clone().map(|store| {
             let lease = Lease::new(turn.clone(), definition.lease);
-            Journal::create(store, lease, definition.background.subscribe())
+            Journal::create(store, lease, definition.background.enter())
         });
         Self {
             record: Record::new(turn.clone()),
@@ -44,12 +44,36 @@ impl Ownership {
             });
         };
         let lease = Lease::new(seen.turn(), definition.lease);
-        let claimed = Journal::claim(store, lease, force, definition.background.subscribe());
+        let claimed = Journal::claim(store, lease, force, definition.background.enter());
         let (journal, record) = claimed.await?.ok_or_else(|| unknown_turn(seen.turn()))?;
         Ok(Self {
             record,
             journal: Some(journal),
         })
+    }
+
+    /// Takes up a turn that `lease` has claimed for recovery. `None` if it has been deleted since.
+    pub(super) async fn of_orphan(
+        store: &Arc<dyn Store>,
+        lease: Lease,
+        busy: Busy,
+    ) -> Result<Option<Self>, Error> {
+        let Some(record) = store.load(&lease.turn).await? else {
+            return Ok(None);
+        };
+        let journal = Journal::of_claimed(store.clone(), lease, &record, busy).await?;
+        Ok(Some(Self {
+            record,
+            journal: Some(journal),
+        }))
+    }
+
+    /// Gives the turn up unchanged, and leaves it to recovery.
+    pub(super) async fn hand_over(self) -> Result<(), Error> {
+        if let Some(journal) = &self.journal {
+            journal.hand_over();
+        }
+        self.release().await.map(drop)
     }
 
     pub(super) fn record(&self) -> &Record {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Definition;
@@ -16,6 +17,8 @@ pub(super) struct Setup<Ctx> {
     pub(super) cancel_signal: Option<CancelSignal>,
     /// Only a child turn has one.
     pub(super) parent_deadline: Option<Instant>,
+    /// Gets the id of a detached turn.
+    pub(super) once_stored: Option<oneshot::Sender<Arc<str>>>,
     /// Whether the turn added to the definition, which must then be checked again.
     is_extended: bool,
     /// What went wrong with an addition. It is reported when the turn is run.
@@ -31,6 +34,7 @@ impl<Ctx> Setup<Ctx> {
             buffered: false,
             cancel_signal: None,
             parent_deadline: None,
+            once_stored: None,
             is_extended: false,
             fault: None,
         }

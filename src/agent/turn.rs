@@ -8,7 +8,9 @@ use std::sync::Arc;
 use futures_util::FutureExt as _;
 use futures_util::future::select;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+use super::detach::detach;
 use super::launch::{Launch, Terms};
 use super::machine::Command;
 use super::setup::Setup;
@@ -253,6 +255,13 @@ macro_rules! runnable {
                 Events::new(reader_timeout, |listener| {
                     Launch::new(self.setup, Some(Audience::Reader(listener))).$launch(self.kind)
                 })
+            }
+
+            /// Runs the turn in a task of its own, and gives its id as soon as the store has it. From
+            /// then on any replica can [`follow`](crate::follow) it. The agent needs a store.
+            pub async fn detach(self) -> Result<Arc<str>, Error> {
+                let run = |setup| Launch::new(setup, None).$launch::<Value>(self.kind);
+                detach(self.setup, run).await
             }
         }
 

@@ -221,6 +221,7 @@ pub(super) struct AgentTable {
     pub(super) max_cost: Option<f64>,
     pub(super) turn_timeout: Option<Duration>,
     pub(super) lease: Option<Duration>,
+    pub(super) recover_within: Option<Duration>,
     pub(super) when_full: Option<WhenFull>,
     pub(super) compact_at_tokens: Option<u64>,
 }
@@ -238,6 +239,7 @@ impl AgentTable {
             max_cost: table.get("max_cost"),
             turn_timeout: table.time_limit("turn_timeout"),
             lease: table.time_limit("lease"),
+            recover_within: table.time_limit("recover_within"),
             when_full: table.get("when_full"),
             compact_at_tokens: table.count("compact_at_tokens"),
         }

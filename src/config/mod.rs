@@ -138,6 +138,7 @@ impl Config {
             .maybe(agent.max_cost, AgentBuilder::max_cost)
             .maybe(agent.turn_timeout, AgentBuilder::turn_timeout)
             .maybe(agent.lease, AgentBuilder::lease)
+            .maybe(agent.recover_within, AgentBuilder::recover_within)
             .maybe(agent.when_full, AgentBuilder::when_full)
             .maybe(agent.compact_at_tokens, AgentBuilder::compact_at_tokens)
             .dynamic_tools(self.tools().await?.into_iter().map(Tool::with_context))

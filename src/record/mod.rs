@@ -149,6 +149,10 @@ impl Record {
         &self.events
     }
 
+    pub(crate) fn entries_from(&self, seq: u64) -> &[Entry] {
+        &self.events[self.events.partition_point(|entry| entry.seq < seq)..]
+    }
+
     fn events(&self) -> impl DoubleEndedIterator<Item = &Event> {
         self.events.iter().map(|entry| &entry.event)
     }

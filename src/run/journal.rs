@@ -4,15 +4,17 @@
 //! or a drop, would leave it unknown what is stored. One that waited for a slow reader would hold
 //! the database's lock.
 
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::future::{Either, select};
 use tokio::runtime::Handle;
-use tokio::sync::watch;
 use tokio::task::JoinError;
 use tokio::time::sleep;
 
+use super::Busy;
 use super::heartbeat::Heartbeat;
 use crate::lock;
 use crate::record::{Entry, Event, NoHistory, Record, State};
@@ -39,10 +41,12 @@ struct Writer {
     /// Whether the store has the turn. A new one is created by its first append.
     exists: Arc<AtomicBool>,
     backlog: Mutex<Backlog>,
+    /// Whether the turn is left to recovery when it is given up.
+    hands_over: AtomicBool,
     /// Held across an append, so that two hedged attempts cannot store the same entries.
     appending: tokio::sync::Mutex<()>,
     /// Tells the agent that there may still be something to store.
-    _busy: watch::Receiver<()>,
+    busy: Busy,
 }
 
 #[derive(Default)]
@@ -60,7 +64,7 @@ struct Backlog {
 
 impl Journal {
     /// Takes up a new turn. Its first append creates it under `lease`, or is a conflict.
-    pub(crate) fn create(store: Arc<dyn Store>, lease: Lease, busy: watch::Receiver<()>) -> Self {
+    pub(crate) fn create(store: Arc<dyn Store>, lease: Lease, busy: Busy) -> Self {
         Self::new(store, lease, None, busy)
     }
 
@@ -70,27 +74,35 @@ impl Journal {
         store: Arc<dyn Store>,
         lease: Lease,
         force: bool,
-        busy: watch::Receiver<()>,
+        busy: Busy,
     ) -> Result<Option<(Self, Record)>, StoreError> {
         let claim = async move {
             let Some(record) = store.claim(&lease, force).await? else {
                 return Ok(None);
             };
-            let journal = Self::new(store, lease, Some(&record), busy);
-            // A wish to cancel may have waited for the next owner, which must then start nothing.
-            let Writer { store, lease, .. } = &*journal.writer;
-            journal.heartbeat.report(store.heartbeat(lease).await?);
+            let journal = Self::of_claimed(store, lease, &record, busy).await?;
             Ok(Some((journal, record)))
         };
         tokio::spawn(claim).await.map_err(cut_off)?
     }
 
-    fn new(
+    /// Takes up a turn that `lease` has just claimed.
+    pub(crate) async fn of_claimed(
         store: Arc<dyn Store>,
         lease: Lease,
-        stored: Option<&Record>,
-        busy: watch::Receiver<()>,
-    ) -> Self {
+        record: &Record,
+        busy: Busy,
+    ) -> Result<Self, StoreError> {
+        // A wish to cancel may have waited for the next owner, which must then start nothing.
+        let renewal = store.heartbeat(&lease).await;
+        let journal = Self::new(store, lease, Some(record), busy);
+        journal
+            .heartbeat
+            .report(renewal.inspect_err(|_| journal.hand_over())?);
+        Ok(journal)
+    }
+
+    fn new(store: Arc<dyn Store>, lease: Lease, stored: Option<&Record>, busy: Busy) -> Self {
         let exists = Arc::new(AtomicBool::new(stored.is_some()));
         let heartbeat = Heartbeat::start(store.clone(), lease.clone(), exists.clone());
         let writer = Writer {
@@ -101,8 +113,9 @@ impl Journal {
                 state: stored.map(Record::state).unwrap_or_default(),
                 ..Backlog::default()
             }),
+            hands_over: AtomicBool::new(false),
             appending: tokio::sync::Mutex::default(),
-            _busy: busy,
+            busy,
         };
         Self {
             writer: Arc::new(writer),
@@ -123,10 +136,25 @@ impl Journal {
         tokio::spawn(append).await.map_err(cut_off)?
     }
 
-    /// Waits until a renewal finds that the turn has another owner.
+    /// Waits until a renewal finds that the turn has another owner, or the agent shuts down.
     pub(crate) async fn lost(&self) -> StoreError {
-        self.heartbeat.until(Renewal::Lost).await;
-        self.writer.lease.conflict()
+        let taken = pin!(self.heartbeat.until(Renewal::Lost));
+        match select(taken, pin!(self.writer.busy.shutdown())).await {
+            Either::Left(_) => self.writer.lease.conflict(),
+            Either::Right(_) => StoreError::Conflict(format!(
+                "the agent is shutting down, so turn `{}` is left for another process",
+                self.writer.lease.turn
+            )),
+        }
+    }
+
+    pub(crate) fn is_shutting_down(&self) -> bool {
+        self.writer.busy.is_shutting_down()
+    }
+
+    /// Has the turn left to recovery when it is given up.
+    pub(crate) fn hand_over(&self) {
+        self.writer.hands_over.store(true, Ordering::Relaxed);
     }
 
     /// Waits until a renewal finds that someone wants the turn cancelled.
@@ -158,12 +186,20 @@ impl Drop for Journal {
 
 impl Writer {
     async fn release(self: Arc<Self>) -> Result<(), StoreError> {
-        let ended = self.lease.ended();
+        let hands_over = self.hands_over.load(Ordering::Relaxed) || self.busy.is_shutting_down();
+        let ended = if hands_over {
+            self.lease.handed_over()
+        } else {
+            self.lease.ended()
+        };
         let stored = self.append(&ended).await;
-        if !matches!(stored, Ok(1..)) {
-            // If this fails too, the lease runs out by itself.
-            let _ = self.store.renew(&ended).await;
-        }
+        // If a renewal fails too, the lease runs out by itself.
+        let _ = match stored {
+            Ok(1..) => Ok(()),
+            Ok(0) => self.store.renew(&ended).await,
+            // Nobody chose to stop a turn that its store has failed.
+            Err(_) => self.store.renew(&self.lease.handed_over()).await,
+        };
         stored.map(drop)
     }
 

@@ -1,5 +1,6 @@
 //! Where the events of a running turn or call go: to its record, its store and its reader.
 
+mod background;
 mod events;
 mod heartbeat;
 mod journal;
@@ -7,6 +8,7 @@ mod listener;
 mod log;
 mod reader;
 
+pub(crate) use background::{Background, Busy};
 pub use events::Events;
 pub(crate) use journal::Journal;
 pub(crate) use listener::Listener;

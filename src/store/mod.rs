@@ -6,6 +6,7 @@
 mod conversations;
 mod erase;
 mod memory;
+mod orphans;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod query;
@@ -24,6 +25,7 @@ use std::time::Duration;
 
 pub use erase::{Erased, Subject};
 pub use memory::memory;
+pub use orphans::{ClaimedOrphan, OrphanSearch};
 #[cfg(feature = "postgres")]
 pub use postgres::{postgres, postgres_on};
 pub use query::{Filter, Query};
@@ -32,7 +34,7 @@ pub use search::{Condition, Page, Search, Unreadable};
 pub use sqlite::sqlite;
 
 use crate::BoxFuture;
-use crate::record::{Entry, Index, Record};
+use crate::record::{Entry, Index, Record, Status, Timestamp};
 
 /// What a store's methods return.
 pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
@@ -79,6 +81,30 @@ pub trait Store: fmt::Debug + Send + Sync + 'static {
 
     /// A turn's record.
     fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>>;
+
+    /// A turn's entries from the number `seq` on, or `None` if there is no such turn. The default
+    /// loads the whole record.
+    fn entries_from<'a>(&'a self, turn: &'a str, seq: u64) -> StoreFuture<'a, Option<Vec<Entry>>> {
+        Box::pin(async move {
+            Ok(self
+                .load(turn)
+                .await?
+                .map(|record| record.entries_from(seq).to_vec()))
+        })
+    }
+
+    /// Claims the oldest turn that recovery may take, for `search`'s owner, and counts that
+    /// recovery. The count starts again whenever an owner gives the turn up. The default refuses.
+    ///
+    /// Such a turn has [work](Index::work_at) and no live owner, and has not failed. Unless that work
+    /// is an approval which has expired, its last owner died or [handed it over](Lease::hands_over).
+    fn claim_orphan<'a>(
+        &'a self,
+        search: &'a OrphanSearch,
+    ) -> StoreFuture<'a, Option<ClaimedOrphan>> {
+        let _ = search;
+        Box::pin(ready(Err(StoreError::cannot("find turns to recover"))))
+    }
 
     /// Whole records, newest first. It fails if one of them cannot be read.
     fn list<'a>(&'a self, query: &'a Query) -> StoreFuture<'a, Vec<Record>>;
@@ -128,6 +154,9 @@ pub struct Lease {
     pub owner: Arc<str>,
     /// How long it lasts from each use. Using one of zero length leaves the turn without an owner.
     pub length: Duration,
+    /// Whether an owner that gives the turn up leaves its work to recovery, as at a shutdown.
+    /// Otherwise the turn was stopped on purpose, and waits until someone resumes it.
+    pub hands_over: bool,
 }
 
 impl Lease {
@@ -137,6 +166,7 @@ impl Lease {
             turn: turn.into(),
             owner: uuid::Uuid::now_v7().to_string().into(),
             length: crate::clock::bounded(length),
+            hands_over: false,
         }
     }
 
@@ -147,6 +177,26 @@ impl Lease {
             length: Duration::ZERO,
             ..self.clone()
         }
+    }
+
+    /// Gives the turn up, and leaves its work to recovery.
+    pub(crate) fn handed_over(&self) -> Self {
+        Self {
+            hands_over: true,
+            ..self.ended()
+        }
+    }
+
+    /// Whether using it stops the turn on purpose. Only an approval that expires later gives
+    /// recovery work then.
+    fn stops(&self) -> bool {
+        self.length.is_zero() && !self.hands_over
+    }
+
+    /// From when recovery may take a turn that was last stored with this lease and `index`.
+    fn recover_at(&self, index: &Index) -> Option<Timestamp> {
+        let at = index.work_at.filter(|_| index.status != Status::Failed)?;
+        (at > Timestamp::EPOCH || !self.stops()).then_some(at)
     }
 
     pub(crate) fn conflict(&self) -> StoreError {

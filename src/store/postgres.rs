@@ -41,6 +41,7 @@ const DIALECT: Dialect = Dialect {
         SET LOCAL lock_timeout = '5s'",
     ),
     lock_turn: Some("SELECT 1 FROM tierline_turns WHERE id = $turn FOR NO KEY UPDATE"),
+    skip_locked: "FOR NO KEY UPDATE SKIP LOCKED",
     tables: "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
     has_word: "strpos(words, $word) > 0",
     // `terms` is the expression that `tierline_words` indexes. The sums keep Postgres from reading

@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{Output, ToolError};
 use crate::record::{Caller, Decision, Record};
-use crate::run::Log;
+use crate::run::{Background, Log};
 use crate::store::Store;
 use crate::{BoxFuture, Budget, Chain, Error};
 
@@ -31,7 +30,7 @@ pub(crate) struct Heritage {
     pub(crate) store: Option<Arc<dyn Store>>,
     pub(crate) lease: Duration,
     /// So that draining the parent's agent waits for the child's writes too.
-    pub(crate) background: watch::Sender<()>,
+    pub(crate) background: Background,
     pub(crate) log: Arc<Log>,
     /// Ready once the parent is to be cancelled.
     pub(crate) cancelled: BoxFuture<'static, ()>,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tierline::Record;
 use tierline::record::{Entry, Index};
-use tierline::store::{Lease, Query, Store, StoreError, StoreFuture};
+use tierline::store::{ClaimedOrphan, Lease, OrphanSearch, Query, Store, StoreError, StoreFuture};
 use tokio::sync::Notify;
 
 /// Appends are counted from zero.
@@ -28,6 +28,8 @@ pub(crate) enum Fault {
     CrashesAt(u64),
     /// The same, with this many events stored in all turns together.
     CrashesAfter(usize),
+    /// The process dies as soon as it has claimed a turn for recovery.
+    DiesAfterClaiming,
 }
 
 #[derive(Debug)]
@@ -101,6 +103,20 @@ impl Store for Faulty {
 
     fn claim<'a>(&'a self, lease: &'a Lease, force: bool) -> StoreFuture<'a, Option<Record>> {
         Box::pin(async move { self.answer(self.inner.claim(lease, force).await).await })
+    }
+
+    fn claim_orphan<'a>(
+        &'a self,
+        search: &'a OrphanSearch,
+    ) -> StoreFuture<'a, Option<ClaimedOrphan>> {
+        Box::pin(async move {
+            let claimed = self.inner.claim_orphan(search).await?;
+            if claimed.is_none() || !matches!(self.fault, Fault::DiesAfterClaiming) {
+                return Ok(claimed);
+            }
+            self.crashed.notify_one();
+            pending().await
+        })
     }
 
     fn renew<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, ()> {

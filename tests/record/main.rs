@@ -37,6 +37,7 @@ mod faulty;
 mod filtered;
 mod first_release;
 mod fixtures;
+mod following;
 mod format_1;
 mod format_2;
 mod gates;
@@ -46,6 +47,7 @@ mod interruptions;
 #[path = "../support/place.rs"]
 mod place;
 mod postgres;
+mod recovery;
 mod reopening;
 mod repeats;
 mod room;

@@ -10,6 +10,7 @@ mod records;
 mod turn;
 mod turns;
 mod upkeep;
+mod worker;
 
 use clap::CommandFactory as _;
 use tierline::{Decision, Error};
@@ -39,6 +40,9 @@ pub(crate) async fn dispatch(Cli { places, command }: Cli, format: Format) -> Re
             reason,
         } => turn::decide(&places, &held, Decision::deny(&held.actor, reason), format).await,
         Command::Resume { turn, force, .. } => turn::resume(&places, turn, force, format).await,
+        Command::Worker {
+            once, concurrency, ..
+        } => worker::worker(&places, once, concurrency, format).await,
         Command::Cancel { turn, .. } => turn::cancel(&places, &turn, format).await,
         Command::Show { turn, redact, .. } => records::show(&places, &turn, redact, format).await,
         Command::Turns(turns) => turns::turns(&places, turns, format).await,

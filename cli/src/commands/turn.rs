@@ -171,7 +171,7 @@ impl<'a> Session<'a> {
     async fn follow(&mut self, events: Events<Outcome<Value>>) -> Option<Ended> {
         let ended = tokio::select! {
             biased;
-            () = interrupt::take_on() => None,
+            () = interrupt::take_on(&self.agent) => None,
             ended = self.watch(events) => Some(ended),
         };
         self.screen.end_line();

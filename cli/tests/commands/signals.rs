@@ -126,3 +126,27 @@ async fn a_tool_that_outlives_a_crash_has_all_its_input() {
     until(|| desk.read("size").ends_with('\n')).await;
     assert_eq!(desk.read("size").trim(), arguments.len().to_string());
 }
+
+#[tokio::test]
+async fn a_worker_finishes_what_sigterm_stopped_and_not_what_ctrl_c_did() {
+    let stall = || Say::text("").then_stall();
+    let model = Script::new([stall(), stall(), Say::text("Done.")]);
+    let desk = Desk::new(&[&model], "").await;
+    for (asked, (id, signal)) in [("term", Signal::TERM), ("int", Signal::INT)]
+        .into_iter()
+        .enumerate()
+    {
+        let child = start(&mut desk.command(&["run", "Hi", "--id", id]), b"").await;
+        until(|| model.requests().len() > asked).await;
+        send(signal, &child);
+        assert_eq!(Ran::to_the_end(child).await.code, 130);
+    }
+    let worked = desk.run(&["worker", "--once", "--json"]).await;
+    assert_eq!((worked.code, &worked.json()["recovered"]), (0, &1.into()));
+    for (id, status) in [("term", "completed"), ("int", "running")] {
+        assert_eq!(
+            desk.run(&["show", id, "--json"]).await.json()["status"],
+            status
+        );
+    }
+}

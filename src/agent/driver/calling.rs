@@ -90,7 +90,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         let log = self.log.clone();
         let definition = self.setup.definition.clone();
         let turn = self.turn_context();
-        let busy = definition.background.subscribe();
+        let busy = definition.background.enter();
         let write = async move {
             let _busy = busy;
             let intent = Event::Running {

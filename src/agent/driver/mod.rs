@@ -22,7 +22,7 @@ use super::ownership::Ownership;
 use super::setup::Setup;
 use crate::hook::TurnContext;
 use crate::record::{ErrorKind, Event, Record, Status, Timestamp};
-use crate::run::{Audience, Log};
+use crate::run::{Audience, Journal, Log};
 use crate::{Budget, Context, Error, clock, telemetry};
 
 pub(super) struct Driver<Ctx> {
@@ -97,6 +97,11 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     ///
     /// The rarer branches are boxed, so that their futures do not add to the size of every turn's.
     async fn drive(&mut self) -> Result<Option<Event>, Error> {
+        if let Some(detached) = self.setup.once_stored.take() {
+            self.log.flush().await?;
+            // The caller may have stopped waiting.
+            let _ = detached.send(self.machine.start.turn.clone());
+        }
         if let Some(delivery) = self.delivery.take() {
             self.catch_up();
             Box::pin(self.deliver(delivery)).await?;
@@ -170,6 +175,10 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     fn events_of_failure(&self, error: &Error) -> Vec<Event> {
         if error.kind() == ErrorKind::Cancelled {
             return self.log.read(cancellation).unwrap_or_default();
+        }
+        let is_shutdown = self.log.journal().is_some_and(Journal::is_shutting_down);
+        if is_shutdown && error.kind() == ErrorKind::Conflict {
+            return Vec::new();
         }
         // Trouble with a draft does not fail a turn that had already paused or ended.
         if self.machine.status() != Status::Running {

@@ -1,4 +1,4 @@
-//! How a cancelled turn ends. That depends on no agent, so whoever can reach the store can do it.
+//! How a turn ends that is cancelled or given up on. That depends on no agent, so whoever can reach the store can do it.
 
 use super::opening::abandoned_attempts;
 use crate::record::{Action, CallOutcome, Cause, ErrorKind, Event, Record, Status};
@@ -25,6 +25,16 @@ pub(crate) fn cancellation(record: &Record) -> Result<Vec<Event>, Error> {
         message: CANCELLED.to_owned(),
     });
     Ok(events)
+}
+
+/// The events that fail a turn which nobody will drive, so that only a person resumes it.
+pub(crate) fn surrender(record: &Record, message: String) -> Vec<Event> {
+    let mut events = abandoned_attempts(record);
+    events.push(Event::Failed {
+        kind: ErrorKind::Limit,
+        message,
+    });
+    events
 }
 
 pub(crate) const CANCELLED: &str = "the turn was cancelled";

@@ -21,7 +21,7 @@ mod tests;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(super) use self::cancelling::{CANCELLED, cancellation};
+pub(super) use self::cancelling::{CANCELLED, cancellation, surrender};
 pub(super) use self::opening::{Command, Delivery, Opening, Work};
 use self::repeats::Repeats;
 pub(super) use self::rules::{Limits, Rules, ToolRule};

@@ -14,7 +14,10 @@ use self::history::Histories;
 use self::turn::Turn;
 use super::conversations::second_name;
 use super::erase::{Relative, holders};
-use super::{Erased, Lease, Page, Query, Renewal, Search, Store, StoreError, StoreFuture};
+use super::{
+    ClaimedOrphan, Erased, Lease, OrphanSearch, Page, Query, Renewal, Search, Store, StoreError,
+    StoreFuture,
+};
 use crate::lock;
 use crate::record::{Entry, Index, Outline, Record};
 
@@ -55,6 +58,21 @@ impl Turns {
         Ok(Some(turn.record()))
     }
 
+    fn claim_orphan(&mut self, search: &OrphanSearch) -> Option<ClaimedOrphan> {
+        let after = search
+            .after
+            .as_ref()
+            .and_then(|turn| self.positions.get(turn));
+        let mut newer = self
+            .by_position
+            .range_mut(after.map_or(0, |after| after + 1)..);
+        let (_, turn) = newer.find(|(_, turn)| turn.is_orphan_for(search))?;
+        let claimed = ClaimedOrphan::new(turn.id(), turn.recoveries);
+        turn.hold(&search.lease(turn.id()));
+        turn.recoveries += 1;
+        Some(claimed)
+    }
+
     fn append(&mut self, lease: &Lease, entries: &[Entry], index: Index) -> Result<(), StoreError> {
         let Some(first) = entries.first() else {
             return Ok(());
@@ -71,6 +89,7 @@ impl Turns {
             turn.push(entry.clone(), &mut self.histories);
         }
         turn.index = index;
+        turn.recover_at = lease.recover_at(&index);
         turn.updated = Instant::now();
         turn.hold(lease);
         Ok(())
@@ -243,6 +262,13 @@ impl Store for Memory {
 
     fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>> {
         Box::pin(ready(Ok(lock(&self.0).get(turn).map(Turn::record))))
+    }
+
+    fn claim_orphan<'a>(
+        &'a self,
+        search: &'a OrphanSearch,
+    ) -> StoreFuture<'a, Option<ClaimedOrphan>> {
+        Box::pin(ready(Ok(lock(&self.0).claim_orphan(search))))
     }
 
     fn list<'a>(&'a self, query: &'a Query) -> StoreFuture<'a, Vec<Record>> {

@@ -6,10 +6,10 @@ use tokio::time::Instant;
 
 use super::history::{Histories, History};
 use crate::clock;
-use crate::record::{Entry, Event, Index, Record};
-use crate::store::Lease;
+use crate::record::{Entry, Event, Index, Record, Timestamp};
 use crate::store::conversations::first_turn;
 use crate::store::search::Candidate;
+use crate::store::{Lease, OrphanSearch};
 
 #[derive(Debug)]
 pub(super) struct Turn {
@@ -22,6 +22,8 @@ pub(super) struct Turn {
     pub(super) parent: Option<i64>,
     pub(super) is_cancel_requested: bool,
     pub(super) updated: Instant,
+    pub(super) recover_at: Option<Timestamp>,
+    pub(super) recoveries: u32,
     owner: Option<Owner>,
 }
 
@@ -43,6 +45,8 @@ impl Turn {
             parent,
             is_cancel_requested: false,
             updated: now,
+            recover_at: None,
+            recoveries: 0,
             owner: Some(Owner {
                 token: lease.owner.clone(),
                 until: now,
@@ -94,6 +98,24 @@ impl Turn {
             token: lease.owner.clone(),
             until: clock::after(lease.length),
         });
+        if lease.length.is_zero() {
+            self.recoveries = 0;
+        }
+        if lease.stops() {
+            self.recover_at = self.recover_at.filter(|at| *at > Timestamp::EPOCH);
+        }
+    }
+
+    pub(super) fn is_orphan_for(&self, search: &OrphanSearch) -> bool {
+        let now = Timestamp::now();
+        let has_fresh_work =
+            |at: Timestamp| at <= now && self.updated.elapsed().min(now.since(at)) <= search.within;
+        self.recover_at.is_some_and(has_fresh_work)
+            && !self.is_owned()
+            && self
+                .own
+                .start()
+                .is_some_and(|start| start.agent == search.agent)
     }
 
     /// Whether an owner's lease is live.

@@ -4,7 +4,7 @@ use super::columns::{self, hold, set_index, sought};
 use super::database::{Database, Dialect, TRIES};
 use super::encoded::Encoded;
 use super::{Sql, sql};
-use crate::record::{Entry, Index};
+use crate::record::{Entry, Index, Timestamp};
 use crate::store::{Lease, StoreError};
 
 pub(super) async fn append(
@@ -58,12 +58,14 @@ fn fenced(
     transaction.extend(encoded.inserts(&fence));
     transaction.push(sql!(
         "UPDATE tierline_turns SET next_seq = $next, $hold, $index, updated_at = $now, \
+            recover_at = $recover_at, \
             format = CASE WHEN format > $format THEN format ELSE $format END, \
             indexed_seq = CASE WHEN indexed_seq = next_seq THEN $next ELSE indexed_seq END \
         WHERE $fence RETURNING position",
         next = first.seq.saturating_add(encoded.count()),
         hold = hold(lease),
         index = set_index(index),
+        recover_at = lease.recover_at(index).map(Timestamp::unix_millis),
         format = encoded.format(),
         fence = &fence,
     ));

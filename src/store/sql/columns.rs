@@ -15,7 +15,7 @@ const LABEL_BYTES: usize = 512;
 /// Hands the turn to the lease's owner for its length, or to nobody if it has none.
 pub(super) fn hold(lease: &Lease) -> Sql {
     match millis(lease.length) {
-        0 => sql!("owner = '', lease_until = 0"),
+        0 => sql!("owner = '', lease_until = 0, recoveries = 0"),
         length => sql!(
             "owner = $owner, lease_until = $now + $length",
             owner = &*lease.owner,

@@ -52,6 +52,37 @@ pub(super) async fn load(
     Ok(records(database, named(turn)).await?.pop())
 }
 
+/// A follower asks again and again, from where an append ended. That needs no history.
+pub(super) async fn entries_from(
+    database: &dyn Database,
+    turn: &str,
+    seq: u64,
+) -> Result<Option<Vec<Entry>>, StoreError> {
+    let newer = sql!(
+        "SELECT next_seq, format, entries FROM tierline_turns \
+        LEFT JOIN tierline_events ON turn = position AND seq >= $seq AND seq > 0 \
+        WHERE $named ORDER BY seq",
+        seq = seq,
+        named = named(turn),
+    );
+    let rows = database.read(newer).await?;
+    let Some(first) = rows.first() else {
+        return Ok(None);
+    };
+    record::check_format(turn, first.integer(1)).map_err(StoreError::Unreadable)?;
+    let wanted = seq..first.integer(0).cast_unsigned();
+    let mut entries: Vec<Entry> = Vec::new();
+    for mut row in rows {
+        entries.extend(serde_json::from_str::<Vec<Entry>>(&row.text(2)).unwrap_or_default());
+    }
+    if entries.iter().map(|entry| entry.seq).eq(wanted) {
+        return Ok(Some(entries));
+    }
+    // It begins inside an append, or the turn is damaged, which loading it will say.
+    let record = load(database, turn).await?;
+    Ok(record.map(|record| record.entries_from(seq).to_vec()))
+}
+
 /// The turns that meet `condition`, newest first. It is an error if one of them cannot be read.
 pub(super) async fn records(
     database: &dyn Database,

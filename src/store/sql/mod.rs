@@ -13,6 +13,7 @@ mod delete;
 mod encoded;
 mod hits;
 mod load;
+mod orphans;
 mod pieces;
 mod reindex;
 mod schema;
@@ -25,7 +26,10 @@ use std::time::Duration;
 use self::columns::{hold, sought};
 pub(super) use self::database::{Answer, Database, Dialect, Failure, FailureKind, Row};
 pub(super) use self::text::{Sql, Token, Value, sql};
-use super::{Erased, Lease, Page, Query, Renewal, Search, Store, StoreError, StoreFuture};
+use super::{
+    ClaimedOrphan, Erased, Lease, OrphanSearch, Page, Query, Renewal, Search, Store, StoreError,
+    StoreFuture,
+};
 use crate::record::{Entry, FORMAT, Index, Record};
 
 /// Whether the first release has written to a turn since it was last indexed, if it ever was.
@@ -80,9 +84,11 @@ impl Store for SqlStore {
     fn heartbeat<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, Renewal> {
         within_limit(async move {
             let renew = sql!(
-                "UPDATE tierline_turns SET $hold WHERE id = $turn AND owner = $owner \
-                RETURNING cancel_requested",
+                "UPDATE tierline_turns SET $hold, \
+                    recover_at = CASE WHEN $stops THEN NULLIF(recover_at, 0) ELSE recover_at END \
+                WHERE id = $turn AND owner = $owner RETURNING cancel_requested",
                 hold = hold(lease),
+                stops = lease.stops(),
                 turn = sought(&lease.turn),
                 owner = &*lease.owner,
             );
@@ -104,6 +110,17 @@ impl Store for SqlStore {
 
     fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>> {
         within_limit(load::load(&*self.0, turn))
+    }
+
+    fn entries_from<'a>(&'a self, turn: &'a str, seq: u64) -> StoreFuture<'a, Option<Vec<Entry>>> {
+        within_limit(load::entries_from(&*self.0, turn, seq))
+    }
+
+    fn claim_orphan<'a>(
+        &'a self,
+        search: &'a OrphanSearch,
+    ) -> StoreFuture<'a, Option<ClaimedOrphan>> {
+        within_limit(orphans::claim(&*self.0, search))
     }
 
     fn list<'a>(&'a self, query: &'a Query) -> StoreFuture<'a, Vec<Record>> {

@@ -73,7 +73,7 @@ fn index(position: i64, turn: &StoredTurn, record: &Record) -> Vec<Sql> {
 
     // If its owner has appended since it was read, it stays stale.
     statements.push(sql!(
-        "UPDATE tierline_turns SET $index, indexed_seq = next_seq \
+        "UPDATE tierline_turns SET $index, recover_at = NULL, indexed_seq = next_seq \
         WHERE $same_turn AND next_seq = $read",
         index = columns::set_index(&Index::of(record)),
         same_turn = &same_turn,

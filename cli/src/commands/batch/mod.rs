@@ -34,7 +34,7 @@ pub(super) async fn batch(places: &Places, batch: Batch) -> Result<Exit, Error> 
     let runner = Arc::new(runner(places, batch).await?);
 
     let mut jobs = pin!(jobs::read(BufReader::new(stdin())));
-    let mut interrupted = pin!(interrupt::take_on());
+    let mut interrupted = pin!(interrupt::take_on(&runner.agent));
     let mut progress = Progress::new(runner.budget.clone());
     let mut running = JoinSet::new();
     let mut takes_jobs = true;

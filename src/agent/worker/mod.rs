@@ -1,0 +1,137 @@
+//! Finishing the turns that have work and have lost their owner.
+
+mod shift;
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::select;
+use tokio::time::sleep;
+use tracing::warn;
+
+use self::shift::Shift;
+use super::{Agent, Resumed, Turn};
+use crate::record::Record;
+use crate::store::StoreError;
+use crate::{BoxFuture, Error, ToolError};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const DEFAULT_CONCURRENCY: usize = 8;
+
+type Resume<Ctx, Out> = dyn Fn(Orphan<Ctx, Out>) -> BoxFuture<'static, Result<Turn<Ctx, Out, Resumed>, ToolError>>
+    + Send
+    + Sync;
+
+/// Recovers an agent's turns: those that crashed, that a [shutdown](Agent::shut_down) stopped, or
+/// that hold an approval which has expired. Any number of workers can share a store.
+///
+/// It never takes a turn that failed, was cancelled or was dropped.
+#[must_use = "a worker does nothing until it is run"]
+pub struct Worker<Ctx = (), Out = String> {
+    agent: Agent<Ctx, Out>,
+    resume: Arc<Resume<Ctx, Out>>,
+    concurrency: usize,
+}
+
+/// A turn that a worker has claimed.
+pub struct Orphan<Ctx = (), Out = String> {
+    agent: Agent<Ctx, Out>,
+    record: Record,
+}
+
+/// What a worker did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Recovered {
+    /// How many turns it ran until they completed, paused or failed.
+    pub turns: u64,
+    /// How many it gave up on, since they kept killing their owners.
+    pub given_up: u64,
+    /// How many it could not resume, as for want of a tool or a key. They still have work.
+    pub left: u64,
+}
+
+impl<Ctx: Send + Sync + 'static, Out> Orphan<Ctx, Out> {
+    /// The turn so far. Its [start](Record::start) says whose it is.
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// The turn, to go on with this context.
+    pub fn resume(self, context: Ctx) -> Turn<Ctx, Out, Resumed> {
+        self.agent.resume(context, self.record.turn())
+    }
+}
+
+impl<Ctx, Out> Worker<Ctx, Out> {
+    pub(super) fn new(agent: Agent<Ctx, Out>, resume: Arc<Resume<Ctx, Out>>) -> Self {
+        Self {
+            agent,
+            resume,
+            concurrency: DEFAULT_CONCURRENCY,
+        }
+    }
+
+    /// How many turns it runs at once. The default is 8.
+    pub fn concurrency(mut self, turns: NonZeroUsize) -> Self {
+        self.concurrency = turns.get();
+        self
+    }
+}
+
+impl<Ctx: Send + Sync + 'static, Out: 'static> Worker<Ctx, Out> {
+    /// Runs until the agent [shuts down](Agent::shut_down), looking for turns at least twice in each
+    /// lease. It outlasts a store that is down, and warns of it.
+    ///
+    /// To drop this future is to drop its turns, which are then not recovered.
+    pub async fn run(self) -> Result<Recovered, Error> {
+        let pause = LONGEST_PAUSE.min(self.agent.definition.lease / 2);
+        let mut shift = Shift::begin(self)?;
+        while !shift.busy.is_shutting_down() {
+            match shift.sweep().await {
+                Err(error @ StoreError::Unavailable(_)) => {
+                    warn!("no turn can be recovered now: {error}")
+                }
+                swept => swept?,
+            }
+            select(pin!(sleep(pause)), pin!(shift.busy.shutdown())).await;
+        }
+        shift.wait_until_at_most(0).await;
+        Ok(shift.recovered)
+    }
+
+    /// Runs until no turn is left that it can recover. It does not wait for live leases to run out.
+    pub async fn run_until_idle(self) -> Result<Recovered, Error> {
+        let mut shift = Shift::begin(self)?;
+        loop {
+            let before = shift.recovered;
+            let swept = shift.sweep().await;
+            shift.wait_until_at_most(0).await;
+            swept?;
+            if let Some(error) = shift.store_failure.take() {
+                return Err(error);
+            }
+            if shift.recovered == before {
+                return Ok(before);
+            }
+        }
+    }
+}
+
+impl<Ctx, Out> fmt::Debug for Worker<Ctx, Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Worker")
+            .field("agent", &self.agent)
+            .field("concurrency", &self.concurrency)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<Ctx, Out> fmt::Debug for Orphan<Ctx, Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Orphan").field(&self.record.turn()).finish()
+    }
+}
