@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+use super::detach::check_enqueued;
 use super::driver::Driver;
 use super::machine::{Command, Machine, Opening, Rules};
 use super::ownership::Ownership;
@@ -93,7 +94,15 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
         command: &Command,
         still_granted: Option<BTreeSet<String>>,
     ) -> Result<Outcome<Out>, Error> {
-        match self.open(ownership.record(), command) {
+        let opening = self.open(ownership.record(), command).and_then(|opening| {
+            if let Opening::Work(work) = &opening
+                && self.setup.is_enqueued
+            {
+                check_enqueued(ownership.record(), work, still_granted.as_ref())?;
+            }
+            Ok(opening)
+        });
+        match opening {
             Ok(Opening::Work(work)) => {
                 let driver = Driver::new(ownership, *work, self.setup, self.audience);
                 driver.still_granted(still_granted).run().await

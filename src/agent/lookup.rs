@@ -21,6 +21,21 @@ pub(super) async fn find<Ctx>(
     store.load(&id).await?.ok_or_else(|| unknown_turn(&id))
 }
 
+/// A stored turn that this agent ran for a caller, and not as the child of another turn.
+pub(super) async fn find_own<Ctx>(definition: &Definition<Ctx>, id: &str) -> Result<Record, Error> {
+    let record = find(definition, id.into()).await?;
+    let agent = &definition.id;
+    match record.start() {
+        Some(start) if start.caller.is_some() => Err(Error::bad_input(format!(
+            "turn `{id}` is a child, and goes on only with its parent"
+        ))),
+        Some(start) if start.agent == *agent => Ok(record),
+        _ => Err(Error::bad_input(format!(
+            "turn `{id}` does not belong to the agent `{agent}`"
+        ))),
+    }
+}
+
 /// The stored turn with this id, if the agent has a store and that has one.
 pub(super) async fn find_if_stored<Ctx>(
     definition: &Definition<Ctx>,

@@ -24,6 +24,9 @@ mod worker;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
 
 pub use builder::AgentBuilder;
 pub use cancel::cancel;
@@ -38,10 +41,11 @@ pub use worker::{Orphan, Recovered, Worker};
 use self::definition::Definition;
 use self::machine::Command;
 use crate::providers::{Input, Level, ToolSpec};
-use crate::record::Decision;
+use crate::record::{Decision, Timestamp};
 pub use crate::room::{Excerpt, WhenFull};
+use crate::store::Store;
 use crate::tool::{Answer, AnswerContent, ToolInfo};
-use crate::{Chain, ToolError};
+use crate::{Chain, Error, ToolError};
 
 /// A chain with a prompt, tools and perhaps a deliverable. `Ctx` is what its tools get from each
 /// turn, and `Out` is what a turn gives: the deliverable, or else the last reply's text.
@@ -130,6 +134,19 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
         Turn::new(self.definition.clone(), context, resumed)
     }
 
+    /// How a stored turn has paused or ended, or `None` while it has work. This runs nothing, so a
+    /// turn that has failed gives its error and stays failed.
+    pub async fn outcome(&self, turn: &str) -> Result<Option<Outcome<Out>>, Error>
+    where
+        Out: DeserializeOwned,
+    {
+        let record = lookup::find_own(&self.definition, turn).await?;
+        if record.state().goes_on(Timestamp::now()) {
+            return Ok(None);
+        }
+        Outcome::of(record).map(Some)
+    }
+
     /// Waits until dropped turns have finished their writes and stored their records. Call it
     /// before the process exits, once no turn is running.
     pub async fn drain(&self) {
@@ -143,7 +160,7 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
         self.definition.background.shut_down();
     }
 
-    /// A worker that finishes the turns of this agent which lost their owner.
+    /// A worker that finishes the turns of this agent which lost their owner, or were enqueued.
     ///
     /// `resume` makes each turn's context, and calls [`Orphan::resume`]. It can then add what the turn
     /// had brought, such as a key. If it gives an error, the turn is left for later.
@@ -168,6 +185,16 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
     /// The chain, whose health the agent's turns share.
     pub fn chain(&self) -> &Chain {
         &self.definition.chain
+    }
+
+    /// The store, if the agent has one.
+    pub fn store(&self) -> Option<&Arc<dyn Store>> {
+        self.definition.store.as_ref()
+    }
+
+    /// How long a turn stays its owner's after that has [died](AgentBuilder::lease).
+    pub fn lease(&self) -> Duration {
+        self.definition.lease
     }
 
     /// The tool inventory.

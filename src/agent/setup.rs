@@ -19,6 +19,8 @@ pub(super) struct Setup<Ctx> {
     pub(super) parent_deadline: Option<Instant>,
     /// Gets the id of a detached turn.
     pub(super) once_stored: Option<oneshot::Sender<Arc<str>>>,
+    /// Whether the command is only stored, and the work left to a worker.
+    pub(super) is_enqueued: bool,
     /// Whether the turn added to the definition, which must then be checked again.
     is_extended: bool,
     /// What went wrong with an addition. It is reported when the turn is run.
@@ -35,6 +37,7 @@ impl<Ctx> Setup<Ctx> {
             cancel_signal: None,
             parent_deadline: None,
             once_stored: None,
+            is_enqueued: false,
             is_extended: false,
             fault: None,
         }

@@ -10,7 +10,7 @@ use futures_util::future::select;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::detach::detach;
+use super::detach::{detach, enqueue};
 use super::launch::{Launch, Terms};
 use super::machine::Command;
 use super::setup::Setup;
@@ -262,6 +262,15 @@ macro_rules! runnable {
             pub async fn detach(self) -> Result<Arc<str>, Error> {
                 let run = |setup| Launch::new(setup, None).$launch::<Value>(self.kind);
                 detach(self.setup, run).await
+            }
+
+            /// Stores the turn, or the decision or result, and gives the turn's id. It asks no model
+            /// and runs no tool: that is left to a [worker](crate::Agent::worker).
+            ///
+            /// Keys and tools are never stored, so the worker's function must add them again.
+            pub async fn enqueue(self) -> Result<Arc<str>, Error> {
+                let run = |setup| Launch::new(setup, None).$launch::<Value>(self.kind);
+                enqueue(self.setup, run).await
             }
         }
 

@@ -84,6 +84,15 @@ impl State {
         self.held().filter_map(due_at).chain(children).min()
     }
 
+    /// Whether the turn is under way, or has work at `now` that a worker would do.
+    pub(crate) fn goes_on(&self, now: Timestamp) -> bool {
+        match self.status {
+            Status::Running => true,
+            Status::Failed => false,
+            Status::Paused | Status::Completed => self.work_at().is_some_and(|at| at <= now),
+        }
+    }
+
     pub(crate) fn index(&self) -> Index {
         let actions = || self.transcript.actions().iter();
         let may_act_on_approval = |action: &&Action| {

@@ -15,21 +15,19 @@ pub struct OrphanSearch {
     pub within: Duration,
     /// Only one that is newer than this one.
     pub after: Option<Arc<str>>,
+    /// Only this one.
+    pub only: Option<Arc<str>>,
     /// The lease to give it, but for the turn's id.
     lease: Lease,
 }
 
 impl OrphanSearch {
-    pub(crate) fn new(
-        agent: Arc<str>,
-        within: Duration,
-        after: Option<Arc<str>>,
-        lease: Duration,
-    ) -> Self {
+    pub(crate) fn new(agent: Arc<str>, within: Duration, lease: Duration) -> Self {
         Self {
             agent,
             within,
-            after,
+            after: None,
+            only: None,
             lease: Lease::new("", lease),
         }
     }

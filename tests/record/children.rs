@@ -52,7 +52,7 @@ pub(crate) fn as_tool(name: &str, effect: Effect, child: AgentBuilder<Dynamic, D
 }
 
 /// An office whose model calls `billing` once, which is this child.
-fn office_on(store: Arc<dyn Store>, child: AgentBuilder<Dynamic, Desk>) -> Office {
+pub(crate) fn office_on(store: Arc<dyn Store>, child: AgentBuilder<Dynamic, Desk>) -> Office {
     let model = script([calls(["billing A"])]);
     let parent = priced(
         "support",
@@ -67,7 +67,7 @@ fn office_on(store: Arc<dyn Store>, child: AgentBuilder<Dynamic, Desk>) -> Offic
     }
 }
 
-fn child(
+pub(crate) fn child(
     tools: impl IntoIterator<Item = DeskTool>,
     replies: impl IntoIterator<Item = Say>,
 ) -> AgentBuilder<Dynamic, Desk> {

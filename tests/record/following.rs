@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tierline::hook::{AfterCall, Hook, TurnContext};
 use tierline::record::{Entry, Status};
 use tierline::store::Store;
-use tierline::{Effect, ErrorKind, follow};
+use tierline::{Effect, ErrorKind, ToolError, follow};
 
-use crate::desk::{Desk, Office, builder, calls, refund, script, slow};
+use crate::desk::{Desk, Office, ask, builder, calls, refund, script, slow};
 use crate::place::Place;
 
 on_stores!([memory, sqlite, postgres]:
@@ -71,6 +72,39 @@ async fn entries_are_read_from_any_number(place: &Place) {
         );
     }
     assert_eq!(office.store.entries_from("other", 0).await.unwrap(), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_follower_waits_for_an_approved_write() {
+    let slow_refund = slow("refund", Effect::Consequential, Duration::from_secs(1));
+    let office = Office::new([slow_refund], [calls(["refund A"])]);
+    let held = office.run().await.pending().remove(0);
+    office.approve(&held).enqueue().await.unwrap();
+    let resume = office.resume().into_future();
+    let (entries, done) = tokio::join!(biased; followed(&office.store, 0), resume);
+    assert_eq!(entries, done.unwrap().record().entries());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_supplied_result_is_stored_when_detach_returns() {
+    struct Slow;
+    impl Hook<Desk> for Slow {
+        async fn after_call(
+            &self,
+            _: &TurnContext<Desk>,
+            _: &mut AfterCall,
+        ) -> Result<(), ToolError> {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            Ok(())
+        }
+    }
+    let office = Office::new([ask()], [calls(["ask A"])]);
+    let asked = office.run().await.pending().remove(0);
+    let agent = builder(&office.model, [ask()]).hook("slow", Slow);
+    let agent = agent.store(office.store.clone()).build().unwrap();
+    let supply = agent.supply(Desk::default(), "ticket", asked.call(), Ok("Blue.".into()));
+    supply.detach().await.unwrap();
+    assert_eq!(office.stored().await.actions()[0].result(), Some("Blue."));
 }
 
 #[tokio::test]

@@ -32,6 +32,7 @@ mod crashes;
 mod desk;
 mod drafts;
 mod edits;
+mod enqueuing;
 mod erasing;
 mod faulty;
 mod filtered;

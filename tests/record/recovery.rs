@@ -12,7 +12,7 @@ use tierline::record::{Index, Status};
 use tierline::store::{self, Lease, Store};
 use tierline::testing::{Say, Script};
 use tierline::{Agent, Effect, ErrorKind, Record, cancel};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::desk::{
     Desk, HOUR, Office, assert_says, builder, calls, lookup, note, outcomes, record, refund,
@@ -27,6 +27,7 @@ on_stores!([memory, sqlite, postgres]:
     many_workers_run_each_write_once,
     a_turn_that_keeps_killing_its_owner_is_failed,
     a_turn_that_cannot_be_resumed_here_is_left_for_a_worker_that_can,
+    a_named_turn_is_run_only_if_recovery_would_take_it,
 );
 on_stores!([sqlite, postgres]: what_the_first_release_left_is_not_taken);
 
@@ -48,7 +49,7 @@ fn replica(store: &Arc<dyn Store>, model: &Script) -> Agent<Desk> {
         .unwrap()
 }
 
-fn worker(agent: &Agent<Desk>, desk: &Desk) -> Worker<Desk> {
+pub(crate) fn worker(agent: &Agent<Desk>, desk: &Desk) -> Worker<Desk> {
     let desk = desk.clone();
     agent.worker(move |orphan: Orphan<Desk>| {
         let turn = orphan.resume(desk.clone());
@@ -79,6 +80,21 @@ async fn crash_at_start(store: &Arc<dyn Store>, id: &str) {
         &Record::from_entries(id, whole.entries()[..1].to_vec()),
     )
     .await;
+}
+
+/// Has the oldest turn claimed this many times by a worker that then dies.
+async fn kill_recoveries(store: &Arc<dyn Store>, times: u32) {
+    for _ in 0..times {
+        let dying = Faulty::new(store, Fault::DiesAfterClaiming);
+        let doomed = builder(&note_taker(), [])
+            .store(dying.clone())
+            .lease(MOMENT);
+        let doomed = worker(&doomed.build().unwrap(), &Desk::default());
+        tokio::select! {
+            _ = doomed.run_until_idle() => unreachable!("the turn was not claimed"),
+            () = dying.crashed.notified() => sleep(5 * MOMENT).await,
+        }
+    }
 }
 
 async fn status(store: &Arc<dyn Store>, turn: &str) -> Status {
@@ -154,17 +170,7 @@ async fn many_workers_run_each_write_once(place: &Place) {
 async fn a_turn_that_keeps_killing_its_owner_is_failed(place: &Place) {
     let store = place.open().await.unwrap();
     crash_at_start(&store, "poison").await;
-    for _ in 0..5 {
-        let dying = Faulty::new(&store, Fault::DiesAfterClaiming);
-        let doomed = builder(&note_taker(), [])
-            .store(dying.clone())
-            .lease(MOMENT);
-        let doomed = worker(&doomed.build().unwrap(), &Desk::default());
-        tokio::select! {
-            _ = doomed.run_until_idle() => unreachable!("the turn was not claimed"),
-            () = dying.crashed.notified() => sleep(5 * MOMENT).await,
-        }
-    }
+    kill_recoveries(&store, 5).await;
     let desk = Desk::default();
     assert_eq!(
         (recover(&store, &desk).await.given_up, desk.ran()),
@@ -202,6 +208,71 @@ async fn a_turn_that_cannot_be_resumed_here_is_left_for_a_worker_that_can(place:
     let able = agent
         .worker(async |orphan: Orphan<Desk>| Ok(orphan.resume(Desk::default()).tool(lookup())));
     assert_eq!(able.run_until_idle().await.unwrap().turns, 1);
+}
+
+async fn a_named_turn_is_run_only_if_recovery_would_take_it(place: &Place) {
+    let store = place.open().await.unwrap();
+    crash_at_start(&store, "poison").await;
+    kill_recoveries(&store, 5).await;
+    for id in ["older", "named", "owned"] {
+        crash_at_start(&store, id).await;
+    }
+    let owner = Lease::new("owned", HOUR);
+    store.claim(&owner, false).await.unwrap();
+    let desk = Desk::default();
+    let agent = replica(&store, &note_taker());
+    let named = worker(&agent, &desk);
+
+    for _ in 0..2 {
+        let done = named.run_turn("named").await.unwrap();
+        assert_eq!(done.status(), Status::Completed);
+        let given_up = named.run_turn("poison").await.unwrap();
+        assert_eq!(given_up.failure().unwrap().0, ErrorKind::Limit);
+    }
+    let owned = named.run_turn("owned").await.unwrap_err();
+    assert_eq!(owned.kind(), ErrorKind::Conflict);
+    assert_says(named.run_turn("none").await.unwrap_err(), "no turn");
+    let other = Agent::builder("other", agent.chain().clone()).store(store.clone());
+    let other = worker(&other.build().unwrap(), &desk);
+    assert_says(other.run_turn("older").await.unwrap_err(), "not belong");
+    agent.shut_down();
+    let stopped = named.run_turn("older").await.unwrap_err();
+    assert_eq!(stopped.kind(), ErrorKind::Conflict);
+    assert_eq!(desk.ran(), ["note named"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn named_turns_share_the_workers_places_and_a_suspect_takes_them_all() {
+    let store = store::memory();
+    let turns = ["suspect", "A", "B", "C"];
+    for id in turns {
+        crash_at_start(&store, id).await;
+    }
+    kill_recoveries(&store, 3).await;
+    let model = Script::new([Say::text("Done.").after(10 * SECOND)]);
+    let two = NonZeroUsize::new(2).unwrap();
+    let named = worker(&replica(&store, &model), &Desk::default()).concurrency(two);
+    let began = Instant::now();
+    let seconds = turns.map(async |id| {
+        named.run_turn(id).await.unwrap();
+        began.elapsed().as_secs()
+    });
+    assert_eq!(join_all(seconds).await, [10, 20, 20, 30]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_of_newer_turns_does_not_hold_up_an_older_one() {
+    let (store, desk) = (store::memory(), Desk::default());
+    crash_at_start(&store, "older").await;
+    let dying_owner = Lease::new("older", 15 * SECOND);
+    store.claim(&dying_owner, false).await.unwrap();
+    let agent = replica(&store, &Script::new([Say::text("Done.").after(SECOND)]));
+    for _ in 0..100 {
+        agent.turn(desk.clone(), "Help.").enqueue().await.unwrap();
+    }
+    let work = worker(&agent, &desk).concurrency(NonZeroUsize::MIN);
+    timeout(25 * SECOND, work.run()).await.unwrap_err();
+    assert_eq!(status(&store, "older").await, Status::Completed);
 }
 
 async fn what_the_first_release_left_is_not_taken(place: &Place) {

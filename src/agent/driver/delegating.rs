@@ -51,6 +51,10 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         };
         let run = async { Ok(child.run(before.clone(), answer).await) };
         let ended = while_owned.unless(run).await?;
+        if self.setup.is_enqueued && ended.is_ok() {
+            // The child has stored the answer, and goes on when a worker takes this turn.
+            return Ok(());
+        }
         let after = match &ended {
             Ok(record) => record,
             Err(error) => error.record().unwrap_or(&before),
@@ -119,6 +123,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             pinned: start.pinned.clone(),
             budgets: self.log.budgets().to_vec(),
             deadline: self.deadline,
+            is_enqueued: self.setup.is_enqueued,
             store: definition.store.clone(),
             lease: definition.lease,
             background: definition.background.clone(),

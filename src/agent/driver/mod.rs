@@ -66,6 +66,9 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
 
         let log = Arc::new(ownership.into_log(audience, budgets));
         log.note_all(first_events);
+        if let Some(journal) = log.journal().filter(|_| setup.is_enqueued) {
+            journal.hand_over();
+        }
         Self {
             grants: machine.start.grants.clone(),
             setup,
@@ -97,14 +100,11 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     ///
     /// The rarer branches are boxed, so that their futures do not add to the size of every turn's.
     async fn drive(&mut self) -> Result<Option<Event>, Error> {
-        if let Some(detached) = self.setup.once_stored.take() {
-            self.log.flush().await?;
-            // The caller may have stopped waiting.
-            let _ = detached.send(self.machine.start.turn.clone());
+        if self.delivery.is_some() || self.setup.once_stored.is_some() {
+            Box::pin(self.take_command()).await?;
         }
-        if let Some(delivery) = self.delivery.take() {
-            self.catch_up();
-            Box::pin(self.deliver(delivery)).await?;
+        if self.setup.is_enqueued {
+            return Ok(None);
         }
         loop {
             self.catch_up();
@@ -133,13 +133,23 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         }
     }
 
-    async fn deliver(&self, delivery: Delivery) -> Result<(), Error> {
-        match delivery {
-            Delivery::Result(at, result) => {
-                self.settle(at, result.map(Ok)).await;
-                Ok(())
-            }
-            Delivery::ToChild(at, answer) => self.delegate(at, Some(answer)).await,
+    /// Records the rest of the command, and tells a caller that has detached once that is stored.
+    async fn take_command(&mut self) -> Result<(), Error> {
+        self.catch_up();
+        let mut for_child = None;
+        match self.delivery.take() {
+            Some(Delivery::Result(at, result)) => self.settle(at, result.map(Ok)).await,
+            Some(Delivery::ToChild(at, answer)) => for_child = Some((at, answer)),
+            None => {}
+        }
+        if let Some(detached) = self.setup.once_stored.take() {
+            self.log.flush().await?;
+            // The caller may have stopped waiting.
+            let _ = detached.send(self.machine.start.turn.clone());
+        }
+        match for_child {
+            Some((at, answer)) => self.delegate(at, Some(answer)).await,
+            None => Ok(()),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Finishing the turns that have work and have lost their owner.
 
+mod named;
+mod recovery;
 mod shift;
 
 use std::fmt;
@@ -12,10 +14,11 @@ use futures_util::future::select;
 use tokio::time::sleep;
 use tracing::warn;
 
+use self::named::Places;
 use self::shift::Shift;
 use super::{Agent, Resumed, Turn};
 use crate::record::Record;
-use crate::store::StoreError;
+use crate::store::{OrphanSearch, Store, StoreError};
 use crate::{BoxFuture, Error, ToolError};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -26,7 +29,8 @@ type Resume<Ctx, Out> = dyn Fn(Orphan<Ctx, Out>) -> BoxFuture<'static, Result<Tu
     + Sync;
 
 /// Recovers an agent's turns: those that crashed, that a [shutdown](Agent::shut_down) stopped, or
-/// that hold an approval which has expired. Any number of workers can share a store.
+/// that hold an approval which has expired. It runs those that were [enqueued](Turn::enqueue) too.
+/// Any number of workers can share a store.
 ///
 /// It never takes a turn that failed, was cancelled or was dropped.
 #[must_use = "a worker does nothing until it is run"]
@@ -34,6 +38,7 @@ pub struct Worker<Ctx = (), Out = String> {
     agent: Agent<Ctx, Out>,
     resume: Arc<Resume<Ctx, Out>>,
     concurrency: usize,
+    places: Places,
 }
 
 /// A turn that a worker has claimed.
@@ -72,13 +77,37 @@ impl<Ctx, Out> Worker<Ctx, Out> {
             agent,
             resume,
             concurrency: DEFAULT_CONCURRENCY,
+            places: Places::new(DEFAULT_CONCURRENCY),
         }
     }
 
     /// How many turns it runs at once. The default is 8.
     pub fn concurrency(mut self, turns: NonZeroUsize) -> Self {
         self.concurrency = turns.get();
+        self.places = Places::new(turns.get());
         self
+    }
+
+    fn store(&self) -> Result<&Arc<dyn Store>, Error> {
+        let definition = &self.agent.definition;
+        definition.store.as_ref().ok_or_else(|| {
+            let agent = &definition.id;
+            Error::setup(format!(
+                "the agent `{agent}` has no store to recover turns from"
+            ))
+        })
+    }
+
+    /// A search under a new owner.
+    fn search(&self) -> OrphanSearch {
+        let definition = &self.agent.definition;
+        let agent = definition.id.clone();
+        OrphanSearch::new(agent, definition.recover_within, definition.lease)
+    }
+
+    /// The time between two looks at the oldest turns.
+    fn pause(&self) -> Duration {
+        LONGEST_PAUSE.min(self.agent.definition.lease / 2)
     }
 }
 
@@ -88,7 +117,7 @@ impl<Ctx: Send + Sync + 'static, Out: 'static> Worker<Ctx, Out> {
     ///
     /// To drop this future is to drop its turns, which are then not recovered.
     pub async fn run(self) -> Result<Recovered, Error> {
-        let pause = LONGEST_PAUSE.min(self.agent.definition.lease / 2);
+        let pause = self.pause();
         let mut shift = Shift::begin(self)?;
         while !shift.busy.is_shutting_down() {
             match shift.sweep().await {
@@ -118,6 +147,15 @@ impl<Ctx: Send + Sync + 'static, Out: 'static> Worker<Ctx, Out> {
                 return Ok(before);
             }
         }
+    }
+
+    /// Runs this turn if it is one that [`run`](Self::run) would take, for a scheduler that says
+    /// which turn is next. Gives the record once the turn has paused or ended, even in failure.
+    ///
+    /// After an error the turn may still have work. While it has a live owner, that is a
+    /// [conflict](crate::ErrorKind::Conflict).
+    pub async fn run_turn(&self, turn: &str) -> Result<Record, Error> {
+        named::run(self, turn).await
     }
 }
 

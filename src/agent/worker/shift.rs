@@ -3,28 +3,20 @@
 use std::collections::HashSet;
 use std::panic;
 use std::sync::Arc;
-use std::time::Duration;
 
-use serde_json::Value;
 use tokio::task::{JoinError, JoinSet};
+use tokio::time::Instant;
 use tracing::instrument::WithSubscriber as _;
-use tracing::{info, warn};
+use tracing::warn;
 
-use super::{Orphan, Recovered, Resume, Worker};
-use crate::agent::launch::Launch;
-use crate::agent::machine::{Command, surrender};
+use super::recovery::{Fate, MOST_DEATHS, SUSPECT_FROM, give_up, recover};
+use super::{Recovered, Worker};
+use crate::Error;
 use crate::agent::ownership::Ownership;
-use crate::record::{ErrorKind, Status};
+use crate::record::ErrorKind;
 use crate::run::Busy;
-use crate::store::{OrphanSearch, Store, StoreError};
-use crate::{Agent, Error, tool};
+use crate::store::{Store, StoreError};
 
-/// After this many recoveries of a turn have died, it is failed.
-const MOST_DEATHS: u32 = 5;
-/// After this many, it runs alone, so that it takes no other turn with it.
-const SUSPECT_FROM: u32 = 3;
-/// The caller's function holds the turn's lease while it runs.
-const RESUME_TIMEOUT: Duration = Duration::from_mins(1);
 const MOST_REMEMBERED: usize = 10_000;
 
 pub(super) struct Shift<Ctx, Out> {
@@ -38,26 +30,11 @@ pub(super) struct Shift<Ctx, Out> {
     pub(super) store_failure: Option<Error>,
 }
 
-enum Fate {
-    Ran,
-    GivenUp,
-    Left(Error),
-    /// Another owner, a shutdown or the store stopped it.
-    Stopped(Error),
-}
-
 impl<Ctx: Send + Sync + 'static, Out: 'static> Shift<Ctx, Out> {
     pub(super) fn begin(worker: Worker<Ctx, Out>) -> Result<Self, Error> {
-        let definition = &worker.agent.definition;
-        let Some(store) = definition.store.clone() else {
-            let agent = &definition.id;
-            return Err(Error::setup(format!(
-                "the agent `{agent}` has no store to recover turns from"
-            )));
-        };
         Ok(Self {
-            store,
-            busy: definition.background.enter(),
+            store: worker.store()?.clone(),
+            busy: worker.agent.definition.background.enter(),
             worker,
             running: JoinSet::new(),
             recovered: Recovered::default(),
@@ -68,16 +45,22 @@ impl<Ctx: Send + Sync + 'static, Out: 'static> Shift<Ctx, Out> {
 
     /// Starts each turn that can be claimed, oldest first.
     pub(super) async fn sweep(&mut self) -> Result<(), StoreError> {
-        let definition = self.worker.agent.definition.clone();
         let mut after = None;
+        let mut began = Instant::now();
+        let mut ran_before = self.recovered.turns;
         loop {
             self.wait_until_at_most(self.worker.concurrency - 1).await;
             if self.busy.is_shutting_down() {
                 return Ok(());
             }
-            let agent = definition.id.clone();
-            let search =
-                OrphanSearch::new(agent, definition.recover_within, after, definition.lease);
+            // While new turns keep coming, an older one that got work since would never be reached.
+            if began.elapsed() >= self.worker.pause() && self.recovered.turns > ran_before {
+                after = None;
+                began = Instant::now();
+                ran_before = self.recovered.turns;
+            }
+            let mut search = self.worker.search();
+            search.after = after;
             let Some(claimed) = self.store.claim_orphan(&search).await? else {
                 return Ok(());
             };
@@ -154,72 +137,5 @@ impl<Ctx: Send + Sync + 'static, Out: 'static> Shift<Ctx, Out> {
             }
             Fate::Stopped(_) => {}
         }
-    }
-}
-
-async fn recover<Ctx: Send + Sync + 'static, Out>(
-    agent: Agent<Ctx, Out>,
-    resume: Arc<Resume<Ctx, Out>>,
-    ownership: Ownership,
-) -> Fate {
-    let record = ownership.record().clone();
-    let id = record.turn().to_owned();
-    let made = tool::within(RESUME_TIMEOUT, async {
-        resume(Orphan { agent, record }).await
-    })
-    .await;
-    let ready = made
-        .map_err(|why| Error::setup(why.to_string()))
-        .and_then(|turn| {
-            let (setup, resumed) = turn.into_parts();
-            if *resumed.turn.id != *id || !matches!(resumed.command, Command::Resume) {
-                return Err(Error::setup(
-                    "the worker's function must give the orphan's own `resume`",
-                ));
-            }
-            let mut launch = Launch::new(setup, None);
-            launch.check_orphan(ownership.record())?;
-            Ok((launch, resumed.terms.still_granted))
-        });
-    let (launch, still_granted) = match ready {
-        Ok(ready) => ready,
-        Err(error) => {
-            return ownership
-                .hand_over()
-                .await
-                .map_or_else(Fate::Stopped, |()| Fate::Left(error));
-        }
-    };
-    info!("recovering turn `{id}`");
-    match launch
-        .drive::<Value>(ownership, &Command::Resume, still_granted)
-        .await
-    {
-        Ok(_) => Fate::Ran,
-        Err(error) if matches!(error.kind(), ErrorKind::Store | ErrorKind::Conflict) => {
-            Fate::Stopped(error)
-        }
-        Err(error) => {
-            warn!("turn `{id}` was recovered, and failed: {error}");
-            Fate::Ran
-        }
-    }
-}
-
-async fn give_up(ownership: Ownership, deaths: u32) -> Fate {
-    let record = ownership.record();
-    let message = format!(
-        "{deaths} recoveries of turn `{}` have died, so it is not recovered again",
-        record.turn()
-    );
-    warn!("{message}");
-    // A turn that has completed stays so. Its draft is listed as `unknown`.
-    let events = match record.status() {
-        Status::Completed => Vec::new(),
-        _ => surrender(record, message),
-    };
-    match ownership.into_log(None, Vec::new()).close(events).await {
-        Ok(()) => Fate::GivenUp,
-        Err(error) => Fate::Stopped(error),
     }
 }

@@ -103,6 +103,8 @@ impl Turn {
         }
         if lease.stops() {
             self.recover_at = self.recover_at.filter(|at| *at > Timestamp::EPOCH);
+        } else if lease.hands_over {
+            self.recover_at = lease.recover_at(&self.index);
         }
     }
 
@@ -112,6 +114,7 @@ impl Turn {
             |at: Timestamp| at <= now && self.updated.elapsed().min(now.since(at)) <= search.within;
         self.recover_at.is_some_and(has_fresh_work)
             && !self.is_owned()
+            && search.only.as_deref().is_none_or(|only| only == self.id())
             && self
                 .own
                 .start()

@@ -85,10 +85,12 @@ impl Store for SqlStore {
         within_limit(async move {
             let renew = sql!(
                 "UPDATE tierline_turns SET $hold, \
-                    recover_at = CASE WHEN $stops THEN NULLIF(recover_at, 0) ELSE recover_at END \
+                    recover_at = CASE WHEN $stops THEN NULLIF(recover_at, 0) \
+                        WHEN $hands_over AND status <> 'failed' THEN work_at ELSE recover_at END \
                 WHERE id = $turn AND owner = $owner RETURNING cancel_requested",
                 hold = hold(lease),
                 stops = lease.stops(),
+                hands_over = lease.hands_over,
                 turn = sought(&lease.turn),
                 owner = &*lease.owner,
             );
