@@ -16,6 +16,11 @@ pub(crate) fn after(duration: Duration) -> Instant {
     Instant::now() + bounded(duration)
 }
 
+/// Zero for a moment that has passed.
+pub(crate) fn until(moment: Instant) -> Duration {
+    moment.saturating_duration_since(Instant::now())
+}
+
 pub(crate) fn millis(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1000.0
 }

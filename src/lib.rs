@@ -69,7 +69,7 @@ pub mod testing;
 pub mod tool;
 
 pub use agent::{Agent, Outcome, cancel, follow, forget};
-pub use budget::Budget;
+pub use budget::{Budget, Period};
 pub use chain::{Chain, Tier};
 pub use error::{Advice, Error};
 pub use gate::{Deliverable, Preview};
@@ -104,6 +104,7 @@ mod manual {
     pages! {
         readme "../README.md"
         agents_as_tools "../docs/agents-as-tools.md"
+        budgets "../docs/budgets.md"
         fleets "../docs/fleets.md"
         hooks "../docs/hooks.md"
         capabilities "../docs/capabilities.md"

@@ -137,6 +137,12 @@ Examples:
   tierline turns --actor ann --since 7d --search \"refund kettle\"
   tierline turns --decisions --limit 1000 --json")]
     Turns(Turns),
+    /// Print each of the file's budgets, with its limits and what it has spent
+    #[command(after_help = "Example:\n  tierline budgets --json")]
+    Budgets {
+        #[command(flatten)]
+        json: Json,
+    },
     /// Delete old turns, except those with a live owner or with a call that is held or approved
     ///
     /// It keeps a turn that has a live owner, a call that waits for a person, or an approved call
@@ -221,6 +227,8 @@ pub(crate) struct Run {
     #[arg(long, value_name = "FILE")]
     pub(crate) attach: Vec<PathBuf>,
     #[command(flatten)]
+    pub(crate) budgets: Budgets,
+    #[command(flatten)]
     pub(crate) caller: Caller,
     #[command(flatten)]
     pub(crate) live: Live,
@@ -240,6 +248,8 @@ pub(crate) struct Batch {
     /// Stop sending requests when this run has used this many tokens
     #[arg(long, value_name = "N")]
     pub(crate) max_tokens: Option<u64>,
+    #[command(flatten)]
+    pub(crate) budgets: Budgets,
     #[command(flatten)]
     pub(crate) caller: Caller,
 }
@@ -289,6 +299,13 @@ pub(crate) struct Caller {
     /// On whose instruction this runs
     #[arg(long, value_name = "NAME")]
     pub(crate) actor: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Budgets {
+    /// Draw on this budget of the file; may be repeated
+    #[arg(long = "budget", value_name = "ID")]
+    pub(crate) ids: Vec<String>,
 }
 
 #[derive(Args)]
@@ -442,6 +459,7 @@ impl Command {
             | Self::Turns(Turns { json, .. })
             | Self::Prune { json, .. }
             | Self::Forget { json, .. }
+            | Self::Budgets { json }
             | Self::Migrate { json }
             | Self::Check(Check { json, .. })
             | Self::Bench(Bench { json, .. })

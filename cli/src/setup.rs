@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tierline::config::Config;
 use tierline::store::{self, Store, StoreError};
-use tierline::{Agent, Error};
+use tierline::{Agent, Chain, Error};
 use tokio::sync::Mutex;
 
 use crate::args::Places;
@@ -21,11 +21,24 @@ pub(crate) type FileAgent = Agent<(), Value>;
 /// The store that was opened last, to be closed however the command ends.
 static OPEN_STORE: Mutex<Option<Arc<dyn Store>>> = Mutex::const_new(None);
 
+/// The chain that uses that store, and may still have something to tell it.
+static OPEN_CHAIN: Mutex<Option<Chain>> = Mutex::const_new(None);
+
 pub(crate) async fn close_store() -> Result<(), StoreError> {
+    if let Some(chain) = OPEN_CHAIN.lock().await.take() {
+        chain.flush_health().await;
+    }
     match OPEN_STORE.lock().await.take() {
         Some(store) => store.close().await,
         None => Ok(()),
     }
+}
+
+/// Gives `config` the command's store.
+pub(crate) async fn connect(config: Config, store: Arc<dyn Store>) -> Result<Config, Error> {
+    let config = config.with_store(store).await?;
+    *OPEN_CHAIN.lock().await = Some(config.chain().clone());
+    Ok(config)
 }
 
 impl Places {
@@ -54,6 +67,18 @@ impl Places {
             tiers.join(", then ")
         ));
         Ok(config)
+    }
+
+    /// The file, with the store that its turns run on.
+    pub(crate) async fn open(&self) -> Result<(Config, Arc<dyn Store>), Error> {
+        let config = self.load_config()?;
+        let store = self.open_store().await?;
+        Ok((connect(config, store.clone()).await?, store))
+    }
+
+    /// The file, for a command that must neither use nor change what replicas share.
+    pub(crate) async fn load_config_apart(&self) -> Result<Config, Error> {
+        self.load_config()?.with_store(store::memory()).await
     }
 
     pub(crate) async fn open_store(&self) -> Result<Arc<dyn Store>, Error> {

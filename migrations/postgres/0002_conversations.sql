@@ -70,3 +70,34 @@ CREATE TABLE tierline_inputs (
 CREATE INDEX tierline_words ON tierline_inputs
     USING gin (string_to_array(words || '#' || CAST(turn / 8192 AS TEXT), ' '))
     WITH (gin_pending_list_limit = 64);
+
+-- What each named budget has spent on each day in UTC. `nanos` are billionths of a US dollar.
+CREATE TABLE tierline_spending (
+    budget TEXT   NOT NULL,
+    day    TEXT   COLLATE "C" NOT NULL,
+    tokens BIGINT NOT NULL,
+    nanos  BIGINT NOT NULL,
+    PRIMARY KEY (budget, day)
+);
+
+-- The most that each request in flight can spend.
+CREATE TABLE tierline_reservations (
+    id         TEXT   PRIMARY KEY,
+    budget     TEXT   NOT NULL,
+    tokens     BIGINT NOT NULL,
+    nanos      BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX tierline_reserved ON tierline_reservations (budget);
+
+-- What replicas know of each endpoint, with times in microseconds. A tier's rates are kept with its
+-- first endpoint, as the times by which all use of them so far will have been earned.
+CREATE TABLE tierline_health (
+    endpoint         TEXT   PRIMARY KEY,
+    failures         BIGINT NOT NULL DEFAULT 0,
+    open_until       BIGINT,
+    limited_until    BIGINT NOT NULL DEFAULT 0,
+    requests_paid_at BIGINT NOT NULL DEFAULT 0,
+    tokens_paid_at   BIGINT NOT NULL DEFAULT 0,
+    forget_at        BIGINT NOT NULL DEFAULT 0
+);

@@ -72,6 +72,37 @@ CREATE TRIGGER tierline_input_deleted AFTER DELETE ON tierline_inputs BEGIN
     INSERT INTO tierline_words (tierline_words, rowid, words) VALUES ('delete', old.turn, old.words);
 END;
 
+-- What each named budget has spent on each day in UTC. `nanos` are billionths of a US dollar.
+CREATE TABLE tierline_spending (
+    budget TEXT    NOT NULL,
+    day    TEXT    NOT NULL,
+    tokens INTEGER NOT NULL,
+    nanos  INTEGER NOT NULL,
+    PRIMARY KEY (budget, day)
+);
+
+-- The most that each request in flight can spend.
+CREATE TABLE tierline_reservations (
+    id         TEXT    PRIMARY KEY,
+    budget     TEXT    NOT NULL,
+    tokens     INTEGER NOT NULL,
+    nanos      INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL
+);
+CREATE INDEX tierline_reserved ON tierline_reservations (budget);
+
+-- What replicas know of each endpoint, with times in microseconds. A tier's rates are kept with its
+-- first endpoint, as the times by which all use of them so far will have been earned.
+CREATE TABLE tierline_health (
+    endpoint         TEXT    PRIMARY KEY,
+    failures         INTEGER NOT NULL DEFAULT 0,
+    open_until       INTEGER,
+    limited_until    INTEGER NOT NULL DEFAULT 0,
+    requests_paid_at INTEGER NOT NULL DEFAULT 0,
+    tokens_paid_at   INTEGER NOT NULL DEFAULT 0,
+    forget_at        INTEGER NOT NULL DEFAULT 0
+);
+
 -- Deleted text stays in the file until it is rewritten, which is due while `scrubbed` is behind.
 CREATE TABLE tierline_deletions (deleted INTEGER NOT NULL, scrubbed INTEGER NOT NULL);
 INSERT INTO tierline_deletions VALUES (1, 0);

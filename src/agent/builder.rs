@@ -11,7 +11,7 @@ use super::{Agent, Definition, Excerpt, WhenFull};
 use crate::hook::Hook;
 use crate::providers::{CanDeliver, CanForceTool, Level, SupportsTools};
 use crate::store::Store;
-use crate::{Deliverable, Error, Tool, ToolError, clock};
+use crate::{Budget, Deliverable, Error, Tool, ToolError, clock};
 
 /// An agent in the making, on a chain whose weakest level is `L`.
 #[must_use]
@@ -20,6 +20,7 @@ pub struct AgentBuilder<L, Ctx = (), Out = String> {
     /// Whether the agent itself declares tools or a deliverable. If only its turns do, the guard
     /// skips the tiers that are too weak.
     declares_tools: bool,
+    known_budgets: Vec<Budget>,
     types: PhantomData<fn() -> (L, Out)>,
 }
 
@@ -30,6 +31,7 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         Self {
             definition,
             declares_tools: false,
+            known_budgets: Vec::new(),
             types: PhantomData,
         }
     }
@@ -102,6 +104,7 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         AgentBuilder {
             definition: self.definition,
             declares_tools: self.declares_tools,
+            known_budgets: self.known_budgets,
             types: PhantomData,
         }
     }
@@ -143,6 +146,14 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
     /// a price.
     pub fn max_cost(mut self, dollars: f64) -> Self {
         self.definition.allowance = self.definition.allowance.max_cost(dollars);
+        self
+    }
+
+    /// Tells the agent of [named](Budget::named) budgets, so that a turn which began with one gets
+    /// it back when it is resumed, decided on or recovered. A new turn draws only on those that it
+    /// is [given](super::Turn::budget).
+    pub fn known_budgets(mut self, budgets: impl IntoIterator<Item = Budget>) -> Self {
+        self.known_budgets.extend(budgets);
         self
     }
 
@@ -205,6 +216,7 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         let Self {
             mut definition,
             declares_tools,
+            known_budgets,
             ..
         } = self;
         if declares_tools && let Some(tiers) = definition.chain.below(definition.least_level()) {
@@ -220,6 +232,7 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
                 "the agent `{agent}` {need}, but its chain `{chain}` has {tiers}"
             )));
         }
+        definition.know_budgets(known_budgets)?;
         definition.seal()?;
         Ok(Agent {
             definition: Arc::new(definition),

@@ -1,5 +1,6 @@
 //! All that an agent is, without the types that its builder checked.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use crate::providers::{Capability, ToolSpec};
 use crate::record::Offer;
 use crate::room::WhenFull;
 use crate::run::Background;
-use crate::store::Store;
+use crate::store::{DEFAULT_LEASE, Store};
 use crate::tool::{Approval, Input};
 use crate::{Budget, Chain, Deliverable, Error, Tool};
 
@@ -38,6 +39,8 @@ pub(super) struct Definition<Ctx> {
     pub(super) recover_within: Duration,
     /// The limits on tokens and cost, of which each turn gets a fresh copy.
     pub(super) allowance: Budget,
+    /// The named budgets that a turn gets back when it goes on, by their ids.
+    pub(super) known_budgets: Arc<HashMap<Arc<str>, Budget>>,
     pub(super) store: Option<Arc<dyn Store>>,
     pub(super) background: Background,
     /// The tools and the submission tool, as of the last `seal`.
@@ -67,9 +70,10 @@ impl<Ctx> Definition<Ctx> {
             compact_at_tokens: None,
             summariser: None,
             turn_timeout: Duration::from_hours(1),
-            lease: Duration::from_secs(30),
+            lease: DEFAULT_LEASE,
             recover_within: Duration::from_hours(24),
             allowance: Budget::new(),
+            known_budgets: Arc::default(),
             store: None,
             background: Background::default(),
             offers: Arc::default(),
@@ -97,12 +101,27 @@ impl<Ctx> Definition<Ctx> {
         Ok(())
     }
 
+    pub(super) fn know_budgets(&mut self, budgets: Vec<Budget>) -> Result<(), Error> {
+        let mut known = HashMap::new();
+        for budget in budgets {
+            self.chain.check_budget(&budget)?;
+            let unnamed = || Error::setup("a budget without an id cannot be among the known ones");
+            let id = Arc::<str>::from(budget.id().ok_or_else(unnamed)?);
+            if known.insert(id.clone(), budget).is_some() {
+                return Err(Error::setup(format!("two budgets have the id `{id}`")));
+            }
+        }
+        self.known_budgets = Arc::new(known);
+        Ok(())
+    }
+
     pub(super) fn rules(&self) -> Rules {
         let deliverable = self.deliverable.as_ref();
         Rules {
             agent: self.id.clone(),
             limits: self.limits,
             own_keys: self.own_keys.clone(),
+            budgets: Vec::new(),
             has_caller: false,
             tools: self.tool_rules.clone(),
             recovery_rounds: deliverable.map_or(0, |deliverable| deliverable.recovery_rounds),
@@ -213,6 +232,7 @@ impl<Ctx> Clone for Definition<Ctx> {
             own_keys: self.own_keys.clone(),
             summariser: self.summariser.clone(),
             allowance: self.allowance.clone(),
+            known_budgets: self.known_budgets.clone(),
             store: self.store.clone(),
             background: self.background.clone(),
             offers: self.offers.clone(),

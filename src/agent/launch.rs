@@ -74,7 +74,7 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
     /// A turn with nothing to do, or a command that cannot be carried out, takes no lease. So a
     /// caller that only wants a result is in nobody's way.
     pub(super) async fn reopen<Out: DeserializeOwned>(
-        self,
+        mut self,
         seen: Record,
         command: Command,
         terms: Terms,
@@ -89,7 +89,7 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
     /// Only the record that came with the lease counts: the turn may have moved on before the
     /// claim.
     pub(super) async fn drive<Out: DeserializeOwned>(
-        self,
+        mut self,
         ownership: Ownership,
         command: &Command,
         still_granted: Option<BTreeSet<String>>,
@@ -115,8 +115,10 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
         }
     }
 
-    fn open(&self, record: &Record, command: &Command) -> Result<Opening, Error> {
+    fn open(&mut self, record: &Record, command: &Command) -> Result<Opening, Error> {
+        self.setup.recall_budgets(record);
         let rules = Rules {
+            budgets: self.setup.budget_ids(),
             has_caller: self.setup.parent_deadline.is_some(),
             ..self.setup.definition.rules()
         };

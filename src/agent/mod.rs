@@ -147,10 +147,12 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
         Outcome::of(record).map(Some)
     }
 
-    /// Waits until dropped turns have finished their writes and stored their records. Call it
-    /// before the process exits, once no turn is running.
+    /// Waits until dropped turns have finished their writes and stored their records, and a
+    /// [shared](Chain::share) chain has stored its health. Call it before the process exits, once no
+    /// turn is running.
     pub async fn drain(&self) {
         self.definition.background.drained().await;
+        self.definition.chain.flush_health().await;
     }
 
     /// Stops this agent's stored turns and its workers, for good, and leaves those turns for a

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::Definition;
 use super::interrupt::CancelSignal;
+use crate::record::Record;
 use crate::{Budget, Error};
 
 pub(super) struct Setup<Ctx> {
@@ -63,6 +64,27 @@ impl<Ctx> Setup<Ctx> {
                 definition.own_keys.push(tier);
             }
             Err(error) => self.fault = Some(error),
+        }
+    }
+
+    pub(super) fn budget_ids(&self) -> Vec<Arc<str>> {
+        let ids = self.budgets.iter().filter_map(Budget::id);
+        ids.map(Arc::from).collect()
+    }
+
+    pub(super) fn has_unnamed_budget(&self) -> bool {
+        self.budgets.iter().any(|budget| budget.id().is_none())
+    }
+
+    /// Adds the named budgets that `record` began with, if the agent knows them and the caller has
+    /// not given them again.
+    pub(super) fn recall_budgets(&mut self, record: &Record) {
+        let Some(start) = record.start() else { return };
+        let given = self.budget_ids();
+        for id in start.budgets.iter().filter(|id| !given.contains(id)) {
+            if let Some(known) = self.definition.known_budgets.get(id) {
+                known.join(&mut self.budgets);
+            }
         }
     }
 

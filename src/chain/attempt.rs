@@ -11,6 +11,7 @@ use tierline_providers::internal::{self, MAX_CALLS, Progress};
 use tokio::time::{Sleep, sleep_until};
 use tracing::Span;
 
+use super::admission::Bill;
 use super::by_schema;
 use super::estimate::{self, Output};
 use super::request::{ChainRequest, Stopwatch};
@@ -27,6 +28,7 @@ pub(super) struct Flight<'a> {
     tier: &'a Arc<str>,
     endpoint: &'a TierEndpoint,
     exchange: &'a Exchange<'a>,
+    bill: Bill<'a>,
     number: u32,
     span: Span,
     age: Stopwatch<'a>,
@@ -69,6 +71,7 @@ impl<'a> Flight<'a> {
         tier: &'a Arc<str>,
         endpoint: &'a TierEndpoint,
         exchange: &'a Exchange<'a>,
+        bill: Bill<'a>,
     ) -> Self {
         let number = asked.log.next_attempt();
         asked.log.note(Event::Requested {
@@ -87,6 +90,7 @@ impl<'a> Flight<'a> {
             tier,
             endpoint,
             exchange,
+            bill,
             number,
             span: telemetry::attempt_span(tier, &endpoint.spec),
             age: Stopwatch::start(asked.log),
@@ -268,7 +272,7 @@ impl Drop for Flight<'_> {
             // A reply that was not streamed is its own first output.
             attempt.first_output_ms.get_or_insert(attempt.total_ms);
         }
-        log.charge(attempt.charged_tokens(), attempt.charged_cost());
+        mem::take(&mut self.bill).pay(attempt.charged());
         telemetry::attempt_ended(&self.span, &self.endpoint.spec, &attempt);
         log.note(Event::Attempted(Arc::new(attempt)));
     }

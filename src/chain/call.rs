@@ -101,7 +101,9 @@ impl Call {
             showing,
             for_summary: false,
         };
-        match asked.run().await {
+        let answered = asked.run().await;
+        log.settled().await;
+        match answered {
             Ok(answered) => log.note(answered.into_event()),
             Err(error) => {
                 log.note(Event::Failed {

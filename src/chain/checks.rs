@@ -16,6 +16,7 @@ impl<L: Level> Chain<L> {
     pub(crate) fn check(&self, tools: &[ToolSpec]) -> Result<(), Error> {
         let in_chain = |fault: String| Error::setup(format!("chain `{}`: {fault}", self.id()));
         self.settings().check().map_err(in_chain)?;
+        self.check_sharing().map_err(in_chain)?;
         check_specs(tools)?;
         for (at, tier) in self.inner.tiers.iter().enumerate() {
             if self.inner.tiers[..at]
@@ -42,6 +43,14 @@ impl<L: Level> Chain<L> {
                 "the chain `{}` has no tier `{pinned}`",
                 self.id()
             )));
+        }
+        // `Budget::join` has sorted them, and merged those that are one.
+        for pair in budgets.windows(2) {
+            if let Some(id) = pair[0].id().filter(|id| pair[1].id() == Some(id)) {
+                return Err(Error::setup(format!(
+                    "two budgets have the id `{id}`, and differ in their period or their store"
+                )));
+            }
         }
         budgets
             .iter()

@@ -34,7 +34,7 @@ pub(super) fn usage(reported: Usage, request: View<'_>, output: Output) -> Optio
     (estimate != reported).then_some(estimate)
 }
 
-fn tokens(bytes: usize) -> u64 {
+pub(super) fn tokens(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64
 }
 

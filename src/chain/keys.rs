@@ -66,8 +66,8 @@ impl Known {
 }
 
 impl Chain {
-    /// This chain with `key` for every endpoint of one tier. The tier's limit on concurrency is
-    /// still shared.
+    /// This chain with `key` for every endpoint of one tier. The tier's limits on concurrency
+    /// and rates still hold.
     pub(crate) fn with_key(&self, tier: &str, key: &str) -> Result<Self, Error> {
         let mut chain = self.clone();
         let tiers = &mut Arc::make_mut(&mut chain.inner).tiers;

@@ -1,8 +1,9 @@
 //! The fallback chain: tiers in order of preference, and how a request moves along them.
 
 // For one request, `drive` asks `routing`, which is pure, for each move. A `runner` makes one try
-// at one tier, and its `attempt` is one exchange with one endpoint.
+// at one tier, which needs an `admission`, and its `attempt` is one exchange with one endpoint.
 
+mod admission;
 mod attempt;
 mod breaker;
 mod by_schema;
@@ -14,10 +15,12 @@ mod exhausted;
 mod guard;
 mod keys;
 mod needing;
+mod pacer;
 mod policy;
 mod request;
 mod routing;
 mod runner;
+mod sharing;
 mod shown;
 mod status;
 mod tailoring;
@@ -42,6 +45,7 @@ pub use status::{Settings, TierStatus};
 pub use tier::Tier;
 
 use self::policy::Defaults;
+use self::sharing::Sharing;
 use self::tier::AnyTier;
 use crate::providers::{AtLeast, Capability, Dynamic, Level, Request};
 use crate::{Error, clock};
@@ -49,7 +53,7 @@ use crate::{Error, clock};
 /// Tiers in order of preference. `L` is the level of the weakest, so the type does not grow with
 /// the chain.
 ///
-/// Clones share the tiers' connections, breakers and concurrency limits.
+/// Clones share the tiers' connections, breakers, rates and concurrency limits.
 ///
 /// ```
 /// # use tierline::testing::{Say, Script};
@@ -76,6 +80,7 @@ struct Inner {
     tiers: Vec<AnyTier>,
     settings: Settings,
     policy: Arc<dyn Policy>,
+    sharing: Sharing,
 }
 
 impl<L: Level> Chain<L> {
@@ -87,6 +92,7 @@ impl<L: Level> Chain<L> {
             tiers,
             settings: Settings::default(),
             policy: Arc::new(Defaults),
+            sharing: Sharing::default(),
         };
         Self {
             inner: Arc::new(inner),
@@ -249,7 +255,8 @@ impl<L: Level> Chain<L> {
         self.inner.tiers.iter().map(TierStatus::of).collect()
     }
 
-    /// Closes every breaker, and forgets rate limits and spent retries.
+    /// Closes every breaker, and forgets providers' rate-limit hints and spent retries. A
+    /// [shared](Self::share) chain does so for all replicas.
     pub fn reset_health(&self) {
         for tier in &self.inner.tiers {
             tier.reset();
@@ -275,6 +282,7 @@ impl<L: Level> Chain<L> {
         self.inner.tiers.iter().map(|tier| {
             let inner = Inner {
                 tiers: vec![tier.detached()],
+                sharing: Sharing::Off,
                 ..Inner::clone(&self.inner)
             };
             let alone = Chain::<Dynamic> {

@@ -5,11 +5,10 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tierline_providers::internal;
-use tokio::sync::SemaphorePermit;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
+use super::admission::{Admission, Applicant};
 use super::attempt::{Failed, Flight};
-use super::breaker::Pass;
 use super::request::{ChainRequest, Place};
 use super::routing::{Blocked, Candidate, Order, Outcome, Phase, Remedy, Report, Setback};
 use super::tailoring::Tailored;
@@ -95,13 +94,6 @@ pub(super) struct LiveTier<'a> {
     tier: &'a AnyTier,
 }
 
-/// All that one attempt needs from what requests share.
-struct Admission<'a> {
-    _slot: Option<SemaphorePermit<'a>>,
-    endpoint: usize,
-    pass: Pass<'a>,
-}
-
 impl<'a> LiveTier<'a> {
     pub(super) fn new(asked: &'a ChainRequest<'a>, tier: &'a AnyTier) -> Self {
         Self { asked, tier }
@@ -123,18 +115,20 @@ impl<'a> LiveTier<'a> {
         if !wait.is_zero() {
             sleep(wait).await;
         }
-        let admission = match self.admit(&avoid).await {
-            Ok(admission) => admission,
+        let tailored = Tailored::new(asked, tier, &remedies);
+        let applicant = Applicant {
+            asked,
+            tier,
+            request: tailored.view(),
+        };
+        let (admission, bill) = match applicant.admit(&avoid).await {
+            Ok(admitted) => admitted,
             Err(outcome) => return ended(outcome),
         };
-        if let Err(error) = asked.log.check_budgets() {
-            return ended(Outcome::OverBudget(error));
-        }
 
         let endpoint = &tier.endpoints[admission.endpoint];
-        let tailored = Tailored::new(asked, tier, &remedies);
         let exchange = tailored.exchange(endpoint);
-        let flight = Flight::new(asked, &tier.id, endpoint, &exchange);
+        let flight = Flight::new(asked, &tier.id, endpoint, &exchange, bill);
         reached(Phase::Sent);
         if let Err(error) = asked.log.flush().await {
             return News::StoreFailed(error);
@@ -196,59 +190,6 @@ impl<'a> LiveTier<'a> {
         }
         handling
     }
-
-    /// Takes a slot, and an endpoint that takes requests.
-    async fn admit(self, avoid: &[usize]) -> Result<Admission<'a>, Outcome> {
-        loop {
-            if let Some(blocked) = self.tier.blocked() {
-                return Err(Outcome::Blocked(blocked));
-            }
-            let slot = self.take_slot().await?;
-            // The tier's health may have changed in the queue.
-            if let Some(endpoint) = self.choose(avoid)
-                && let Some(pass) = self.tier.endpoints[endpoint].breaker.enter()
-            {
-                return Ok(Admission {
-                    _slot: slot,
-                    endpoint,
-                    pass,
-                });
-            }
-        }
-    }
-
-    async fn take_slot(self) -> Result<Option<SemaphorePermit<'a>>, Outcome> {
-        let Some(slots) = &self.tier.slots else {
-            return Ok(None);
-        };
-        let slot = match self.tier.max_queue_wait {
-            None => slots.acquire().await.ok(),
-            Some(Duration::ZERO) => slots.try_acquire().ok(),
-            Some(limit) => timeout(limit, slots.acquire())
-                .await
-                .ok()
-                .and_then(Result::ok),
-        };
-        slot.map(Some).ok_or(Outcome::Saturated)
-    }
-
-    /// Prefers the endpoint that last answered, which has the prompt cache, then any that has not
-    /// just failed.
-    fn choose(self, avoid: &[usize]) -> Option<usize> {
-        if self.tier.endpoints.len() == 1 {
-            return Some(0);
-        }
-        let (failed, fresh): (Vec<usize>, Vec<usize>) =
-            self.tier.available().partition(|at| avoid.contains(at));
-        if let Some(start) = self.asked.start
-            && start.tier == self.tier.id
-            && fresh.contains(&start.endpoint)
-        {
-            return Some(start.endpoint);
-        }
-        self.tier
-            .pick(if fresh.is_empty() { &failed } else { &fresh })
-    }
 }
 
 impl Candidate for LiveTier<'_> {
@@ -269,7 +210,7 @@ impl Candidate for LiveTier<'_> {
     }
 
     fn is_full(&self) -> bool {
-        self.tier.free_slots() == Some(0)
+        self.tier.is_full()
     }
 
     fn has_endpoint_besides(&self, failed: &[usize]) -> bool {

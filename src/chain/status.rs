@@ -84,6 +84,10 @@ pub struct TierStatus {
     pub retry_after: Option<Duration>,
     /// How many more requests it would take at once, if that is limited.
     pub free_slots: Option<usize>,
+    /// Its limit on requests a minute.
+    pub requests_per_minute: Option<u64>,
+    /// Its limit on tokens a minute.
+    pub tokens_per_minute: Option<u64>,
 }
 
 impl TierStatus {
@@ -100,6 +104,8 @@ impl TierStatus {
             breaker: states.min().unwrap_or(BreakerState::Closed),
             retry_after: tier.blocked().map(|blocked| blocked.wait),
             free_slots: tier.free_slots(),
+            requests_per_minute: tier.rates().requests,
+            tokens_per_minute: tier.rates().tokens,
         }
     }
 }

@@ -10,6 +10,7 @@ use tokio::sync::Semaphore;
 
 use super::breaker::Breaker;
 use super::keys::OwnKeys;
+use super::pacer::{Pacer, Rates};
 use super::routing::Blocked;
 use crate::providers::{
     Adapter, Capability, Exchange, Failure, Level, ModelSpec, Price, Reply, Setting, SetupError,
@@ -33,6 +34,7 @@ pub(super) struct AnyTier {
     pub(super) endpoints: Vec<TierEndpoint>,
     max_concurrency: Option<usize>,
     pub(super) slots: Option<Arc<Semaphore>>,
+    pub(super) pacer: Option<Arc<Pacer>>,
     pub(super) max_queue_wait: Option<Duration>,
     pub(super) max_wait: Option<Duration>,
     pub(super) counters: Arc<Counters>,
@@ -107,6 +109,7 @@ impl<L: Level> Tier<L> {
             endpoints: Vec::new(),
             max_concurrency: None,
             slots: None,
+            pacer: None,
             max_queue_wait: None,
             max_wait: None,
             counters: Arc::default(),
@@ -157,8 +160,29 @@ impl<L: Level> Tier<L> {
         self
     }
 
-    /// How long a request queues at a full tier before it moves on as `saturated`. Zero moves on at
-    /// once.
+    /// Spaces the requests out to this rate, after a burst of at most one second's worth. Further
+    /// ones queue.
+    #[must_use]
+    pub fn requests_per_minute(self, requests: u64) -> Self {
+        self.paced(|rates| rates.requests = Some(requests))
+    }
+
+    /// Does the same for input and output tokens together. A request counts with an estimate of its
+    /// prompt, and with the rest once it has ended.
+    #[must_use]
+    pub fn tokens_per_minute(self, tokens: u64) -> Self {
+        self.paced(|rates| rates.tokens = Some(tokens))
+    }
+
+    fn paced(mut self, change: impl FnOnce(&mut Rates)) -> Self {
+        let mut rates = self.inner.rates();
+        change(&mut rates);
+        self.inner.pacer = Some(Arc::new(Pacer::new(rates)));
+        self
+    }
+
+    /// How long a request queues for a slot or a rate before it moves on as `saturated`. Zero moves
+    /// on at once.
     #[must_use]
     pub fn max_queue_wait(mut self, limit: Duration) -> Self {
         self.inner.max_queue_wait = Some(limit);
@@ -225,6 +249,17 @@ impl AnyTier {
     /// How many more requests it would take at once, if that is limited.
     pub(super) fn free_slots(&self) -> Option<usize> {
         self.slots.as_deref().map(Semaphore::available_permits)
+    }
+
+    pub(super) fn rates(&self) -> Rates {
+        self.pacer
+            .as_ref()
+            .map_or_else(Rates::default, |pacer| pacer.rates)
+    }
+
+    /// Whether a request would have to queue.
+    pub(super) fn is_full(&self) -> bool {
+        self.free_slots() == Some(0) || self.pacer.as_deref().is_some_and(Pacer::is_full)
     }
 
     /// Picks among the endpoints in `candidates`, in proportion to their weights.
@@ -295,8 +330,13 @@ impl AnyTier {
         if self.id.trim().is_empty() {
             return Err("its id is empty".to_owned());
         }
-        if self.max_concurrency == Some(0) {
-            return Err("max_concurrency must be above zero".to_owned());
+        let zeros = [
+            ("max_concurrency", self.max_concurrency == Some(0)),
+            ("requests_per_minute", self.rates().requests == Some(0)),
+            ("tokens_per_minute", self.rates().tokens == Some(0)),
+        ];
+        if let Some((name, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
+            return Err(format!("{name} must be above zero"));
         }
         let offered = if self.capability().supports_tools() {
             tools

@@ -4,13 +4,16 @@ use tierline_providers::internal::{self, View};
 
 use super::estimate::BYTES_PER_TOKEN;
 use super::tier::TierEndpoint;
-use crate::providers::Setting;
+use crate::providers::{Setting, Usage};
+use crate::record::Amount;
 
 /// Real text has about four bytes to a token. Counting six keeps the estimate below the truth, so
 /// that only a request that is clearly too large is skipped.
 const MOST_BYTES_PER_TOKEN: usize = 6;
 /// What a chat template adds to each message, and once more for the system prompt and the reply.
 const TOKENS_PER_MESSAGE: usize = 32;
+/// The most that a provider adds to a prompt to explain its tools.
+const TOKENS_FOR_TOOLS: usize = 1024;
 const SHORTEST_USEFUL_REPLY: u32 = 256;
 
 pub(super) struct Window<'a> {
@@ -57,8 +60,7 @@ impl<'a> Window<'a> {
 
     /// The output limit to set on an attempt. With `None` the endpoint uses its own.
     pub(super) fn output_limit(&self) -> Option<u32> {
-        let template = TOKENS_PER_MESSAGE * (self.request.messages.len() + 2);
-        let room = self.left_by(self.prompt_bytes / BYTES_PER_TOKEN + template);
+        let room = self.left_by(self.prompt_bytes / BYTES_PER_TOKEN + self.template_tokens());
         let lowered = room.max(self.least_limit());
         if lowered < self.limit && self.takes(lowered) {
             return Some(lowered);
@@ -75,6 +77,40 @@ impl<'a> Window<'a> {
         let load = self.request.load;
         let may_be_cause = load.images || load.pdfs || self.left_by(self.prompt_bytes) < sent;
         (may_be_cause && least < sent && self.takes(least)).then_some(least)
+    }
+
+    /// The most that an attempt can use.
+    pub(super) fn worst_case(&self) -> Amount {
+        let View { load, tools, .. } = self.request;
+        // No text has more tokens than bytes, and a file may have any number.
+        let input = if load.images || load.pdfs {
+            u64::from(self.tokens)
+        } else {
+            let for_tools = if tools.is_empty() {
+                0
+            } else {
+                TOKENS_FOR_TOOLS
+            };
+            let most = self.prompt_bytes + self.template_tokens() + for_tools;
+            u64::from(self.tokens).min(most as u64)
+        };
+        let fresh = Usage::new(input, self.limit.into());
+        let mut cached = fresh;
+        cached.cache_write_tokens = Some(input);
+        let price = self.endpoint.spec.price();
+        let cost = |usage| {
+            price
+                .and_then(|price| price.cost(usage))
+                .unwrap_or_default()
+        };
+        Amount {
+            tokens: input + u64::from(self.limit),
+            cost: cost(&fresh).max(cost(&cached)),
+        }
+    }
+
+    fn template_tokens(&self) -> usize {
+        TOKENS_PER_MESSAGE * (self.request.messages.len() + 2)
     }
 
     /// The least room that is worth sending a request for.

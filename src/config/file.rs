@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Maybe as _;
+use super::budgets::BudgetTable;
 use super::table::Table;
 use crate::Tool;
 use crate::agent::WhenFull;
@@ -33,6 +34,7 @@ pub(super) struct File {
     pub(super) tools: Vec<ToolTable>,
     pub(super) servers: Vec<McpTable>,
     pub(super) deliverable: Option<DeliverableTable>,
+    pub(super) budgets: Vec<BudgetTable>,
 }
 
 impl File {
@@ -44,6 +46,7 @@ impl File {
             tools: top.tables("tool", ToolTable::read),
             servers: top.tables("mcp", McpTable::read),
             deliverable: top.table("deliverable", DeliverableTable::read),
+            budgets: top.tables("budget", BudgetTable::read),
         }
     }
 }
@@ -53,6 +56,7 @@ pub(super) struct ChainTable {
     pub(super) offset: usize,
     pub(super) id: Option<String>,
     pub(super) needs: Vec<Medium>,
+    pub(super) is_shared: bool,
     pub(super) retries: Option<u32>,
     pub(super) retry_budget: Option<u32>,
     pub(super) backoff: Option<Duration>,
@@ -81,6 +85,7 @@ impl ChainTable {
             offset: table.offset(),
             id: table.get("id"),
             needs: table.get("needs").unwrap_or_default(),
+            is_shared: table.get("shared").unwrap_or(false),
             retries: table.get("retries"),
             retry_budget: table.get("retry_budget"),
             backoff: table.duration("backoff"),
@@ -124,6 +129,8 @@ pub(super) struct TierTable {
     pub(super) headers: BTreeMap<String, String>,
     pub(super) body: BTreeMap<String, Value>,
     pub(super) max_concurrency: Option<usize>,
+    pub(super) requests_per_minute: Option<u64>,
+    pub(super) tokens_per_minute: Option<u64>,
     pub(super) max_queue_wait: Option<Duration>,
     pub(super) max_wait: Option<Duration>,
 }
@@ -158,6 +165,8 @@ impl TierTable {
             headers: table.map("headers", Table::get),
             body: table.map("body", Table::get),
             max_concurrency: table.count("max_concurrency"),
+            requests_per_minute: table.count("requests_per_minute"),
+            tokens_per_minute: table.count("tokens_per_minute"),
             max_queue_wait: table.duration("max_queue_wait"),
             max_wait: table.duration("max_wait"),
         }

@@ -1,6 +1,7 @@
 //! A chain and an agent from a `tierline.toml`.
 
 mod ambient;
+mod budgets;
 mod command;
 mod content;
 mod descriptors;
@@ -21,6 +22,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use self::budgets::BudgetTable;
 use self::command::Workplace;
 use self::file::{AgentTable, File};
 use self::source::Source;
@@ -28,6 +30,7 @@ use self::table::Table;
 use self::tools::Offered;
 use crate::agent::{AgentBuilder, WhenFull};
 use crate::providers::{Capability, Dynamic};
+use crate::store::Store;
 use crate::{Agent, Budget, Chain, Deliverable, Error, Tool};
 
 /// What a table without its `id` is called while its other keys are checked.
@@ -40,6 +43,11 @@ pub struct Config {
     /// Whether the chain can carry the agent. One that cannot is still good for direct calls.
     agent_fits: Result<(), Error>,
     offered: Offered,
+    is_shared: bool,
+    budget_tables: Vec<BudgetTable>,
+    /// Empty until there is a store.
+    budgets: Vec<Budget>,
+    store: Option<Arc<dyn Store>>,
     #[cfg(feature = "mcp")]
     servers: mcp::Servers,
 }
@@ -61,8 +69,9 @@ impl Config {
             folder: source.folder()?,
             hidden: tiers::key_variables(&file),
         });
-        let chain = tiers::chain(&file, &workplace, &source);
+        let mut chain = tiers::chain(&file, &workplace, &source);
         let offered = tools::offered(&file, &chain, &workplace, &source);
+        budgets::check(&file.budgets, &chain, &source);
 
         #[cfg(feature = "mcp")]
         let servers = mcp::Servers::read(file.servers, &source, &workplace);
@@ -78,11 +87,18 @@ impl Config {
             Err(mistakes) if !is_sound => return Err(mistakes),
             verdict => verdict,
         };
+        if file.chain.is_shared {
+            chain = chain.wanting_to_share();
+        }
         Ok(Self {
             chain,
             agent: file.agent,
             agent_fits,
             offered,
+            is_shared: file.chain.is_shared,
+            budget_tables: file.budgets,
+            budgets: Vec::new(),
+            store: None,
             #[cfg(feature = "mcp")]
             servers,
         })
@@ -92,6 +108,43 @@ impl Config {
     /// tools.
     pub fn from_env() -> Result<Self, Error> {
         Self::parse(&ambient::file()?, "the environment")
+    }
+
+    /// Gives the file a store: for its [agent](Self::agent)'s turns, for its budgets, and for its
+    /// chain's health if that is `shared`.
+    pub async fn with_store(mut self, store: Arc<dyn Store>) -> Result<Self, Error> {
+        let tables = self.budget_tables.iter();
+        self.budgets = tables
+            .map(|table| table.kept_in(&store))
+            .collect::<Result<_, _>>()?;
+        if self.is_shared {
+            self.chain = self.chain.share(&store).await?;
+        }
+        self.store = Some(store);
+        Ok(self)
+    }
+
+    /// Whether the file says `shared = true`. Its chain then needs a [store](Self::with_store).
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    /// The file's budgets. They need a [store](Self::with_store).
+    pub fn budgets(&self) -> Result<&[Budget], Error> {
+        if self.budgets.len() < self.budget_tables.len() {
+            return Err(Error::setup(
+                "a `[[budget]]` needs a store: give it one with `Config::with_store`",
+            ));
+        }
+        Ok(&self.budgets)
+    }
+
+    /// The file's budget with this id.
+    pub fn budget(&self, id: &str) -> Result<&Budget, Error> {
+        let mut budgets = self.budgets()?.iter();
+        budgets
+            .find(|budget| budget.id() == Some(id))
+            .ok_or_else(|| Error::setup(format!("the file has no `[[budget]]` with the id `{id}`")))
     }
 
     /// The chain.
@@ -117,7 +170,7 @@ impl Config {
         Ok(tools)
     }
 
-    /// The file's agent, to add a store to and build. A turn's output is its deliverable, or else
+    /// The file's agent, to add to and build. A turn's output is its deliverable, or else
     /// its text as a JSON string.
     pub async fn agent(&self) -> Result<AgentBuilder<Dynamic, (), Value>, Error> {
         self.agent_with_context().await
@@ -131,6 +184,8 @@ impl Config {
         let agent = &self.agent;
         Ok(Agent::builder(agent.id(), self.chain.clone())
             .prompt(self.prompt())
+            .maybe(self.store.clone(), AgentBuilder::store)
+            .known_budgets(self.budgets.iter().cloned())
             .maybe(agent.max_steps, AgentBuilder::max_steps)
             .maybe(agent.max_tool_calls, AgentBuilder::max_tool_calls)
             .maybe(agent.max_repeats, AgentBuilder::max_repeats)

@@ -176,6 +176,8 @@ fn tier(
         tier = tier.endpoint(endpoint.weight, model_at(endpoint));
     }
     tier.maybe(table.max_concurrency, Tier::max_concurrency)
+        .maybe(table.requests_per_minute, Tier::requests_per_minute)
+        .maybe(table.tokens_per_minute, Tier::tokens_per_minute)
         .maybe(table.max_queue_wait, Tier::max_queue_wait)
         .maybe(table.max_wait, Tier::max_wait)
 }

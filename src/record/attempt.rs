@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Amount;
 use crate::providers::{Reason, Usage};
 
 /// One request to one tier.
@@ -65,16 +66,16 @@ impl Attempt {
         }
     }
 
-    /// The tokens that count against a budget.
-    pub(crate) fn charged_tokens(&self) -> u64 {
-        let usage = self.estimate.map_or(self.usage, |estimate| estimate.usage);
-        usage.total_tokens().unwrap_or_default()
-    }
-
-    /// The US dollars that count against a budget.
-    pub(crate) fn charged_cost(&self) -> f64 {
-        let cost = self.estimate.map_or(self.cost, |estimate| estimate.cost);
-        cost.unwrap_or_default()
+    /// What counts against a budget.
+    pub(crate) fn charged(&self) -> Amount {
+        let (usage, cost) = match self.estimate {
+            Some(estimate) => (estimate.usage, estimate.cost),
+            None => (self.usage, self.cost),
+        };
+        Amount {
+            tokens: usage.total_tokens().unwrap_or_default(),
+            cost: cost.unwrap_or_default(),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{CallOutcome, Effect, Event, Record, Status, Timestamp};
+use super::{Amount, CallOutcome, Effect, Event, Record, Status, Timestamp};
 use crate::facts;
 use crate::providers::Usage;
 
@@ -37,7 +37,7 @@ pub struct ChildReport {
     pub usage: Usage,
     /// As [`Record::cost`].
     pub cost: Option<f64>,
-    pub(crate) charged: Charged,
+    pub(crate) charged: Amount,
     /// The calls for which it paused.
     pub(crate) pending: Vec<PendingCall>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -45,13 +45,6 @@ pub struct ChildReport {
     /// The child itself, if it has not completed and no store keeps it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) record: Option<Record>,
-}
-
-/// What has counted against budgets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Charged {
-    pub(crate) tokens: u64,
-    pub(crate) cost: f64,
 }
 
 /// All that someone must know of a child's call to decide on it.
@@ -142,16 +135,8 @@ impl Record {
         self.children().find(|report| *report.turn == *turn)
     }
 
-    pub(crate) fn charged(&self) -> Charged {
-        let own = self.attempts().map(|attempt| Charged {
-            tokens: attempt.charged_tokens(),
-            cost: attempt.charged_cost(),
-        });
-        let mut total = Charged::default();
-        for charged in own.chain(self.children().map(|child| child.charged)) {
-            total.tokens = total.tokens.saturating_add(charged.tokens);
-            total.cost += charged.cost;
-        }
-        total
+    pub(crate) fn charged(&self) -> Amount {
+        let own = self.attempts().map(|attempt| attempt.charged());
+        own.chain(self.children().map(|child| child.charged)).sum()
     }
 }

@@ -272,9 +272,12 @@ pub struct Start {
     /// The tools that the turn brought. It never goes on without them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub own_tools: Vec<Arc<str>>,
-    /// Whether the turn drew on a budget when it began.
+    /// The ids of the named budgets that it draws on. It never goes on without them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub budgets: Vec<Arc<str>>,
+    /// Whether it also drew on a budget that lived only in its process.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) had_budget: bool,
+    pub(crate) had_unnamed_budget: bool,
     /// The drafts of earlier turns that still waited for a person.
     pub open_drafts: Vec<OpenDraft>,
     /// The conversation before this turn.

@@ -1,6 +1,7 @@
 //! What happened in a turn: its events, and every view that is folded from them.
 
 mod action;
+mod amount;
 mod attempt;
 mod child;
 mod compaction;
@@ -21,6 +22,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use action::Action;
+pub(crate) use amount::Amount;
 pub use attempt::{Attempt, Estimate, Fallback};
 pub(crate) use child::ChildWrite;
 pub use child::{Caller, ChildReport};

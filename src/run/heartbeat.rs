@@ -9,10 +9,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tracing::instrument::WithSubscriber as _;
 use tracing::warn;
 
-use crate::store::{Lease, Renewal, Store};
-
-/// A lease outlasts one renewal that fails or hangs, since the next is still in time.
-const RENEWALS_PER_LEASE: u32 = 3;
+use crate::store::{Lease, RENEWALS_PER_LEASE, Renewal, Store};
 
 pub(super) struct Heartbeat {
     task: AbortHandle,

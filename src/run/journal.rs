@@ -148,6 +148,15 @@ impl Journal {
         }
     }
 
+    pub(super) fn lease_length(&self) -> Duration {
+        self.writer.lease.length
+    }
+
+    /// Has the agent wait for some other work when it is drained.
+    pub(super) fn busy(&self) -> Busy {
+        self.writer.busy.clone()
+    }
+
     pub(crate) fn is_shutting_down(&self) -> bool {
         self.writer.busy.is_shutting_down()
     }

@@ -2,17 +2,21 @@
 
 use std::mem;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use super::{Journal, Listener};
-use crate::record::{Entry, Event, Record, Timestamp};
+use super::{Background, Journal, Listener};
+use crate::budget::{Claim, Reservation};
+use crate::record::{Amount, Entry, Event, Record, Timestamp};
+use crate::store::DEFAULT_LEASE;
 use crate::{Budget, Error, lock, telemetry};
 
 pub(crate) struct Log {
     record: Mutex<Record>,
     attempts: AtomicU32,
     budgets: Vec<Budget>,
+    /// The reservations that a store has yet to settle.
+    settling: OnceLock<Background>,
     audience: Option<Audience>,
     journal: Option<Journal>,
 }
@@ -62,6 +66,7 @@ impl Log {
             attempts: AtomicU32::new(sent as u32),
             record: Mutex::new(record),
             budgets,
+            settling: OnceLock::new(),
             audience,
             journal,
         }
@@ -95,6 +100,7 @@ impl Log {
         let last = events.pop();
         self.note_all(events);
         let last = last.map(|event| self.stage(event));
+        self.settled().await;
         if let Some(journal) = &self.journal {
             journal.close().await?;
         }
@@ -166,13 +172,27 @@ impl Log {
         &self.budgets
     }
 
-    pub(crate) fn check_budgets(&self) -> Result<(), Error> {
-        self.budgets.iter().try_for_each(Budget::check)
+    /// Reserves `worst_case` from every budget, and waits for room where others have reserved it.
+    pub(crate) async fn reserve(&self, worst_case: Amount) -> Result<Vec<Reservation>, Error> {
+        let journal = self.journal.as_ref();
+        let settling = self.settling.get_or_init(Background::default);
+        let claim = Claim {
+            worst_case,
+            lease: journal.map_or(DEFAULT_LEASE, Journal::lease_length),
+            busy: (settling.enter(), journal.map(Journal::busy)),
+        };
+        let mut reservations = Vec::with_capacity(self.budgets.len());
+        for budget in &self.budgets {
+            reservations.push(budget.reserve(&claim).await?);
+        }
+        Ok(reservations)
     }
 
-    pub(crate) fn charge(&self, tokens: u64, cost: f64) {
-        for budget in &self.budgets {
-            budget.charge(tokens, cost);
+    /// Waits until named budgets have been charged, so that the process may exit.
+    pub(crate) async fn settled(&self) {
+        if let Some(settling) = self.settling.get() {
+            // Boxed so that a turn without a budget does not carry this future in its own.
+            Box::pin(settling.drained()).await;
         }
     }
 

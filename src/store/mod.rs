@@ -12,6 +12,7 @@ mod postgres;
 mod query;
 mod scan;
 mod search;
+pub(crate) mod shared;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
 #[cfg(feature = "sqlite")]
@@ -30,11 +31,17 @@ pub use orphans::{ClaimedOrphan, OrphanSearch};
 pub use postgres::{postgres, postgres_on};
 pub use query::{Filter, Query};
 pub use search::{Condition, Page, Search, Unreadable};
+pub use shared::SharedState;
 #[cfg(feature = "sqlite")]
 pub use sqlite::sqlite;
 
 use crate::BoxFuture;
 use crate::record::{Entry, Index, Record, Status, Timestamp};
+
+/// How long a lease lasts, unless an agent says otherwise.
+pub(crate) const DEFAULT_LEASE: Duration = Duration::from_secs(30);
+/// A lease outlasts one renewal that fails or hangs, since the next is still in time.
+pub(crate) const RENEWALS_PER_LEASE: u32 = 3;
 
 /// What a store's methods return.
 pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
@@ -135,6 +142,12 @@ pub trait Store: fmt::Debug + Send + Sync + 'static {
     /// erasing do this when they need to, so calling it only saves them the time.
     fn reindex(&self) -> StoreFuture<'_, u64> {
         Box::pin(ready(Ok(0)))
+    }
+
+    /// Where it keeps named budgets and shared health. A store that wraps one of tierline's can pass
+    /// that one's on. The default refuses.
+    fn shared_state(&self) -> Result<SharedState, StoreError> {
+        Err(StoreError::cannot("keep budgets or shared health"))
     }
 
     /// Ends the store's use, once no turn runs on it. After this a SQLite store's main file holds

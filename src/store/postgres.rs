@@ -41,6 +41,9 @@ const DIALECT: Dialect = Dialect {
         SET LOCAL lock_timeout = '5s'",
     ),
     lock_turn: Some("SELECT 1 FROM tierline_turns WHERE id = $turn FOR NO KEY UPDATE"),
+    lock_budget: Some(
+        "SELECT pg_advisory_xact_lock(hashtext('tierline_spending'), hashtext($budget))",
+    ),
     skip_locked: "FOR NO KEY UPDATE SKIP LOCKED",
     tables: "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
     has_word: "strpos(words, $word) > 0",

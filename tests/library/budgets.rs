@@ -1,8 +1,10 @@
-//! What budgets are charged, by report and by estimate.
+//! What budgets are charged, by report and by estimate, and what requests reserve from them.
 
+use futures_util::future::join_all;
 use tierline::providers::{Capability, Dynamic, Price, Usage};
 use tierline::testing::{Say, Script, ScriptedModel};
-use tierline::{Agent, Budget, Chain, Decision, Effect, ErrorKind, Record};
+use tierline::{Agent, Budget, Chain, Decision, Effect, ErrorKind, Record, Tier};
+use tokio::time::{Instant, timeout};
 
 use crate::support::*;
 
@@ -98,4 +100,45 @@ async fn an_estimate_survives_a_pause() {
     let resumed = agent.decide((), kept, call.call(), Decision::approve("owner"));
     assert_mentions(resumed.await.unwrap_err(), &["max_tokens is 200"]);
     assert_eq!(script.requests().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_in_flight_overdraw_by_at_most_one() {
+    let script = Script::new([Say::text("Hi").usage(3, 1000).after(secs(1))]);
+    let chain = Chain::new("c", priced(&script, "a"));
+    for budget in [
+        Budget::new().max_tokens(10_000),
+        Budget::new().max_cost(20_000.0),
+    ] {
+        let calls = (0..256).map(|_| chain.call("Hi").budget(&budget).into_future());
+        let answered = join_all(calls).await.into_iter().flatten().count();
+        assert_eq!((answered, budget.spent_tokens()), (10, 10_030));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_wait_for_reservations_in_order_and_hold_no_slot_meanwhile() {
+    let script = Script::new([Say::text("Hi").usage(1, 1).after(secs(1))]);
+    let chain = Chain::new("c", Tier::from(priced(&script, "a")).max_concurrency(2));
+    let (small, large) = (Budget::new().max_tokens(100), Budget::new());
+    let began = Instant::now();
+    let ended_at = async |budget| {
+        chain.call("Hi").budget(budget).await.unwrap();
+        began.elapsed().as_secs()
+    };
+    let times = join_all([&small, &small, &small, &large].map(ended_at)).await;
+    assert_eq!(times, [1, 2, 3, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn budgets_that_are_given_in_either_order_do_not_deadlock() {
+    let script = Script::new([Say::text("Hi").usage(1, 1).after(secs(1))]);
+    let chain = Chain::new("c", priced(&script, "a"));
+    let [a, b] = [(); 2].map(|()| Budget::new().max_tokens(100));
+    let orders = [(&a, &b), (&b, &a)].repeat(5);
+    let calls = orders
+        .iter()
+        .map(|(first, second)| chain.call("Hi").budget(first).budget(second).into_future());
+    let ended = timeout(secs(60), join_all(calls)).await.unwrap();
+    assert!(ended.iter().all(Result::is_ok));
 }

@@ -20,6 +20,7 @@ mod media;
 mod model_rules;
 mod odd_replies;
 mod own_keys;
+mod rates;
 mod readers;
 mod released;
 mod requests;

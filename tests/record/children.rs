@@ -306,9 +306,9 @@ async fn a_childs_writes_are_told_when_its_parent_is_refused_or_gives_up() {
         let model = script([calls(["billing A"]), Say::fail(reason)]);
         let tools = [as_tool("billing", Effect::Write, billing)];
         let agent = priced("support", &model, tools).build().unwrap();
-        let failed = record(agent.turn(Desk::default(), "Hi").await);
+        let failed = agent.turn(Desk::default(), "Hi").await.unwrap_err();
         assert_says(
-            json!(failed.history()),
+            json!(failed.record().unwrap().history()),
             r#"\"arguments\":{\"order\":\"A\"},\"outcome\":\"ran\",\"tool\":\"note\""#,
         );
     }

@@ -24,6 +24,7 @@ macro_rules! on_stores {
 
 mod approvals;
 mod bad_input;
+mod budgets;
 mod cancelling;
 mod child_crashes;
 mod children;
@@ -42,6 +43,7 @@ mod following;
 mod format_1;
 mod format_2;
 mod gates;
+mod health;
 mod hooks;
 mod ids;
 mod interruptions;

@@ -6,11 +6,14 @@ use tierline::chain::Answer;
 use tierline::providers::{Reply, Request, ToolCall};
 
 use crate::args::Places;
-use crate::describe;
 use crate::terminal::{self, Exit, Format, Plain};
+use crate::{describe, setup};
 
 pub(super) async fn call(places: &Places, prompt: String, format: Format) -> Result<Exit, Error> {
-    let config = places.load_config()?;
+    let mut config = places.load_config()?;
+    if config.is_shared() {
+        config = setup::connect(config, places.open_store().await?).await?;
+    }
     let tools: Vec<_> = config
         .tools()
         .await?

@@ -17,7 +17,7 @@ use crate::terminal::{BAD, BOLD, DIM, Exit, Format, GOOD, Plain, line, note};
 const UNSTATED: &str = "not stated";
 
 pub(super) async fn check(places: &Places, args: &Check, format: Format) -> Result<Exit, Error> {
-    let config = places.load_config()?;
+    let config = places.load_config_apart().await?;
     if args.probe {
         let chain = config.chain();
         let probes = if args.window {
@@ -104,6 +104,8 @@ fn inventory(agent: &FileAgent) -> Value {
             "window_tokens": tier.model.window_tokens(),
             "max_output_tokens": tier.model.max_output_tokens(),
             "price": tier.model.price(),
+            "requests_per_minute": tier.requests_per_minute,
+            "tokens_per_minute": tier.tokens_per_minute,
         })
     };
     let declared = |spec: &ToolSpec| {

@@ -2,6 +2,7 @@
 
 mod batch;
 mod bench;
+mod budgets;
 mod call;
 mod check;
 mod demo;
@@ -46,6 +47,7 @@ pub(crate) async fn dispatch(Cli { places, command }: Cli, format: Format) -> Re
         Command::Cancel { turn, .. } => turn::cancel(&places, &turn, format).await,
         Command::Show { turn, redact, .. } => records::show(&places, &turn, redact, format).await,
         Command::Turns(turns) => turns::turns(&places, turns, format).await,
+        Command::Budgets { .. } => budgets::budgets(&places, format).await,
         Command::Prune { older_than, .. } => upkeep::prune(&places, older_than, format).await,
         Command::Forget { whose, .. } => upkeep::forget(&places, whose, format).await,
         Command::Migrate { .. } => upkeep::migrate(&places, format).await,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tierline::agent::Turn;
+use tierline::config::Config;
 use tierline::providers::{Finish, Reply};
 use tierline::record::{CallOutcome, Record};
 use tierline::store::Store;
@@ -40,6 +41,9 @@ pub(super) async fn run(places: &Places, run: Run, format: Format) -> Result<Exi
     let input = input::compose(prompt, run.attach).await?;
     let mut session = Session::open(places, format, run.id.clone()).await?;
     let mut turn = run.caller.sign(session.agent.turn((), input));
+    for id in &run.budgets.ids {
+        turn = turn.budget(session.config.budget(id)?);
+    }
     if let Some(parent) = run.after {
         turn = if run.own {
             turn.after_own(parent)
@@ -145,6 +149,7 @@ type Ended = Result<Outcome<Value>, Error>;
 /// One turn, as the user sees it.
 struct Session<'a> {
     places: &'a Places,
+    config: Config,
     agent: FileAgent,
     store: Arc<dyn Store>,
     format: Format,
@@ -155,11 +160,11 @@ struct Session<'a> {
 
 impl<'a> Session<'a> {
     async fn open(places: &'a Places, format: Format, turn: Option<String>) -> Result<Self, Error> {
-        let builder = places.load_config()?.agent().await?;
-        let store = places.open_store().await?;
+        let (config, store) = places.open().await?;
         Ok(Self {
             places,
-            agent: builder.store(store.clone()).build()?,
+            agent: config.agent().await?.build()?,
+            config,
             store,
             format,
             turn,

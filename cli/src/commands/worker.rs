@@ -18,8 +18,8 @@ pub(super) async fn worker(
     concurrency: NonZeroUsize,
     format: Format,
 ) -> Result<Exit, Error> {
-    let builder = places.load_config()?.agent().await?;
-    let agent = builder.store(places.open_store().await?).build()?;
+    let (config, _) = places.open().await?;
+    let agent = config.agent().await?.build()?;
     let worker = agent.worker(async |orphan: Orphan<_, _>| Ok(orphan.resume(())));
     let worker = worker.concurrency(concurrency);
     let mut work = pin!(async {

@@ -7,6 +7,7 @@ mod batch;
 mod descriptors;
 mod desk;
 mod first_steps;
+mod fleet;
 mod output;
 #[expect(dead_code, reason = "the library's tests use the rest")]
 #[path = "../../../tests/support/place.rs"]

@@ -1,12 +1,11 @@
 //! Whom a turn serves, and on which tenant's terms.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use sqlx::{PgPool, Row as _};
 use tierline::agent::{Resumed, Turn};
-use tierline::{Agent, Budget};
-use tokio::sync::Mutex;
+use tierline::store::Store;
+use tierline::{Agent, Budget, Period};
 
 use crate::agents::PRIMARY;
 use crate::failure::Failure;
@@ -32,8 +31,7 @@ pub(crate) struct Tenant {
 #[derive(Clone)]
 pub(crate) struct Desks {
     shop: PgPool,
-    /// By tenant. A budget counts what this process has spent since it started.
-    budgets: Arc<Mutex<HashMap<String, Budget>>>,
+    store: Arc<dyn Store>,
 }
 
 impl Desk {
@@ -62,22 +60,20 @@ impl Desk {
 }
 
 impl Desks {
-    pub(crate) fn new(shop: PgPool) -> Self {
-        let budgets = Arc::default();
-        Self { shop, budgets }
+    pub(crate) fn new(shop: PgPool, store: Arc<dyn Store>) -> Self {
+        Self { shop, store }
     }
 
     pub(crate) async fn open(&self, tenant: &str, name: &str) -> Result<Desk, Failure> {
         let query = sqlx::query("SELECT * FROM tenants WHERE id = $1").bind(tenant);
         let row = query.fetch_optional(&self.shop).await?;
         let row = row.ok_or(Failure::NotFound)?;
-        let unspent = Budget::new().max_cost(row.try_get("budget_dollars")?);
-        let mut budgets = self.budgets.lock().await;
+        let budget = Budget::named(tenant, Period::Month, &self.store)?;
         Ok(Desk {
             shop: self.shop.clone(),
             customer: format!("{tenant}/{name}"),
             tenant: Tenant {
-                budget: budgets.entry(tenant.to_owned()).or_insert(unspent).clone(),
+                budget: budget.max_cost(row.try_get("budget_dollars")?),
                 banned_word: row.try_get("banned_word")?,
                 is_suspended: row.try_get("is_suspended")?,
                 instructions: row.try_get("instructions")?,

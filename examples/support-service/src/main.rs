@@ -33,8 +33,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let agent = agents::support(store.clone())?;
     let service = Service {
         agent: agent.clone(),
+        desks: Desks::new(shop, store.clone()),
         store,
-        desks: Desks::new(shop),
     };
     tokio::spawn(orphans::watch(service.clone()));
 
@@ -45,6 +45,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     axum::serve(listener, routes.with_state(service))
         .with_graceful_shutdown(async { tokio::signal::ctrl_c().await.unwrap_or_default() })
         .await?;
+    agent.shut_down();
     agent.drain().await;
     Ok(())
 }

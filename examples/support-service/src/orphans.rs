@@ -1,44 +1,28 @@
-//! Carries on the turns whose replica has died, or whose client has gone away.
+//! Carries on the turns whose replica has died or shut down.
 
-use std::time::Duration;
+use tierline::agent::{Orphan, Resumed, Turn};
 
-use futures_util::future::join_all;
-use tierline::ErrorKind;
-use tierline::store::{Condition, Search};
-
-use crate::agents::SUPPORT;
+use crate::desk::Desk;
 use crate::failure::Failure;
-use crate::service::Service;
+use crate::service::{Service, Stored};
 
+/// Billing's turns go on with the support turns that called them.
 pub(crate) async fn watch(service: Service) {
-    // Billing's turns go on with the support turns that called them.
-    let orphaned = Search::newest(100)
-        .only(Condition::Orphaned)
-        .only(Condition::Agent(SUPPORT.into()));
-    loop {
-        match service.store.search(&orphaned).await {
-            Ok(page) => {
-                join_all(page.turns.iter().map(|turn| adopt(&service, turn.turn()))).await;
-            }
-            Err(error) => eprintln!("cannot look for orphaned turns: {error}"),
-        }
-        tokio::time::sleep(Duration::from_secs(2)).await;
+    let agent = service.agent.clone();
+    let worker = agent.worker(move |orphan| {
+        let resumed = resume(service.clone(), orphan);
+        async { Ok(resumed.await.map_err(|failure| format!("{failure:?}"))?) }
+    });
+    if let Err(error) = worker.run().await {
+        eprintln!("turns are no longer recovered: {error}");
     }
 }
 
-async fn adopt(service: &Service, turn: &str) {
-    match resume(service, turn).await {
-        Ok(()) => {}
-        // Another replica was quicker.
-        Err(Failure::Turn(error)) if error.kind() == ErrorKind::Conflict => {}
-        Err(failure) => eprintln!("cannot carry {turn} on: {failure:?}"),
-    }
-}
-
-async fn resume(service: &Service, turn: &str) -> Result<(), Failure> {
-    let stored = service.load(turn).await?;
+async fn resume(
+    service: Service,
+    orphan: Orphan<Desk>,
+) -> Result<Turn<Desk, String, Resumed>, Failure> {
+    let stored = Stored::of(orphan.record().clone())?;
     let desk = service.desks.open(&stored.tenant, &stored.name).await?;
-    let turn = service.agent.resume(desk.clone(), turn);
-    desk.carry_on(turn).await?;
-    Ok(())
+    Ok(desk.carry_on(orphan.resume(desk.clone())))
 }

@@ -2,31 +2,33 @@
 
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse as _, Response};
-use futures_util::{StreamExt as _, stream};
+use futures_util::stream;
 use serde_json::{Value, json};
 use tierline::record::Action;
 use tierline::{Error, Event, Events, Outcome};
+use tokio::sync::mpsc;
 
 use crate::failure::Failure;
 
-/// Streams a turn. If the client goes away the turn is dropped, and a payment that has started
-/// still finishes.
+/// Streams a turn. It runs in a task of its own, so it goes on if the client goes away.
 pub(crate) async fn relay(mut events: Events<Outcome>) -> Result<Response, Failure> {
     // A turn that is turned away has no events, and can still get a status of its own.
     let Some(first) = events.next().await else {
         let result = stream::iter([result(&Ok(events.finish().await?))]);
         return Ok(Sse::new(result).into_response());
     };
-    let rest = stream::unfold(Some(events), async |events| {
-        let mut events = events?;
-        Some(match events.next().await {
-            Some(event) => (progress(&event), Some(events)),
-            None => (Some(result(&events.finish().await)), None),
-        })
+    let (client, mut messages) = mpsc::unbounded_channel();
+    tokio::spawn(async move {
+        let mut next = Some(first);
+        while let Some(event) = next {
+            if let Some(message) = progress(&event) {
+                let _ = client.send(message);
+            }
+            next = events.next().await;
+        }
+        let _ = client.send(result(&events.finish().await));
     });
-    let messages = stream::iter([progress(&first)])
-        .chain(rest)
-        .flat_map(stream::iter);
+    let messages = stream::poll_fn(move |cx| messages.poll_recv(cx));
     Ok(Sse::new(messages)
         .keep_alive(KeepAlive::default())
         .into_response())

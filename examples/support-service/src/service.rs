@@ -24,11 +24,16 @@ pub(crate) struct Stored {
 
 impl Service {
     pub(crate) async fn load(&self, turn: &str) -> Result<Stored, Failure> {
-        let record = self.store.load(turn).await?.ok_or(Failure::NotFound)?;
+        Stored::of(self.store.load(turn).await?.ok_or(Failure::NotFound)?)
+    }
+}
+
+impl Stored {
+    pub(crate) fn of(record: Record) -> Result<Self, Failure> {
         let actor = record.start().and_then(|start| start.actor.as_deref());
         let owner = actor.and_then(|actor| actor.split_once('/'));
         let (tenant, name) = owner.ok_or(Failure::NotFound)?;
-        Ok(Stored {
+        Ok(Self {
             tenant: tenant.to_owned(),
             name: name.to_owned(),
             record,

@@ -10,7 +10,7 @@ use crate::agent::interrupt::Interrupts;
 use crate::agent::lookup::MAX_ID_BYTES;
 use crate::record::{Caller, Cause, ChildReport, ErrorKind, Event, Record, Status};
 use crate::tool::{Answer, ChildTurn, Heritage};
-use crate::{Advice, Error, facts, run};
+use crate::{Advice, Budget, Error, facts, run};
 
 /// An agent that is among its own tools could otherwise call itself until the stack is full.
 const MAX_DEPTH: u32 = 8;
@@ -158,11 +158,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         let reported = self
             .log
             .read(|record| Some(record.child(child.turn())?.charged));
-        let reported = reported.unwrap_or_default();
-        allowance.charge(
-            spent.tokens.saturating_sub(reported.tokens),
-            (spent.cost - reported.cost).max(0.0),
-        );
+        allowance.charge(spent.less(reported.unwrap_or_default()));
     }
 
     /// Whether resuming the child would be of no use, so that the model is told of its failure.
@@ -174,7 +170,10 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             ErrorKind::Undelivered | ErrorKind::Refused => true,
             ErrorKind::Exhausted => error.advice() == Advice::FixInput,
             // The limit was the child's own.
-            ErrorKind::Limit => Instant::now() < self.deadline && self.log.check_budgets().is_ok(),
+            ErrorKind::Limit => {
+                let mut budgets = self.log.budgets().iter();
+                Instant::now() < self.deadline && budgets.all(Budget::has_any_left)
+            }
             _ => false,
         }
     }

@@ -57,12 +57,14 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             .parent_deadline
             .map_or(own_deadline, |parent| parent.min(own_deadline));
         let allowance = definition.allowance.left_after(record);
-        if machine.start.had_budget && setup.budgets.is_empty() {
+        if machine.start.had_unnamed_budget && !setup.has_unnamed_budget() {
             let turn = &machine.start.turn;
             tracing::warn!("turn `{turn}` began with a budget, and goes on without one");
         }
         let mut budgets = setup.budgets.clone();
-        budgets.extend(allowance.clone());
+        if let Some(allowance) = &allowance {
+            allowance.join(&mut budgets);
+        }
 
         let log = Arc::new(ownership.into_log(audience, budgets));
         log.note_all(first_events);

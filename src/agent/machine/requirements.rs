@@ -44,6 +44,7 @@ impl Machine {
             caller,
             own_keys,
             own_tools,
+            budgets,
             ..
         } = &*self.start;
         let rules = &self.rules;
@@ -58,6 +59,8 @@ impl Machine {
             format!("brought a key for the tier `{tier}`, and does not go on without one")
         } else if let Some(tier) = rules.own_keys.iter().find(|tier| !own_keys.contains(tier)) {
             format!("began with no key of its own for the tier `{tier}`, and cannot take one now")
+        } else if let Some(budget) = budgets.iter().find(|id| !rules.budgets.contains(id)) {
+            format!("draws on the budget `{budget}`, and does not go on without it")
         } else {
             return Ok(());
         };

@@ -219,7 +219,10 @@ impl Effort {
     }
 
     pub(super) fn after_saturation(&self) -> Verdict {
-        let why = Failure::new(Reason::Saturated, "the tier is at its max_concurrency");
+        let why = Failure::new(
+            Reason::Saturated,
+            "the tier is at its max_concurrency or its rate",
+        );
         Verdict::Leave(self.skip(why))
     }
 

@@ -119,7 +119,7 @@ pub(crate) enum Phase {
 pub(crate) enum Outcome {
     Failed(Setback),
     Blocked(Blocked),
-    /// No slot came free within the tier's `max_queue_wait`.
+    /// No slot, or no room in a rate, came free within the tier's `max_queue_wait`.
     Saturated,
     OverBudget(Error),
 }

@@ -1,6 +1,7 @@
 //! A store that lasts as long as the process.
 
 mod history;
+mod shared;
 mod turn;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -11,12 +12,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use self::history::Histories;
+use self::shared::MemoryTables;
 use self::turn::Turn;
 use super::conversations::second_name;
 use super::erase::{Relative, holders};
 use super::{
-    ClaimedOrphan, Erased, Lease, OrphanSearch, Page, Query, Renewal, Search, Store, StoreError,
-    StoreFuture,
+    ClaimedOrphan, Erased, Lease, OrphanSearch, Page, Query, Renewal, Search, SharedState, Store,
+    StoreError, StoreFuture,
 };
 use crate::lock;
 use crate::record::{Entry, Index, Outline, Record};
@@ -27,7 +29,10 @@ pub fn memory() -> Arc<dyn Store> {
 }
 
 #[derive(Debug, Default)]
-struct Memory(Mutex<Turns>);
+struct Memory {
+    turns: Mutex<Turns>,
+    shared: Arc<MemoryTables>,
+}
 
 #[derive(Debug, Default)]
 struct Turns {
@@ -234,8 +239,12 @@ impl Turns {
 }
 
 impl Store for Memory {
+    fn shared_state(&self) -> Result<SharedState, StoreError> {
+        Ok(SharedState(self.shared.clone()))
+    }
+
     fn claim<'a>(&'a self, lease: &'a Lease, force: bool) -> StoreFuture<'a, Option<Record>> {
-        Box::pin(ready(lock(&self.0).claim(lease, force)))
+        Box::pin(ready(lock(&self.turns).claim(lease, force)))
     }
 
     fn append<'a>(
@@ -244,46 +253,46 @@ impl Store for Memory {
         entries: &'a [Entry],
         index: Index,
     ) -> StoreFuture<'a, ()> {
-        Box::pin(ready(lock(&self.0).append(lease, entries, index)))
+        Box::pin(ready(lock(&self.turns).append(lease, entries, index)))
     }
 
     fn renew<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, ()> {
-        lock(&self.0).renew(lease);
+        lock(&self.turns).renew(lease);
         Box::pin(ready(Ok(())))
     }
 
     fn heartbeat<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, Renewal> {
-        Box::pin(ready(Ok(lock(&self.0).renew(lease))))
+        Box::pin(ready(Ok(lock(&self.turns).renew(lease))))
     }
 
     fn request_cancel<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, bool> {
-        Box::pin(ready(Ok(lock(&self.0).request_cancel(turn))))
+        Box::pin(ready(Ok(lock(&self.turns).request_cancel(turn))))
     }
 
     fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>> {
-        Box::pin(ready(Ok(lock(&self.0).get(turn).map(Turn::record))))
+        Box::pin(ready(Ok(lock(&self.turns).get(turn).map(Turn::record))))
     }
 
     fn claim_orphan<'a>(
         &'a self,
         search: &'a OrphanSearch,
     ) -> StoreFuture<'a, Option<ClaimedOrphan>> {
-        Box::pin(ready(Ok(lock(&self.0).claim_orphan(search))))
+        Box::pin(ready(Ok(lock(&self.turns).claim_orphan(search))))
     }
 
     fn list<'a>(&'a self, query: &'a Query) -> StoreFuture<'a, Vec<Record>> {
-        Box::pin(ready(Ok(lock(&self.0).list(query))))
+        Box::pin(ready(Ok(lock(&self.turns).list(query))))
     }
 
     fn search<'a>(&'a self, search: &'a Search) -> StoreFuture<'a, Page> {
-        Box::pin(ready(Ok(lock(&self.0).search(search.clone()))))
+        Box::pin(ready(Ok(lock(&self.turns).search(search.clone()))))
     }
 
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
-        Box::pin(ready(Ok(lock(&self.0).prune(age))))
+        Box::pin(ready(Ok(lock(&self.turns).prune(age))))
     }
 
     fn erase<'a>(&'a self, turns: &'a [Arc<str>]) -> StoreFuture<'a, Erased> {
-        Box::pin(ready(Ok(lock(&self.0).erase(turns))))
+        Box::pin(ready(Ok(lock(&self.turns).erase(turns))))
     }
 }

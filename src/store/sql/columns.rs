@@ -119,14 +119,18 @@ pub(super) fn add_brief(guard: &Sql, seq: u64, brief: &str) -> Sql {
     )
 }
 
-/// An actor's or agent's name as it is indexed. One that a database might refuse is hashed, behind
+/// A name, such as an actor's, as it is indexed. One that a database might refuse is hashed, behind
 /// a character that no unhashed name has.
-pub(super) fn label(name: &str) -> Sql {
+pub(super) fn label_text(name: &str) -> String {
     if name.len() > LABEL_BYTES || name.contains(char::is_control) {
-        format!("\n{}", pieces::hash("label", name)).into()
+        format!("\n{}", pieces::hash("label", name))
     } else {
-        name.into()
+        name.to_owned()
     }
+}
+
+pub(super) fn label(name: &str) -> Sql {
+    label_text(name).into()
 }
 
 /// An id to look for. Postgres rejects NUL even in a comparison, and no id has one.

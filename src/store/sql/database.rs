@@ -55,6 +55,8 @@ pub(crate) struct Dialect {
     pub(crate) lock_schema: Option<&'static str>,
     /// Keeps other writers of the turn `$turn` waiting until the transaction ends.
     pub(crate) lock_turn: Option<&'static str>,
+    /// Keeps others who reserve from the budget `$budget` waiting until the transaction ends.
+    pub(crate) lock_budget: Option<&'static str>,
     /// Ends a query so that it locks its rows, and passes over those that others have locked.
     pub(crate) skip_locked: &'static str,
     /// Selects the name of each table.

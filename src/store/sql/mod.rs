@@ -6,11 +6,13 @@
 //! connection.
 
 mod append;
+mod budgets;
 mod columns;
 mod conditions;
 mod database;
 mod delete;
 mod encoded;
+mod health;
 mod hits;
 mod load;
 mod orphans;
@@ -18,6 +20,7 @@ mod pieces;
 mod reindex;
 mod schema;
 mod search;
+mod shared;
 mod text;
 
 use std::sync::Arc;
@@ -25,10 +28,11 @@ use std::time::Duration;
 
 use self::columns::{hold, sought};
 pub(super) use self::database::{Answer, Database, Dialect, Failure, FailureKind, Row};
+use self::shared::SqlTables;
 pub(super) use self::text::{Sql, Token, Value, sql};
 use super::{
-    ClaimedOrphan, Erased, Lease, OrphanSearch, Page, Query, Renewal, Search, Store, StoreError,
-    StoreFuture,
+    ClaimedOrphan, Erased, Lease, OrphanSearch, Page, Query, Renewal, Search, SharedState, Store,
+    StoreError, StoreFuture,
 };
 use crate::record::{Entry, FORMAT, Index, Record};
 
@@ -40,12 +44,17 @@ const INDEXED: &str = "indexed_seq >= next_seq";
 const VALUES_PER_QUERY: usize = 500;
 
 #[derive(Debug)]
-struct SqlStore(Box<dyn Database>);
+struct SqlStore {
+    database: Arc<dyn Database>,
+    shared: SharedState,
+}
 
 /// The store in `database`, whose tables are created or upgraded if need be.
 pub(super) async fn open(database: impl Database + 'static) -> Result<Arc<dyn Store>, StoreError> {
     schema::make_current(&database).await?;
-    Ok(Arc::new(SqlStore(Box::new(database))))
+    let database: Arc<dyn Database> = Arc::new(database);
+    let shared = SharedState(Arc::new(SqlTables(database.clone())));
+    Ok(Arc::new(SqlStore { database, shared }))
 }
 
 impl Store for SqlStore {
@@ -60,7 +69,7 @@ impl Store for SqlStore {
                 force = force,
                 format = FORMAT,
             );
-            let claimed = self.0.write(vec![claim]).await?;
+            let claimed = self.database.write(vec![claim]).await?;
             match self.load(&lease.turn).await? {
                 Some(_) if claimed.is_empty() => Err(lease.conflict()),
                 record => Ok(record),
@@ -74,7 +83,7 @@ impl Store for SqlStore {
         entries: &'a [Entry],
         index: Index,
     ) -> StoreFuture<'a, ()> {
-        within_limit(append::append(&*self.0, lease, entries, index))
+        within_limit(append::append(&*self.database, lease, entries, index))
     }
 
     fn renew<'a>(&'a self, lease: &'a Lease) -> StoreFuture<'a, ()> {
@@ -94,7 +103,7 @@ impl Store for SqlStore {
                 turn = sought(&lease.turn),
                 owner = &*lease.owner,
             );
-            let renewed = self.0.write(vec![renew]).await?.pop();
+            let renewed = self.database.write(vec![renew]).await?.pop();
             Ok(renewed.map_or(Renewal::Lost, |row| Renewal::of_owner(row.is_true(0))))
         })
     }
@@ -106,27 +115,27 @@ impl Store for SqlStore {
                 RETURNING position",
                 turn = sought(turn),
             );
-            Ok(!self.0.write(vec![mark]).await?.is_empty())
+            Ok(!self.database.write(vec![mark]).await?.is_empty())
         })
     }
 
     fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>> {
-        within_limit(load::load(&*self.0, turn))
+        within_limit(load::load(&*self.database, turn))
     }
 
     fn entries_from<'a>(&'a self, turn: &'a str, seq: u64) -> StoreFuture<'a, Option<Vec<Entry>>> {
-        within_limit(load::entries_from(&*self.0, turn, seq))
+        within_limit(load::entries_from(&*self.database, turn, seq))
     }
 
     fn claim_orphan<'a>(
         &'a self,
         search: &'a OrphanSearch,
     ) -> StoreFuture<'a, Option<ClaimedOrphan>> {
-        within_limit(orphans::claim(&*self.0, search))
+        within_limit(orphans::claim(&*self.database, search))
     }
 
     fn list<'a>(&'a self, query: &'a Query) -> StoreFuture<'a, Vec<Record>> {
-        within_limit(search::list(&*self.0, query))
+        within_limit(search::list(&*self.database, query))
     }
 
     fn search<'a>(&'a self, search: &'a Search) -> StoreFuture<'a, Page> {
@@ -137,24 +146,28 @@ impl Store for SqlStore {
             {
                 tracing::debug!("the turns of an earlier release were not indexed: {error}");
             }
-            within_limit(search::search(&*self.0, search)).await
+            within_limit(search::search(&*self.database, search)).await
         })
     }
 
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64> {
-        Box::pin(delete::prune(&*self.0, age))
+        Box::pin(delete::prune(&*self.database, age))
     }
 
     fn erase<'a>(&'a self, turns: &'a [Arc<str>]) -> StoreFuture<'a, Erased> {
-        Box::pin(delete::erase(&*self.0, turns))
+        Box::pin(delete::erase(&*self.database, turns))
     }
 
     fn reindex(&self) -> StoreFuture<'_, u64> {
-        Box::pin(reindex::reindex(&*self.0))
+        Box::pin(reindex::reindex(&*self.database))
+    }
+
+    fn shared_state(&self) -> Result<SharedState, StoreError> {
+        Ok(self.shared.clone())
     }
 
     fn close(&self) -> StoreFuture<'_, ()> {
-        within_limit(self.0.close())
+        within_limit(self.database.close())
     }
 }
 

@@ -41,6 +41,7 @@ const DIALECT: Dialect = Dialect {
     // A transaction locks the whole file.
     lock_schema: None,
     lock_turn: None,
+    lock_budget: None,
     skip_locked: "",
     tables: "SELECT name FROM sqlite_schema WHERE type = 'table'",
     has_word: "instr(words, $word) > 0",

@@ -83,7 +83,7 @@ fn secure_descriptors(concurrency: u32) -> Result<(), Error> {
 }
 
 async fn runner(places: &Places, batch: Batch) -> Result<Runner, Error> {
-    let config = places.load_config()?;
+    let (config, store) = places.open().await?;
     let mut budget = Budget::new();
     if let Some(tokens) = batch.max_tokens {
         budget = budget.max_tokens(tokens);
@@ -93,9 +93,14 @@ async fn runner(places: &Places, batch: Batch) -> Result<Runner, Error> {
     }
     config.chain().check_budget(&budget)?;
     let builder = config.agent().await?.lease(config.lease().unwrap_or(LEASE));
-    let store = places.open_store().await?;
+    let named = batch
+        .budgets
+        .ids
+        .iter()
+        .map(|id| config.budget(id).cloned());
     Ok(Runner {
-        agent: builder.store(store.clone()).build()?,
+        named_budgets: named.collect::<Result<_, _>>()?,
+        agent: builder.build()?,
         store,
         batch,
         budget,

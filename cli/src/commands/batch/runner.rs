@@ -20,7 +20,9 @@ pub(super) struct Runner {
     pub(super) agent: FileAgent,
     pub(super) store: Arc<dyn Store>,
     pub(super) batch: Batch,
+    /// This run's own limits and spending.
     pub(super) budget: Budget,
+    pub(super) named_budgets: Vec<Budget>,
 }
 
 /// What became of one line.
@@ -47,7 +49,10 @@ impl Runner {
     async fn turn(&self, job: &Job) -> Result<Outcome<Value>, Error> {
         let input = job.input().await?;
         let turn = |input| {
-            let turn = self.agent.turn((), input).budget(&self.budget);
+            let mut turn = self.agent.turn((), input).budget(&self.budget);
+            for budget in &self.named_budgets {
+                turn = turn.budget(budget);
+            }
             self.batch.caller.sign(turn)
         };
         let id = match (&self.batch.name, &job.id) {

@@ -20,7 +20,7 @@ use crate::studio;
 use crate::terminal::{self, Exit, Format, excerpt};
 
 pub(super) async fn bench(places: &Places, args: Bench, format: Format) -> Result<Exit, Error> {
-    let config = places.load_config()?;
+    let config = places.load_config_apart().await?;
     let replay = match &args.prompts {
         Some(path) => Some((prompts::read(path).await?, config.agent().await?.build()?)),
         None => None,

@@ -1,14 +1,20 @@
 //! An endpoint's health, which all turns share: its breaker, and its provider's last rate-limit
 //! hint.
 
-use std::sync::Mutex;
+mod outbox;
+
+use std::mem;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use self::outbox::Outbox;
 use super::routing::Blocked;
 use super::{Blame, Settings};
 use crate::providers::Reason;
+use crate::store::shared::{self, BreakerNews, Turned};
 use crate::{clock, lock};
 
 /// A mistaken hint should not cost a tier for weeks.
@@ -42,6 +48,7 @@ struct Health {
     /// Goes up each time the breaker opens or is reset, so that attempts from before then change
     /// nothing.
     era: u64,
+    outbox: Outbox,
 }
 
 /// Permission to make one attempt. Dropping it without a verdict changes nothing, and frees the
@@ -53,6 +60,13 @@ pub(super) struct Pass<'a> {
 }
 
 impl Health {
+    /// Opens the breaker for a time, or closes it.
+    fn turn(&mut self, open_for: Option<Duration>) {
+        self.open_until = open_for.map(clock::after);
+        self.probing = false;
+        self.era += 1;
+    }
+
     fn blocked(&self) -> Option<Blocked> {
         let left = |until: Option<Instant>| {
             until?
@@ -114,22 +128,61 @@ impl Breaker {
         health.limited_until = health
             .limited_until
             .max(Some(clock::after(hint.min(LONGEST_HINT))));
+        health.outbox.limited();
     }
 
     pub(super) fn reset(&self) {
         let mut health = lock(&self.0);
-        *health = Health {
-            era: health.era + 1,
-            ..Health::default()
+        health.failures = 0;
+        health.limited_until = None;
+        health.turn(None);
+        health.outbox.reset();
+    }
+
+    /// Has `bell` rung whenever there is something to tell other replicas.
+    pub(super) fn share(&self, bell: Arc<Notify>) {
+        lock(&self.0).outbox = Outbox::ringing(bell);
+    }
+
+    /// What other replicas have not been told.
+    pub(super) fn take_news(&self) -> Option<BreakerNews> {
+        let mut health = lock(&self.0);
+        let turned = match health.open_until {
+            Some(until) => Turned::Open(clock::until(until)),
+            None => Turned::Closed,
         };
+        let limited_for = health.limited_until.map(clock::until).unwrap_or_default();
+        health.outbox.take(turned, limited_for)
+    }
+
+    /// Takes back news that the store did not get.
+    pub(super) fn put_back(&self, news: BreakerNews) {
+        lock(&self.0).outbox.put_back(news);
+    }
+
+    /// Takes on what all replicas know, unless this one has learnt more since it told them.
+    pub(super) fn adopt(&self, known: &shared::Health) {
+        let mut health = lock(&self.0);
+        if health.outbox.has_news() {
+            return;
+        }
+        health.failures = known.failures;
+        health.limited_until = Some(clock::after(known.limited_for));
+        match (known.open_for, health.open_until) {
+            // A probe that is in flight keeps its say.
+            (None, None) | (Some(Duration::ZERO), Some(_)) => {}
+            (open_for, _) => health.turn(open_for),
+        }
     }
 }
 
 impl Pass<'_> {
     pub(super) fn succeeded(self) {
         self.update(|health| {
-            health.failures = 0;
-            health.open_until = None;
+            health.outbox.succeeded(mem::take(&mut health.failures) > 0);
+            if health.open_until.take().is_some() {
+                health.outbox.turned();
+            }
         });
     }
 
@@ -139,13 +192,13 @@ impl Pass<'_> {
                 return;
             }
             health.failures = health.failures.saturating_add(1);
+            health.outbox.failed();
             if blame == Blame::Opens
                 || self.is_probe
                 || health.failures >= settings.breaker_failures
             {
-                health.open_until = Some(clock::after(settings.breaker_cooldown));
-                health.probing = false;
-                health.era += 1;
+                health.turn(Some(settings.breaker_cooldown));
+                health.outbox.turned();
             }
         });
     }
