@@ -293,7 +293,7 @@ fn the_catalog_fills_in_a_known_model_and_hosts_and_settings_lower_it() {
         let tier = parse(&text).unwrap().chain().tiers().remove(0);
         assert_eq!(
             (tier.capability, tier.model.price().is_some()),
-            (capability, true),
+            (capability, provider != "ollama"),
             "{text}"
         );
     }

@@ -47,8 +47,8 @@ fn a_check_at_run_time_names_every_tier_that_falls_short() {
 fn a_file_states_its_needs() {
     let with = |needs: &str| {
         let file = format!(
-            "[chain]\nneeds = {needs}\n[[tier]]\nid = 'sees'\nprovider = 'vllm'\n\
-             model = 'mistral-small-latest'"
+            "[chain]\nneeds = {needs}\n[[tier]]\nid = 'sees'\nprovider = 'mistral'\n\
+             model = 'mistral-small-latest'\nbase_url = 'http://localhost'"
         );
         Config::parse(&file, "tierline.toml")
     };
