@@ -33,6 +33,7 @@
 //! | feature | adds |
 //! |---|---|
 //! | `openai`, `openai-chat`, `anthropic`, `gemini` | one wire protocol each; on by default |
+//! | `bedrock`, `vertex` | those clouds' hosts, and their usual credentials |
 //! | `sqlite`, `postgres` | stores |
 //! | `config` | agents from a TOML file |
 //! | `mcp` | tools from MCP servers |
@@ -110,6 +111,7 @@ mod manual {
         capabilities "../docs/capabilities.md"
         chains "../docs/chains.md"
         close_gate "../docs/close-gate.md"
+        clouds "../docs/clouds.md"
         conversations "../docs/conversations.md"
         mcp "../docs/mcp.md"
         observability "../docs/observability.md"

@@ -34,6 +34,7 @@ pub use tierline_providers::{
     feature = "openai",
     feature = "openai-chat",
     feature = "anthropic",
-    feature = "gemini"
+    feature = "gemini",
+    feature = "bedrock"
 ))]
-pub use tierline_providers::{HttpModel, Key, Provider, host};
+pub use tierline_providers::{Auth, HttpModel, Key, Provider, host};

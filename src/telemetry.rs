@@ -176,7 +176,9 @@ fn fail(span: &Span, error: &str) {
 fn provider_name(model: &ModelSpec) -> &str {
     match model.provider() {
         "openai-chat" => "openai",
-        "azure" => "azure.ai.openai",
+        "azure" | "azure-responses" => "azure.ai.openai",
+        "bedrock" => "aws.bedrock",
+        "vertex" | "vertex-anthropic" => "gcp.vertex_ai",
         "gemini" => "gcp.gemini",
         "mistral" => "mistral_ai",
         same => same,

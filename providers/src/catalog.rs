@@ -4,7 +4,8 @@
 //! capability that no source confirms is left out. DeepSeek's prices vary by the hour.
 //!
 //! An entry describes a model on its own host. On another, it has no price, takes no files and
-//! cannot be forced, unless you declare that on its [`ModelSpec`].
+//! cannot be forced, unless you declare that on its [`ModelSpec`]. On Azure, Bedrock and Vertex it
+//! loses only its price and what that cloud does not give it.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 

@@ -2,26 +2,13 @@
 
 use std::sync::OnceLock;
 
-use super::Kind;
-use super::row::Row;
-
 #[derive(Default)]
 pub(crate) struct Encodings {
-    chat: OnceLock<String>,
-    flat_chat: OnceLock<String>,
-    responses: OnceLock<String>,
-    messages: OnceLock<String>,
-    generate_content: OnceLock<String>,
-}
-
-impl Encodings {
-    pub(super) fn slot(&self, host: &Row) -> &OnceLock<String> {
-        match host.protocol.kind() {
-            Kind::Chat if host.chat.flat_schemas => &self.flat_chat,
-            Kind::Chat => &self.chat,
-            Kind::Responses => &self.responses,
-            Kind::Messages => &self.messages,
-            Kind::GenerateContent => &self.generate_content,
-        }
-    }
+    pub(crate) chat: OnceLock<String>,
+    pub(crate) flat_chat: OnceLock<String>,
+    pub(crate) responses: OnceLock<String>,
+    pub(crate) messages: OnceLock<String>,
+    pub(crate) generate_content: OnceLock<String>,
+    pub(crate) converse: OnceLock<String>,
+    pub(crate) flat_converse: OnceLock<String>,
 }

@@ -1,9 +1,9 @@
-//! The services that tierline can talk to. Each is a row of data over one of four protocols.
+//! The services that tierline can talk to. Each is a row of data over one of five protocols.
 
 use std::fmt;
 use std::str::FromStr;
 
-use crate::wire::row::{Dialect, Forcing, ReasoningField, Row, SchemaOutput};
+use crate::wire::row::{Dialect, Forcing, Platform, ReasoningField, Row, SchemaOutput};
 use crate::wire::{self, Protocol};
 use crate::{Dynamic, Level, Model, SetupError};
 
@@ -77,6 +77,9 @@ macro_rules! hosts {
             use sealed::HasRow as _;
             [$(#[cfg(feature = $feature)] $host.any()),*].into_iter()
         }
+
+        /// Each host's name, and the feature that it needs.
+        const FEATURES: &[(&str, &str)] = &[$(($name, $feature)),*];
     };
     (@level Never $model:ident) => { <$model::Level as Level>::WithoutForcing<$model> };
     (@level $forcing:ident $model:ident) => { $model::Level };
@@ -87,6 +90,7 @@ const fn row(name: &'static str, protocol: &'static dyn Protocol, forcing: Forci
         name,
         protocol,
         forcing,
+        platform: Platform::Standalone,
         url: None,
         key_variable: None,
         key_header: None,
@@ -95,6 +99,7 @@ const fn row(name: &'static str, protocol: &'static dyn Protocol, forcing: Forci
         pdfs: true,
         most_tools: usize::MAX,
         default_output_limit: true,
+        asks_for_encrypted_reasoning: false,
         chat: COMPATIBLE,
     }
 }
@@ -127,8 +132,31 @@ hosts! {
         key_variable: Some("GEMINI_API_KEY"),
         key_header: Some("x-goog-api-key"),
     }
-    /// Azure OpenAI. It needs a base URL and a key, and the model's name is the deployment's.
-    /// This endpoint takes no PDFs.
+    /// Amazon Bedrock's Converse API. It needs a region.
+    Bedrock if "bedrock": "bedrock", Converse, ByName {
+        platform: Platform::Bedrock,
+        key_variable: Some("AWS_BEARER_TOKEN_BEDROCK"),
+        plain_root: true,
+    }
+    /// Gemini on Google's Vertex AI. It needs a project and a region.
+    Vertex if "vertex": "vertex", GenerateContent, ByName {
+        platform: Platform::Vertex { publisher: "google" },
+    }
+    /// Claude on Google's Vertex AI. It needs a project and a region.
+    VertexAnthropic if "vertex": "vertex-anthropic", Messages, ByName {
+        platform: Platform::Vertex { publisher: "anthropic" },
+        plain_root: true,
+        schema_output: SchemaOutput::WithoutTools,
+    }
+    /// Azure OpenAI's Responses API. It needs a key, and a base URL that ends in `/openai/v1`. The
+    /// model's name is the deployment's.
+    AzureResponses if "openai": "azure-responses", Responses, ByName {
+        key_header: Some("api-key"),
+        plain_root: true,
+        asks_for_encrypted_reasoning: true,
+    }
+    /// Azure OpenAI's Chat Completions. It needs a base URL and a key, and the model's name is the
+    /// deployment's. This endpoint takes no PDFs.
     Azure if "openai-chat": "azure", Chat, ByName {
         key_header: Some("api-key"),
         pdfs: false,
@@ -212,15 +240,20 @@ impl FromStr for AnyHost {
     type Err = SetupError;
 
     fn from_str(name: &str) -> Result<Self, SetupError> {
-        all()
-            .find(|host| host.name().eq_ignore_ascii_case(name.trim()))
-            .ok_or_else(|| {
-                let known: Vec<&str> = all().map(Self::name).collect();
-                SetupError::new(format!(
-                    "unknown provider `{name}`, expected one of {}",
-                    known.join(", ")
-                ))
-            })
+        let is_meant = |known: &str| known.eq_ignore_ascii_case(name.trim());
+        if let Some(host) = all().find(|host| is_meant(host.name())) {
+            return Ok(host);
+        }
+        if let Some((host, feature)) = FEATURES.iter().find(|(host, _)| is_meant(host)) {
+            return Err(SetupError::new(format!(
+                "the provider `{host}` needs tierline's `{feature}` feature, which is off"
+            )));
+        }
+        let known: Vec<&str> = all().map(Self::name).collect();
+        Err(SetupError::new(format!(
+            "unknown provider `{name}`, expected one of {}",
+            known.join(", ")
+        )))
     }
 }
 

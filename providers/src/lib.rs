@@ -8,7 +8,9 @@
         feature = "openai",
         feature = "openai-chat",
         feature = "anthropic",
-        feature = "gemini"
+        feature = "gemini",
+        feature = "bedrock",
+        feature = "vertex"
     )),
     allow(
         unused,
@@ -19,6 +21,8 @@
 mod adapter;
 mod capability;
 pub mod catalog;
+#[cfg(feature = "http")]
+mod encodings;
 mod failure;
 #[cfg(feature = "http")]
 pub mod host;
@@ -29,6 +33,7 @@ pub mod internal;
 mod media;
 mod message;
 mod model;
+mod offers;
 mod repair;
 mod reply;
 mod request;
@@ -39,6 +44,7 @@ mod settings;
 mod usage;
 #[cfg(feature = "http")]
 mod wire;
+mod words;
 
 pub use adapter::{Adapter, Exchange, SetupError};
 pub use capability::{
@@ -47,7 +53,7 @@ pub use capability::{
 };
 pub use failure::{Failure, Reason};
 #[cfg(feature = "http")]
-pub use http::{HttpModel, Key, Provider};
+pub use http::{Auth, HttpModel, Key, Provider};
 pub use media::{Images, Need, Pdfs, Takes, TakesImages, TakesPdfs};
 pub use message::{Content, Input, Media, Message, ToolResult};
 pub use model::{Model, ModelSpec};

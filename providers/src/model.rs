@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::offers::{self, Offer};
 use crate::rules::{self, Rules};
 use crate::{Capability, Dynamic, Level, Price};
 
@@ -43,6 +44,8 @@ pub(crate) struct Listed {
     images: bool,
     pdfs: bool,
     forcing: bool,
+    json_schema: bool,
+    limits: bool,
 }
 
 impl Listed {
@@ -51,6 +54,8 @@ impl Listed {
         images: true,
         pdfs: true,
         forcing: true,
+        json_schema: true,
+        limits: true,
     };
 }
 
@@ -98,9 +103,35 @@ impl ModelSpec {
         if self.rules.resellers.contains(&host) {
             return self;
         }
+        let is_in_the_catalog = !self.rules.homes.is_empty();
+        if is_in_the_catalog && let Some(offer) = offers::find(host, &self.name) {
+            return self.offered(offer);
+        }
         self.rules = &rules::UNKNOWN;
         self.images &= !self.listed.images;
         self.pdfs &= !self.listed.pdfs;
+        self.without_listed_forcing()
+    }
+
+    fn offered(mut self, Offer { model, id, keeps }: Offer) -> Self {
+        if self.name == model {
+            self.name = id.into();
+        }
+        self.pdfs &= keeps.pdfs || !self.listed.pdfs;
+        self.json_schema &= keeps.json_schema || !self.listed.json_schema;
+        if self.listed.limits {
+            let (window, output) = keeps.limits;
+            self.window_tokens = self.window_tokens.min(window);
+            self.max_output_tokens = self.max_output_tokens.min(output);
+        }
+        if keeps.forcing {
+            self
+        } else {
+            self.without_listed_forcing()
+        }
+    }
+
+    fn without_listed_forcing(mut self) -> Self {
         if self.listed.forcing {
             self.capability = self.capability.min(Some(Capability::UnforcedTools));
         }
@@ -117,7 +148,8 @@ impl ModelSpec {
 
     /// Replaces the window and the output limit.
     #[must_use]
-    pub fn with_limits(self, window_tokens: u32, max_output_tokens: u32) -> Self {
+    pub fn with_limits(mut self, window_tokens: u32, max_output_tokens: u32) -> Self {
+        self.listed.limits = false;
         Self {
             window_tokens,
             max_output_tokens,
@@ -162,11 +194,10 @@ impl ModelSpec {
 
     /// Declares whether the model can be held to a JSON schema. The level `SchemaOnly` says so too.
     #[must_use]
-    pub fn with_json_schema(self, json_schema: bool) -> Self {
-        Self {
-            json_schema,
-            ..self
-        }
+    pub fn with_json_schema(mut self, json_schema: bool) -> Self {
+        self.json_schema = json_schema;
+        self.listed.json_schema = false;
+        self
     }
 
     /// Names who serves the model, for telemetry. The built-in adapters set this themselves.

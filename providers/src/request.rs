@@ -9,9 +9,9 @@ use fnv::FnvHasher;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::reply::Origin;
 #[cfg(feature = "http")]
-use crate::wire::Encodings;
+use crate::encodings::Encodings;
+use crate::reply::Origin;
 use crate::{Content, Effort, Input, Message, OutputSchema, Reply, Setting, ToolChoice};
 
 /// One model request: a conversation, the tools on offer, and any [settings](Setting).
@@ -125,6 +125,8 @@ impl Request {
     #[must_use]
     pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
         self.forced = None;
+        // Converse forbids calls by telling the earlier ones in words.
+        self.encoded = Mutex::default();
         self.set(Setting::ToolChoice(choice), choice != ToolChoice::Auto)
     }
 

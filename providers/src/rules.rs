@@ -53,7 +53,7 @@ pub(crate) const UNKNOWN: Rules = Rules {
 
 pub(crate) const GPT_5: Rules = Rules {
     homes: &["openai", "openai-chat"],
-    resellers: &["azure"],
+    resellers: &["azure", "azure-responses"],
     sampling: Sampling::WithoutReasoning,
     ..UNKNOWN
 };
@@ -104,6 +104,7 @@ pub(crate) const THINKER: Rules = Rules {
 
 pub(crate) const GEMINI: Rules = Rules {
     homes: &["gemini"],
+    resellers: &["vertex"],
     thinks_unasked: true,
     refused_efforts: &[Effort::None],
     ..UNKNOWN
@@ -165,12 +166,14 @@ impl Family {
     ];
 
     pub(crate) fn of(model: &str) -> Self {
-        let model = model.to_lowercase();
-        for (words, family) in Self::KNOWN {
-            if words.split(' ').any(|word| model.contains(word)) {
-                return family;
-            }
-        }
-        Self::USUAL
+        by_words(&Self::KNOWN, model).unwrap_or(Self::USUAL)
     }
+}
+
+/// The value of the first row that has a word which is in the model's name.
+pub(crate) fn by_words<T: Copy>(table: &[(&str, T)], model: &str) -> Option<T> {
+    let model = model.to_lowercase();
+    let mut rows = table.iter();
+    let row = rows.find(|(words, _)| words.split(' ').any(|word| model.contains(word)));
+    row.map(|(_, value)| *value)
 }

@@ -24,7 +24,8 @@ use crate::{BoxFuture, Context, Effect, Error, ToolError};
 /// Where a file's programs run, and what they must not see.
 pub(super) struct Workplace {
     pub(super) folder: PathBuf,
-    pub(super) hidden: BTreeSet<String>,
+    pub(super) key_variables: BTreeSet<String>,
+    pub(super) cloud_variables: BTreeSet<&'static str>,
 }
 
 pub(super) struct Command {
@@ -68,14 +69,24 @@ impl Workplace {
 }
 
 impl Command {
-    /// The process, without a shell and without the file's keys or the store's password.
+    /// The process, without a shell and without the file's keys, its tiers' cloud credentials or
+    /// the store's password.
     pub(super) fn process(&self) -> process::Command {
+        let mut process = self.process_with_cloud_credentials();
+        for variable in &self.workplace.cloud_variables {
+            process.env_remove(variable);
+        }
+        process
+    }
+
+    /// For a program that no model calls, and that may get a key from a cloud's vault.
+    pub(super) fn process_with_cloud_credentials(&self) -> process::Command {
         let mut process = process::Command::new(&self.program);
         process
             .args(&self.arguments)
             .current_dir(&self.workplace.folder)
             .env_remove("TIERLINE_STORE");
-        for variable in &self.workplace.hidden {
+        for variable in &self.workplace.key_variables {
             process.env_remove(variable);
         }
         process

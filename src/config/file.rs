@@ -15,7 +15,7 @@ use super::table::Table;
 use crate::Tool;
 use crate::agent::WhenFull;
 use crate::providers::host::AnyHost;
-use crate::providers::{Effort, Price};
+use crate::providers::{Auth, Effort, Price};
 use crate::record::Effect;
 use crate::tool::Approval;
 
@@ -108,6 +108,7 @@ pub(super) struct TierTable {
     pub(super) id: Option<String>,
     pub(super) provider: Option<AnyHost>,
     pub(super) model: Option<String>,
+    pub(super) served_as: Option<String>,
     pub(super) own_endpoint: EndpointTable,
     pub(super) other_endpoints: Vec<EndpointTable>,
     /// Those of the [`DECLARATIONS`] that it lacks.
@@ -145,6 +146,7 @@ impl TierTable {
             id: table.require("id"),
             provider: table.insist_on("provider").convert("provider", host),
             model: table.require("model"),
+            served_as: table.get("served_as"),
             own_endpoint: EndpointTable::read(table),
             other_endpoints: table.tables("endpoint", EndpointTable::read),
             undeclared,
@@ -184,6 +186,9 @@ fn price(table: &mut Table<'_>) -> Price {
 #[derive(Clone)]
 pub(super) struct EndpointTable {
     pub(super) base_url: Option<String>,
+    pub(super) region: Option<String>,
+    pub(super) project: Option<String>,
+    pub(super) auth: Option<Auth>,
     pub(super) api_key_env: Option<String>,
     pub(super) api_key_command: Option<Vec<String>>,
     pub(super) api_key_ttl: Option<Duration>,
@@ -210,6 +215,9 @@ impl EndpointTable {
         }
         Self {
             base_url: table.get("base_url"),
+            region: table.get("region"),
+            project: table.get("project"),
+            auth: table.get("auth"),
             api_key_env: table.get("api_key_env"),
             api_key_command: table.convert("api_key_command", words),
             api_key_ttl: table.duration("api_key_ttl"),

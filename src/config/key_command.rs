@@ -19,7 +19,7 @@ pub(super) fn key(command: Command, ttl: Option<Duration>) -> Key {
 
 /// An error quotes nothing that the program printed, since any of that may be a key.
 async fn run(command: Arc<Command>) -> Result<String, Box<dyn Error + Send + Sync>> {
-    let mut process = command.process();
+    let mut process = command.process_with_cloud_credentials();
     process
         .stdin(Stdio::null())
         .stdout(Stdio::piped())

@@ -5,6 +5,7 @@ mod budgets;
 mod command;
 mod content;
 mod descriptors;
+mod endpoints;
 mod exit;
 mod file;
 mod key_command;
@@ -67,7 +68,8 @@ impl Config {
         let file = Table::top(&source, source.parse()?, File::read);
         let workplace = Arc::new(Workplace {
             folder: source.folder()?,
-            hidden: tiers::key_variables(&file),
+            key_variables: endpoints::key_variables(&file),
+            cloud_variables: endpoints::cloud_variables(&file),
         });
         let mut chain = tiers::chain(&file, &workplace, &source);
         let offered = tools::offered(&file, &chain, &workplace, &source);

@@ -1,19 +1,19 @@
 //! From the file's `[chain]` and `[[tier]]` tables to a chain.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tierline_providers::internal;
+use tierline_providers::internal::{self, Codec};
 
 use super::command::Workplace;
 use super::file::{ChainTable, EndpointTable, File, Medium, TierTable};
 use super::source::Source;
-use super::{Maybe as _, UNNAMED, key_command};
+use super::{Maybe as _, UNNAMED, endpoints, key_command};
 use crate::providers::host::{AnyHost, OpenAiChat};
 use crate::providers::{
     Adapter as _, Capability, Dynamic, HttpModel, Images, Key, ModelSpec, Pdfs, Price, Provider,
-    catalog,
+    SetupError, catalog,
 };
 use crate::{Chain, Tier};
 
@@ -67,22 +67,6 @@ pub(super) fn chain(file: &File, workplace: &Arc<Workplace>, source: &Source<'_>
     chain
 }
 
-/// Every variable that a tier's key or an MCP server's token may be in.
-pub(super) fn key_variables(file: &File) -> BTreeSet<String> {
-    let mut variables = BTreeSet::new();
-    for tier in &file.tiers {
-        let named = endpoints(tier).filter_map(|endpoint| endpoint.api_key_env);
-        variables.extend(named);
-        if let Some(usual) = tier.provider.and_then(|host| host.key_variable()) {
-            variables.insert(usual.to_owned());
-        }
-    }
-    for server in &file.servers {
-        variables.extend(server.api_key_env.clone());
-    }
-    variables
-}
-
 fn with_settings(chain: Chain, table: &ChainTable) -> Chain {
     chain
         .maybe(table.retries, Chain::retries)
@@ -132,8 +116,10 @@ fn checked_tier(
             Err(error) => source.report(table.offset, error),
         }
     }
-    for part in each_part_alone(table, &spec) {
-        if let Err(fault) = part.check(&[]) {
+    let parts = each_part_alone(table, &spec);
+    let checks = parts.iter().map(|part| part.check(&[]));
+    for checked in checks.chain([check_settings_alone(table, &spec)]) {
+        if let Err(fault) = checked {
             report(&fault.to_string());
         }
     }
@@ -150,8 +136,7 @@ fn tier(
 ) -> Tier<Dynamic> {
     let model_at = |endpoint: EndpointTable| {
         let key = key(&endpoint, workplace);
-        let mut provider = Provider::new(host)
-            .maybe(endpoint.base_url, Provider::base_url)
+        let mut provider = endpoints::provider(host, endpoint)
             .maybe(key, Provider::key)
             .maybe(connect_timeout, Provider::connect_timeout);
         for (name, value) in &table.headers {
@@ -172,7 +157,7 @@ fn tier(
         tracing::warn!("tier `{id}` counts as {level}: its provider or its settings allow no more");
     }
     let mut tier = Tier::weighted(id, table.own_endpoint.weight, first);
-    for endpoint in endpoints(table).skip(1) {
+    for endpoint in endpoints::of(table).skip(1) {
         tier = tier.endpoint(endpoint.weight, model_at(endpoint));
     }
     tier.maybe(table.max_concurrency, Tier::max_concurrency)
@@ -196,7 +181,7 @@ fn key(endpoint: &EndpointTable, workplace: &Arc<Workplace>) -> Option<Key> {
 /// together they show them all.
 fn each_part_alone(table: &TierTable, spec: &ModelSpec) -> Vec<Model> {
     let mut parts = Vec::new();
-    for variable in endpoints(table).filter_map(|endpoint| endpoint.api_key_env) {
+    for variable in endpoints::of(table).filter_map(|endpoint| endpoint.api_key_env) {
         let provider = stand_in_provider().key(Key::from_env(&variable));
         parts.push(provider.model(spec.clone()));
     }
@@ -210,40 +195,23 @@ fn each_part_alone(table: &TierTable, spec: &ModelSpec) -> Vec<Model> {
     let Some(host) = table.provider else {
         return parts;
     };
-    for endpoint in endpoints(table) {
-        // Without a key of its own, the address decides whether the host's usual one is needed.
-        let key = endpoint.has_key().then(|| Key::new("stand-in"));
-        let provider = Provider::new(host)
-            .maybe(endpoint.base_url, Provider::base_url)
-            .maybe(key, Provider::key);
-        parts.push(provider.model(spec.clone()));
+    for endpoint in endpoints::of(table) {
+        parts.push(endpoints::provider_to_check(host, endpoint).model(spec.clone()));
     }
-    let provider = Provider::new(host).base_url(STAND_IN_URL);
-    parts.push(with_model_settings(provider.model(spec.clone()), table));
     parts
 }
 
-/// The tier's own endpoint, then the others. One without an address shares the tier's, and then its
-/// key too.
-fn endpoints(tier: &TierTable) -> impl Iterator<Item = EndpointTable> {
-    let own = &tier.own_endpoint;
-    let others = tier.other_endpoints.iter().cloned().map(|mut other| {
-        if other.base_url.is_none() && !other.has_key() {
-            let weight = other.weight;
-            other = EndpointTable {
-                weight,
-                ..own.clone()
-            };
-        } else if other.base_url.is_none() {
-            other.base_url = own.base_url.clone();
-        }
-        other
-    });
-    [own.clone()].into_iter().chain(others)
+fn check_settings_alone(table: &TierTable, spec: &ModelSpec) -> Result<(), SetupError> {
+    let Some(host) = table.provider else {
+        return Ok(());
+    };
+    let model = Provider::new(host).model(spec.clone());
+    Codec::of(&with_model_settings(model, table))?.check()
 }
 
 fn with_model_settings(model: Model, table: &TierTable) -> Model {
     model
+        .maybe(table.served_as.clone(), HttpModel::served_as)
         .maybe(table.stream, HttpModel::stream)
         .maybe(table.max_output_tokens, HttpModel::max_output_tokens)
         .maybe(table.temperature, HttpModel::temperature)
@@ -254,8 +222,11 @@ fn with_model_settings(model: Model, table: &TierTable) -> Model {
 }
 
 fn spec(table: &TierTable, report: impl Fn(&str)) -> ModelSpec {
+    let find = |model: &str| {
+        catalog::find(model).or_else(|| internal::find_on_host(model, table.provider?.name()))
+    };
     let base = match &table.model {
-        Some(model) => catalog::find(model).unwrap_or_else(|| {
+        Some(model) => find(model).unwrap_or_else(|| {
             check_declared(model, table, &report);
             stand_in_spec(model)
         }),

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use serde::de::IgnoredAny;
 use serde_json::{Deserializer, json};
+pub(crate) use tierline_providers::internal::{call_in_words, result_in_words};
 
 pub(crate) use self::room::*;
 use crate::providers::ToolSpec;
@@ -196,15 +197,6 @@ pub(crate) fn reply_is_the_call(submission: &ToolSpec) -> String {
         submission.description(),
         submission.schema()
     )
-}
-
-pub(crate) fn call_in_words(tool: &str, arguments: &str) -> String {
-    format!("[Called {} with {arguments}]", json!(tool))
-}
-
-/// The result is quoted, so that a tool's output cannot pass for the user's words.
-pub(crate) fn result_in_words(tool: &str, result: &str) -> String {
-    format!("[Notice] The result of {}: {}", json!(tool), json!(result))
 }
 
 pub(crate) fn denied(reason: Option<&str>) -> String {

@@ -19,6 +19,8 @@
 //! ```
 
 mod conformance;
+#[cfg(feature = "bedrock")]
+mod converse;
 mod model;
 mod read;
 mod script;

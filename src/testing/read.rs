@@ -1,4 +1,4 @@
-//! Reading a request in any of the four protocols, as a provider would.
+//! Reading a request in any protocol, as a provider would.
 
 use serde_json::Value;
 
@@ -10,6 +10,8 @@ pub(super) enum Protocol {
     Responses,
     Messages,
     Gemini,
+    #[cfg(feature = "bedrock")]
+    Converse,
 }
 
 impl Protocol {
@@ -17,8 +19,10 @@ impl Protocol {
         let last = path.rsplit('/').next().unwrap_or_default();
         match last.rsplit(':').next().unwrap_or_default() {
             "responses" => Self::Responses,
-            "messages" => Self::Messages,
+            "messages" | "rawPredict" | "streamRawPredict" => Self::Messages,
             "generateContent" | "streamGenerateContent" => Self::Gemini,
+            #[cfg(feature = "bedrock")]
+            "converse" | "converse-stream" => Self::Converse,
             _ => Self::Chat,
         }
     }
@@ -62,6 +66,12 @@ fn parts(protocol: Protocol, body: &Value) -> Parts<'_> {
             forced: &body["toolConfig"]["functionCallingConfig"]["allowedFunctionNames"][0],
             messages: &body["contents"],
         },
+        #[cfg(feature = "bedrock")]
+        Protocol::Converse => Parts {
+            tools: &body["toolConfig"]["tools"],
+            forced: &body["toolConfig"]["toolChoice"]["tool"],
+            ..usual
+        },
     }
 }
 
@@ -93,6 +103,9 @@ pub(super) fn request(protocol: Protocol, body: Value) -> Seen {
 }
 
 fn output_schema(body: &Value) -> Option<Value> {
+    if let Some(converses) = body.pointer("/outputConfig/textFormat/structure/jsonSchema/schema") {
+        return converses.as_str()?.parse().ok();
+    }
     let places = [
         "/response_format/json_schema/schema",
         "/text/format/schema",
@@ -108,6 +121,7 @@ fn output_limit(body: &Value) -> Option<u32> {
         "/max_completion_tokens",
         "/max_output_tokens",
         "/generationConfig/maxOutputTokens",
+        "/inferenceConfig/maxTokens",
     ];
     let limit = places.iter().find_map(|place| body.pointer(place))?;
     limit.as_u64()?.try_into().ok()
@@ -123,8 +137,10 @@ fn read_message(message: &Value, seen: &mut Seen) {
         .filter_map(result)
         .map(text)
         .collect();
-    if results.is_empty() && message["role"] == "user" {
-        seen.user.push(text(content));
+    // In Converse the user's text may share a message with results.
+    let said = text(content);
+    if message["role"] == "user" && (results.is_empty() || !said.is_empty()) {
+        seen.user.push(said);
     }
     seen.results.extend(results);
 }
@@ -133,13 +149,19 @@ fn result(item: &Value) -> Option<&Value> {
     if item["role"] == "tool" || item["type"] == "tool_result" {
         return item.get("content");
     }
+    if let Some(result) = item.get("toolResult") {
+        return result.get("content");
+    }
     let holder = item.pointer("/functionResponse/response").unwrap_or(item);
     holder.get("output").or(holder.get("error"))
 }
 
 fn name(tool: &Value) -> Option<String> {
-    [tool, &tool["name"], &tool["function"]["name"]]
+    let holders = [tool, &tool["function"], &tool["toolSpec"]];
+    let names = holders.map(|holder| &holder["name"]);
+    [tool]
         .into_iter()
+        .chain(names)
         .find_map(Value::as_str)
         .map(str::to_owned)
 }

@@ -25,8 +25,8 @@ use crate::providers::Reason;
 
 type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 
-/// A simulated provider on loopback, which stops when it is dropped. It speaks whichever of the
-/// four protocols a request's path asks for, streamed or not.
+/// A simulated provider on loopback, which stops when it is dropped. It speaks whichever protocol
+/// a request's path asks for, streamed or not. Bedrock's needs the feature `bedrock`.
 #[derive(Debug)]
 pub struct Server {
     address: SocketAddr,
@@ -118,28 +118,30 @@ async fn answer(script: &Script, request: Request<Incoming>) -> io::Result<Respo
             )
         })
         .collect();
-    let streamed = seen.body["stream"] == true || seen.path.contains("alt=sse");
+    let streamed = seen.body["stream"] == true
+        || seen.path.contains("alt=sse")
+        || head.uri.path().ends_with("/converse-stream");
 
     let say = script.play(seen);
     if !say.delay.is_zero() {
         tokio::time::sleep(say.delay).await;
     }
     let (status, chunks) = content(&say, protocol, streamed);
-    let is_json = chunks.first().is_some_and(|chunk| chunk.starts_with('{'));
-    let mut response = Response::builder().status(status);
-    response = response.header(
-        "content-type",
-        if is_json {
-            "application/json"
-        } else {
-            "text/event-stream"
-        },
-    );
+    let is_json = chunks.first().is_some_and(|chunk| chunk.starts_with(b"{"));
+    let content_type = match protocol {
+        _ if is_json => "application/json",
+        #[cfg(feature = "bedrock")]
+        Protocol::Converse => "application/vnd.amazon.eventstream",
+        _ => "text/event-stream",
+    };
+    let mut response = Response::builder()
+        .status(status)
+        .header("content-type", content_type);
     if let Some(wait) = say.retry_after {
         response = response.header("retry-after", wait.as_secs_f64().to_string());
     }
     let stalls = matches!(say.fault, Some(Fault::Stall | Fault::Fail(Reason::Timeout)));
-    let frames = stream::iter(chunks).map(|chunk| Ok(Frame::data(Bytes::from(chunk))));
+    let frames = stream::iter(chunks).map(|chunk| Ok(Frame::data(chunk)));
     let body = if stalls {
         frames.chain(stream::pending()).boxed()
     } else {
@@ -150,11 +152,11 @@ async fn answer(script: &Script, request: Request<Incoming>) -> io::Result<Respo
         .map_err(io::Error::other)
 }
 
-fn content(say: &Say, protocol: Protocol, streamed: bool) -> (u16, Vec<String>) {
+fn content(say: &Say, protocol: Protocol, streamed: bool) -> (u16, Vec<Bytes>) {
     let (status, code) = match &say.fault {
-        Some(Fault::Raw { status, body }) => return (*status, vec![body.clone()]),
-        Some(Fault::Fail(Reason::Timeout)) => return (200, vec![": ping\n\n".to_owned()]),
-        Some(Fault::Fail(Reason::BadResponse)) => return (200, vec!["{ not JSON".to_owned()]),
+        Some(Fault::Raw { status, body }) => return (*status, vec![body.clone().into()]),
+        Some(Fault::Fail(Reason::Timeout)) => return (200, vec![write::ping(protocol)]),
+        Some(Fault::Fail(Reason::BadResponse)) => return (200, vec!["{ not JSON".into()]),
         Some(Fault::Fail(Reason::RateLimited)) => (429, "rate_limit_exceeded"),
         Some(Fault::Fail(Reason::Quota)) => (429, "insufficient_quota"),
         Some(Fault::Fail(Reason::Auth)) => (401, "invalid_api_key"),
@@ -164,16 +166,16 @@ fn content(say: &Say, protocol: Protocol, streamed: bool) -> (u16, Vec<String>) 
         Some(Fault::Fail(Reason::BadRequest)) => (400, "invalid_value"),
         Some(Fault::Fail(_)) => (503, "overloaded"),
         Some(Fault::Cut | Fault::Stall) => {
-            return (200, write::reply(protocol, say).events_before_the_end());
+            return (200, write::events_before_the_end(protocol, say));
         }
-        None if streamed => return (200, write::reply(protocol, say).events()),
-        None => return (200, vec![write::reply(protocol, say).whole.to_string()]),
+        None if streamed => return (200, write::events(protocol, say)),
+        None => {
+            return (
+                200,
+                vec![write::reply(protocol, say).whole.to_string().into()],
+            );
+        }
     };
-    (
-        status,
-        vec![
-            json!({"error": {"code": code, "message": format!("simulated {status} {code}")}})
-                .to_string(),
-        ],
-    )
+    let error = json!({"error": {"code": code, "message": format!("simulated {status} {code}")}});
+    (status, vec![error.to_string().into()])
 }

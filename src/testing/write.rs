@@ -1,8 +1,11 @@
-//! Writing a reply in any of the four protocols, as a provider would.
+//! Writing a reply in any protocol, as a provider would.
 
+use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::Say;
+#[cfg(feature = "bedrock")]
+use super::converse;
 use super::read::Protocol;
 use super::script::halves;
 use crate::providers::Finish;
@@ -10,29 +13,39 @@ use crate::providers::Finish;
 /// One reply, both plain and as events.
 pub(super) struct Written {
     pub(super) whole: Value,
-    content: Vec<Value>,
-    ending: Vec<Value>,
+    pub(super) content: Vec<Value>,
+    pub(super) ending: Vec<Value>,
 }
 
-impl Written {
-    pub(super) fn events(&self) -> Vec<String> {
-        self.content.iter().chain(&self.ending).map(frame).collect()
-    }
+/// The chunks of a whole stream.
+pub(super) fn events(protocol: Protocol, say: &Say) -> Vec<Bytes> {
+    let written = reply(protocol, say);
+    let events = written.content.iter().chain(&written.ending);
+    events.map(|event| frame(protocol, event)).collect()
+}
 
-    pub(super) fn events_before_the_end(&self) -> Vec<String> {
-        self.content
-            .iter()
-            .map(frame)
-            .chain([": ping\n\n".to_owned()])
-            .collect()
+pub(super) fn events_before_the_end(protocol: Protocol, say: &Say) -> Vec<Bytes> {
+    let written = reply(protocol, say);
+    let events = written.content.iter().map(|event| frame(protocol, event));
+    events.chain([ping(protocol)]).collect()
+}
+
+/// A chunk that keeps a stream open, and is no output.
+pub(super) fn ping(protocol: Protocol) -> Bytes {
+    match protocol {
+        #[cfg(feature = "bedrock")]
+        Protocol::Converse => converse::frame(&json!(["messageStart", {"role": "assistant"}])),
+        _ => ": ping\n\n".into(),
     }
 }
 
-fn frame(event: &Value) -> String {
-    match (event.as_str(), event["type"].as_str()) {
-        (Some(terminator), _) => format!("data: {terminator}\n\n"),
-        (None, Some(name)) => format!("event: {name}\ndata: {event}\n\n"),
-        (None, None) => format!("data: {event}\n\n"),
+fn frame(protocol: Protocol, event: &Value) -> Bytes {
+    match (protocol, event.as_str(), event["type"].as_str()) {
+        #[cfg(feature = "bedrock")]
+        (Protocol::Converse, ..) => converse::frame(event),
+        (_, Some(terminator), _) => format!("data: {terminator}\n\n").into(),
+        (_, None, Some(name)) => format!("event: {name}\ndata: {event}\n\n").into(),
+        (_, None, None) => format!("data: {event}\n\n").into(),
     }
 }
 
@@ -42,10 +55,12 @@ pub(super) fn reply(protocol: Protocol, say: &Say) -> Written {
         Protocol::Responses => responses(say),
         Protocol::Messages => messages(say),
         Protocol::Gemini => gemini(say),
+        #[cfg(feature = "bedrock")]
+        Protocol::Converse => converse::reply(say),
     }
 }
 
-fn finish<'a>(say: &Say, [stop, calls, length]: [&'a str; 3]) -> &'a str {
+pub(super) fn finish<'a>(say: &Say, [stop, calls, length]: [&'a str; 3]) -> &'a str {
     match (say.finish, say.calls.is_empty()) {
         (Finish::Length, _) => length,
         (_, true) => stop,
@@ -53,7 +68,7 @@ fn finish<'a>(say: &Say, [stop, calls, length]: [&'a str; 3]) -> &'a str {
     }
 }
 
-fn object(arguments: &str) -> Value {
+pub(super) fn object(arguments: &str) -> Value {
     serde_json::from_str(arguments).unwrap_or_else(|_| json!({}))
 }
 

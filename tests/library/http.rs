@@ -22,7 +22,7 @@ fn model() -> tierline::providers::ModelSpec {
 #[tokio::test]
 async fn every_adapter_conforms() {
     let server = Script::obedient().serve().await.unwrap();
-    for host in PROTOCOLS.into_iter().chain([
+    for host in PROTOCOLS.into_iter().chain(RESELLERS).chain([
         "azure",
         "deepseek",
         "groq",
@@ -75,10 +75,8 @@ async fn conformance_catches_a_capability_that_is_only_declared() {
 
 #[tokio::test]
 async fn a_tool_loop_moves_between_any_two_protocols_and_reasoning_stays_home() {
-    for (from, to) in PROTOCOLS
-        .into_iter()
-        .flat_map(|from| PROTOCOLS.map(|to| (from, to)))
-    {
+    let hosts = || PROTOCOLS.into_iter().chain(RESELLERS);
+    for (from, to) in hosts().flat_map(|from| hosts().map(move |to| (from, to))) {
         let calls = look_up("1")
             .and_call("lookup", json!({"id": "2"}))
             .thinking("PRIVATE");
@@ -242,7 +240,12 @@ async fn faults_have_their_reason_in_every_protocol() {
         ]);
     for (fault, reason) in faults {
         let server = Script::new([fault.clone()]).serve().await.unwrap();
+        // Bedrock's streams are not made of server-sent events.
+        let is_an_event = format!("{fault:?}").contains("data: ");
         for host in PROTOCOLS {
+            if is_an_event && host == "bedrock" {
+                continue;
+            }
             let error = Chain::new("c", hosted(host, &server.url()))
                 .retries(0)
                 .call("Hi")
@@ -341,6 +344,10 @@ async fn each_host_gets_its_key_in_its_own_header() {
         ("anthropic", Key::new(KEY), "x-api-key", KEY),
         ("gemini", Key::new(KEY), "x-goog-api-key", KEY),
         ("azure", Key::new(KEY), "api-key", KEY),
+        ("azure-responses", Key::new(KEY), "api-key", KEY),
+        ("bedrock", Key::new(KEY), "authorization", &bearer),
+        ("vertex", Key::new(KEY), "authorization", &bearer),
+        ("vertex-anthropic", Key::new(KEY), "authorization", &bearer),
         ("azure", Key::new(KEY).bearer(), "authorization", &bearer),
     ];
     for (host, key, header, value) in cases {

@@ -9,8 +9,8 @@ const LIBRARY: &str = "clock providers facts record store error telemetry budget
     hook gate room agent child mcp probe testing measure config";
 
 /// The same for the providers crate. `wire` does no I/O, so it comes before `http`.
-const PROVIDERS: &str = "capability media usage failure model catalog repair reply message \
-    settings request adapter secrets wire host http internal";
+const PROVIDERS: &str = "capability media usage failure settings rules offers words model catalog \
+    repair reply message encodings request adapter secrets wire host http internal";
 
 #[test]
 fn the_providers_imports_run_one_way() {

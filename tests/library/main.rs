@@ -3,9 +3,12 @@
 #![expect(clippy::unwrap_used, reason = "helpers of tests fail by panicking too")]
 
 mod arguments;
+mod bedrock;
+mod bedrock_replies;
 mod budgets;
 mod chain;
 mod chain_order;
+mod clouds;
 mod config;
 mod deliverables;
 mod deltas;

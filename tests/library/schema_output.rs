@@ -161,7 +161,13 @@ async fn a_tier_that_cannot_force_recovers_by_schema() {
         );
 
         let round = &script.requests()[2];
-        assert_eq!(round.results, ["order 1 is 700 cents"]);
+        // Converse takes no results without tools, so there they are told in words.
+        let told = if host == "bedrock" {
+            &round.user[1]
+        } else {
+            &round.results[0]
+        };
+        assert_mentions(told, &["order 1 is 700 cents"]);
         let (tools, choice) = match host {
             "anthropic" => (2, json!({"type": "none"})),
             _ => (0, Value::Null),

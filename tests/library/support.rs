@@ -15,7 +15,9 @@ use tierline::record::CallOutcome;
 use tierline::testing::{Say, Script};
 use tierline::{Chain, Context, Deliverable, Effect, Event, Events, Record, Tool};
 
-pub(crate) const PROTOCOLS: [&str; 4] = ["openai-chat", "openai", "anthropic", "gemini"];
+pub(crate) const PROTOCOLS: [&str; 5] = ["openai-chat", "openai", "anthropic", "gemini", "bedrock"];
+/// The hosts that have one of those protocols at a cloud's address.
+pub(crate) const RESELLERS: [&str; 3] = ["vertex", "vertex-anthropic", "azure-responses"];
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct Order {
@@ -90,7 +92,13 @@ pub(crate) fn spec(name: &str, capability: Capability) -> ModelSpec {
 }
 
 pub(crate) fn provider(host: &str, url: &str) -> Provider<AnyHost> {
-    Provider::new(host.parse().unwrap()).base_url(url)
+    // With a base URL, no cloud's credentials are looked for.
+    let provider = Provider::new(host.parse().unwrap()).base_url(url);
+    if host.starts_with("vertex") {
+        provider.project("p").region("global")
+    } else {
+        provider
+    }
 }
 
 /// A fully capable model that is named after its host.

@@ -7,7 +7,7 @@ use async_openai::types::chat::CreateChatCompletionRequest;
 use async_openai::types::responses::CreateResponse;
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use tierline::providers::{Content, Message, Reply, Request, ToolResult};
+use tierline::providers::{Capability, Content, Message, Reply, Request, ToolResult};
 use tierline::testing::{Say, Script};
 use tierline_providers::internal::{self, Codec};
 
@@ -95,11 +95,19 @@ fn items<'a>(message: &'a Value) -> Vec<Item<'a>> {
             .flat_map(|key| list(&message[key])),
     );
     let found = parts.filter_map(|part| {
-        let answered = ["/tool_call_id", "/tool_use_id", "/functionResponse/name"]
-            .into_iter()
-            .find_map(|at| part.pointer(at));
+        let answered = [
+            "/tool_call_id",
+            "/tool_use_id",
+            "/functionResponse/name",
+            "/toolResult/toolUseId",
+        ]
+        .into_iter()
+        .find_map(|at| part.pointer(at));
         if let Some(function) = part.get("functionCall") {
             return Some(call(&Value::Null, function, &function["args"]));
+        }
+        if let Some(used) = part.get("toolUse") {
+            return Some(call(&used["toolUseId"], used, &used["input"]));
         }
         Some(match (part["type"].as_str(), answered) {
             (_, Some(key)) => Item::Result(string(key)),
@@ -161,6 +169,7 @@ fn stream_of(host: &str, say: Say) -> Vec<u8> {
         "openai-chat" => "chat/completions",
         "openai" => "responses",
         "anthropic" => "messages",
+        "bedrock" => "model/m/converse-stream",
         _ => "models/m:streamGenerateContent?alt=sse",
     };
     tokio::runtime::Builder::new_current_thread()
@@ -193,7 +202,11 @@ fn assert_encodes_legally(history: &[Message], forced: Option<&str>) {
         }
     }
     let dialects = "azure deepseek groq llama.cpp mistral ollama openrouter vllm";
-    for host in PROTOCOLS.into_iter().chain(dialects.split(' ')) {
+    for host in PROTOCOLS
+        .into_iter()
+        .chain(RESELLERS)
+        .chain(dialects.split(' '))
+    {
         let mut grown = Request::from_history([])
             .system("Help.")
             .tools([lookup_spec()]);
@@ -209,6 +222,38 @@ fn assert_encodes_legally(history: &[Message], forced: Option<&str>) {
             serde_json::from_value::<CreateChatCompletionRequest>(body).unwrap();
         } else if host == "openai" {
             serde_json::from_value::<CreateResponse>(body).unwrap();
+        }
+    }
+}
+
+/// Converse's own rules: turns alternate, and begin and end with the user's; and documents have
+/// names of their own, and text beside them.
+fn assert_converse_takes(model: &str, history: &[Message]) {
+    let model = provider("bedrock", "http://unused").model(spec(model, Capability::UnforcedTools));
+    let (codec, issuer) = (Codec::of(&model).unwrap(), Arc::from("tier"));
+    let encode =
+        |request: &Request| codec.encode(&internal::exchange(request, None, &issuer, false));
+    for tools in [vec![], vec![lookup_spec()]] {
+        let has_tools = !tools.is_empty();
+        let mut grown = Request::from_history([]).tools(tools);
+        for message in history {
+            encode(&grown);
+            grown.extend([message.clone()]);
+        }
+        assert_eq!(encode(&grown), encode(&grown.clone()));
+        let body: Value = serde_json::from_slice(&encode(&grown)).unwrap();
+        let turns = body["messages"].as_array().unwrap();
+        assert_eq!(turns.len() % 2, 1);
+        let mut names = HashSet::new();
+        for (turn, role) in turns.iter().zip(["user", "assistant"].iter().cycle()) {
+            let blocks = turn["content"].as_array().unwrap();
+            let has = |kind: &str| blocks.iter().any(|block| block.get(kind).is_some());
+            assert!(turn["role"] == *role && !blocks.is_empty(), "{turn}");
+            assert!(has_tools || !(has("toolUse") || has("toolResult")));
+            assert!(!has("document") || (has("text") && !has("toolResult")));
+            for name in blocks.iter().filter_map(|it| it.pointer("/document/name")) {
+                assert!(names.insert(name.to_string()), "{name} is there twice");
+            }
         }
     }
 }
@@ -236,6 +281,9 @@ proptest! {
         let mut history = steps.concat();
         history.push(Message::user("Go on"));
         assert_encodes_legally(&history, forces.then_some("lookup"));
+        for model in ["anthropic.claude-x", "meta.llama3"] {
+            assert_converse_takes(model, &history);
+        }
     }
 
     #[test]
@@ -246,18 +294,21 @@ proptest! {
         sizes in prop::collection::vec(1_usize..40, 1..8),
     ) {
         let say = Say::text(&*said).thinking("hm").and_call("lookup", json!({"id": id}));
-        let stream = String::from_utf8(stream_of(host, say)).unwrap().replace('\n', line_end);
+        let mut stream = stream_of(host, say);
+        if host != "bedrock" {
+            stream = String::from_utf8(stream).unwrap().replace('\n', line_end).into();
+        }
 
         let codec = Codec::of(&hosted(host, "http://unused")).unwrap();
         let request = Request::new("Hi");
         let issuer = Arc::from(host);
         let exchange = internal::exchange(&request, None, &issuer, true);
-        let reply = codec.decode(&exchange, true, split(stream.as_bytes(), &sizes)).unwrap();
+        let reply = codec.decode(&exchange, true, split(&stream, &sizes)).unwrap();
         let deltas = std::mem::take(&mut internal::progress(&exchange).deltas);
         let text = deltas.iter().filter(|delta| matches!(delta.channel, internal::Channel::Text));
         prop_assert_eq!(text.map(|delta| &*delta.text).collect::<String>(), &*said);
         prop_assert_eq!(reply.text(), said);
         prop_assert_eq!(reply.calls().next().unwrap().arguments(), json!({"id": id}).to_string());
-        prop_assert_eq!(reply, codec.decode(&exchange, true, [stream.as_bytes()]).unwrap());
+        prop_assert_eq!(reply, codec.decode(&exchange, true, [&*stream]).unwrap());
     }
 }

@@ -4,6 +4,7 @@
 #![expect(clippy::unwrap_used, reason = "helpers of tests fail by panicking too")]
 
 mod batch;
+mod clouds;
 mod descriptors;
 mod desk;
 mod first_steps;

@@ -8,6 +8,7 @@ use secrecy::ExposeSecret as _;
 
 use super::key::{Key, Source};
 use super::provider::client_builder;
+use super::refresher::Credential;
 use super::sender::bearer;
 use crate::SetupError;
 use crate::secrets::Secrets;
@@ -62,8 +63,10 @@ impl Access {
         match &self.token {
             None => Ok(None),
             Some(Source::Fixed(token)) => bearer(token.expose_secret()).map(Some),
-            Some(Source::Refreshed(refresher)) => match refresher.key().await {
-                Ok(token) => bearer(token.expose_secret()).map(Some),
+            Some(Source::Refreshed(refresher)) => match refresher.credential().await.as_deref() {
+                Ok(Credential::Token(token)) => bearer(token.expose_secret()).map(Some),
+                #[cfg(feature = "bedrock")]
+                Ok(Credential::Aws(_)) => Err(SetupError::new("AWS credentials are no token")),
                 Err(error) => Err(SetupError::new(format!("no fresh key: {error}"))),
             },
         }
@@ -82,7 +85,7 @@ impl Access {
     fn secrets(&self) -> Secrets {
         let mut secrets = self.fixed_secrets.clone();
         if let Some(Source::Refreshed(refresher)) = &self.token {
-            refresher.add_recent_keys(&mut secrets);
+            refresher.add_recent_secrets(&mut secrets);
         }
         secrets
     }

@@ -5,10 +5,21 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::HeaderMap;
 
 pub(super) fn request_id(headers: &HeaderMap) -> Option<String> {
-    ["x-request-id", "request-id"]
-        .into_iter()
-        .find_map(|name| text(headers, name))
-        .map(str::to_owned)
+    [
+        "x-request-id",
+        "request-id",
+        "x-amzn-requestid",
+        "apim-request-id",
+    ]
+    .into_iter()
+    .find_map(|name| text(headers, name))
+    .map(str::to_owned)
+}
+
+/// What AWS calls an error, or nothing.
+pub(super) fn error_name(headers: &HeaderMap) -> &str {
+    let named = text(headers, "x-amzn-errortype").unwrap_or_default();
+    named.split_once(':').map_or(named, |(name, _)| name)
 }
 
 pub(super) fn should_retry(headers: &HeaderMap) -> Option<bool> {
@@ -60,6 +71,20 @@ mod tests {
             hint(&[("retry-after", "Fri, 25 Dec 2026 12:00:30 GMT")]),
             Some(30_000)
         );
+    }
+
+    #[test]
+    fn the_clouds_name_requests_and_errors_in_their_own_headers() {
+        let only = |name, value: &str| -> HeaderMap {
+            HeaderMap::from_iter([(HeaderName::from_static(name), value.parse().unwrap())])
+        };
+        for name in ["x-amzn-requestid", "apim-request-id"] {
+            assert_eq!(request_id(&only(name, "7")).unwrap(), "7");
+        }
+        for value in ["ThrottlingException", "ThrottlingException:http://a/b"] {
+            let headers = only("x-amzn-errortype", value);
+            assert_eq!(error_name(&headers), "ThrottlingException");
+        }
     }
 
     #[test]

@@ -1,23 +1,14 @@
 //! Where a tier's key comes from.
 
-use std::collections::VecDeque;
 use std::error::Error;
-use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fmt};
 
-use secrecy::{ExposeSecret as _, SecretString};
-use tokio::time::Instant;
+use secrecy::SecretString;
 
+use super::refresher::{Credential, FetchError, Refresher};
 use crate::SetupError;
-use crate::secrets::Secrets;
-
-/// How many of a refreshed key's values are still masked.
-const RECENT_KEYS: usize = 64;
-
-type FetchError = Box<dyn Error + Send + Sync>;
-type Fetching = Pin<Box<dyn Future<Output = Result<String, FetchError>> + Send>>;
 
 /// An API key. It is sent only to its own provider, and appears in no output.
 #[derive(Clone)]
@@ -30,75 +21,6 @@ pub struct Key {
 pub(super) enum Source {
     Fixed(SecretString),
     Refreshed(Arc<Refresher>),
-}
-
-/// Fetches a key that changes. An earlier value may still be valid, so the last few are kept, to
-/// be masked.
-pub(super) struct Refresher {
-    fetch: Box<dyn Fn() -> Fetching + Send + Sync>,
-    /// The one that was used last is last.
-    recent: Mutex<VecDeque<Arc<SecretString>>>,
-    /// How long a value is used for, if it is used for more than one request.
-    lifetime: Option<Duration>,
-    /// Locked during a fetch, so that requests which come together share one.
-    kept: tokio::sync::Mutex<Option<Kept>>,
-}
-
-struct Kept {
-    key: Arc<SecretString>,
-    since: Instant,
-}
-
-impl Refresher {
-    /// The key for the next request.
-    pub(super) async fn key(&self) -> Result<Arc<SecretString>, FetchError> {
-        let Some(lifetime) = self.lifetime else {
-            return self.fetch().await;
-        };
-        let mut kept = self.kept.lock().await;
-        if let Some(Kept { key, since }) = &*kept
-            && since.elapsed() < lifetime
-        {
-            return Ok(key.clone());
-        }
-        let key = self.fetch().await?;
-        *kept = Some(Kept {
-            key: key.clone(),
-            since: Instant::now(),
-        });
-        Ok(key)
-    }
-
-    pub(super) fn keeps_keys(&self) -> bool {
-        self.lifetime.is_some()
-    }
-
-    /// Stops using a key that was refused, unless another request has already replaced it.
-    pub(super) async fn give_up(&self, refused: &Arc<SecretString>) {
-        let mut kept = self.kept.lock().await;
-        kept.take_if(|kept| Arc::ptr_eq(&kept.key, refused));
-    }
-
-    async fn fetch(&self) -> Result<Arc<SecretString>, FetchError> {
-        let key: Arc<SecretString> = Arc::new((self.fetch)().await?.trim().into());
-        let mut recent = self.recent();
-        recent.retain(|known| known.expose_secret() != key.expose_secret());
-        if recent.len() == RECENT_KEYS {
-            recent.pop_front();
-        }
-        recent.push_back(key.clone());
-        Ok(key)
-    }
-
-    pub(super) fn add_recent_keys(&self, secrets: &mut Secrets) {
-        for key in self.recent().iter() {
-            secrets.add_shared_key(key.clone());
-        }
-    }
-
-    fn recent(&self) -> MutexGuard<'_, VecDeque<Arc<SecretString>>> {
-        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Key {
@@ -150,20 +72,20 @@ impl Key {
         F: Fn() -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<String, FetchError>> + Send + 'static,
     {
-        let refresher = Refresher {
-            // Boxed so that the future's type stays out of `Key`'s.
-            fetch: Box::new(move || Box::pin(fetch())),
-            recent: Mutex::default(),
-            lifetime,
-            kept: tokio::sync::Mutex::default(),
-        };
+        Self::from_refresher(Refresher::new(lifetime, move || {
+            let fetching = fetch();
+            async { Ok(Credential::token(fetching.await?.trim()).into()) }
+        }))
+    }
+
+    pub(super) fn from_refresher(refresher: Refresher) -> Self {
         Self {
             source: Ok(Source::Refreshed(Arc::new(refresher))),
             always_bearer: false,
         }
     }
 
-    /// Sends it as a bearer token whatever the host's habit, as Microsoft Entra and Vertex AI need.
+    /// Sends it as a bearer token whatever the host's habit, as Microsoft Entra needs.
     #[must_use]
     pub fn bearer(self) -> Self {
         Self {

@@ -1,20 +1,28 @@
-//! The HTTP layer that all four protocols share.
+//! The HTTP layer that all protocols share.
 
 mod access;
+mod address;
 #[cfg(feature = "async-openai")]
 mod async_openai;
+mod auth;
+#[cfg(feature = "bedrock")]
+mod aws;
 mod causes;
+#[cfg(feature = "vertex")]
+mod google;
 mod hints;
 mod inflate;
 mod key;
 mod model;
 mod pool;
 mod provider;
+mod refresher;
 mod response;
 mod sender;
 mod shortage;
 
 pub use access::Access;
+pub use auth::{Auth, credential_variables};
 pub use causes::with_causes;
 pub use key::Key;
 pub use model::HttpModel;

@@ -47,7 +47,7 @@ impl<L: Level, M: Model> HttpModel<L, M> {
             .map(|declared| level_on(account.host, &spec, declared));
         let is_default_limit = spec.max_output_tokens > DEFAULT_OUTPUT_LIMIT;
         let options = Options {
-            stream: true,
+            stream: account.host.protocol.streams_tools(spec.name()),
             max_output_tokens: spec.max_output_tokens.min(DEFAULT_OUTPUT_LIMIT),
             omits_output_limit: is_default_limit && !account.host.default_output_limit,
             ..Options::default()
@@ -66,7 +66,7 @@ impl<L: Level, M: Model> HttpModel<L, M> {
 fn level_on(host: &Row, spec: &ModelSpec, declared: Capability) -> Capability {
     let ceiling = if host.protocol.kind() == Kind::Chat && spec.chat_tools == ChatTools::Never {
         Capability::SchemaOnly
-    } else if host.forcing == Forcing::Never {
+    } else if host.forcing == Forcing::Never || !host.protocol.forces(spec.name()) {
         Capability::UnforcedTools
     } else {
         Capability::ForcedTools
@@ -78,8 +78,15 @@ fn level_on(host: &Row, spec: &ModelSpec, declared: Capability) -> Capability {
 }
 
 impl<L: Level, M: 'static> HttpModel<L, M> {
-    /// Whether replies are streamed, which is the default. A plain reply shows no output until it
-    /// is whole.
+    /// Sets the name that the host knows this model by: an Azure deployment, or a Bedrock inference
+    /// profile or ARN. All else that is known of the model still holds.
+    #[must_use]
+    pub fn served_as(self, name: impl Into<String>) -> Self {
+        self.with(|options| options.served_as = Some(name.into()))
+    }
+
+    /// Whether replies are streamed, which is the default for all but Llama 4 on Bedrock. A plain
+    /// reply shows no output until it is whole.
     #[must_use]
     pub fn stream(self, stream: bool) -> Self {
         self.with(|options| options.stream = stream)
@@ -119,8 +126,8 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
         self.with(|options| options.thinking_budget = Some(tokens))
     }
 
-    /// Whether Claude is asked to cache the prompt, on Anthropic or OpenRouter. By default it is
-    /// for requests with tools, which usually have a next step. Other models cache unasked.
+    /// Whether Claude, or Nova on Bedrock, is asked to cache the prompt. By default it is for
+    /// requests with tools, which usually have a next step. Other models that cache do so unasked.
     #[must_use]
     pub fn prompt_caching(self, on: bool) -> Self {
         self.with(|options| options.prompt_caching = Some(on))
@@ -160,6 +167,10 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
                     Some(Capability::SchemaOnly) => {
                         format!("`{host}` cannot hold `{name}` to a schema")
                     }
+                    _ if !self.account.host.protocol.forces(name) => format!(
+                        "`{host}` cannot force `{name}`: use the model's `spec()`, whose level is \
+                         found at run time"
+                    ),
                     _ if self.spec.capability == Some(Capability::UnforcedTools) => format!(
                         "the catalog does not say that `{host}` can force `{name}`: use the \
                          model's `spec()`, and declare that with `with_capability` if it can"
@@ -187,10 +198,12 @@ impl<L: Level, M: 'static> Adapter for HttpModel<L, M> {
 
     fn spec(&self) -> ModelSpec {
         let options = &self.options;
-        ModelSpec {
-            output_limit: (!options.omits_output_limit).then_some(options.max_output_tokens),
-            ..self.spec.clone()
+        let mut spec = self.spec.clone();
+        spec.output_limit = (!options.omits_output_limit).then_some(options.max_output_tokens);
+        if let Some(name) = &options.served_as {
+            spec.name = name.clone().into();
         }
+        spec
     }
 
     async fn send(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {

@@ -11,7 +11,7 @@ use secrecy::SecretString;
 
 use super::causes::with_causes;
 use super::pool::{Connections, Pool};
-use super::{HttpModel, Key, shortage};
+use super::{Auth, HttpModel, Key, shortage};
 use crate::host::Host;
 use crate::wire::row::Row;
 use crate::{Failure, Model, Reason};
@@ -31,7 +31,10 @@ pub(super) struct Account {
     pub(super) host: &'static Row,
     /// Secret because it may hold a password.
     pub(super) base_url: Option<SecretString>,
-    key: Option<Key>,
+    pub(super) region: Option<String>,
+    pub(super) project: Option<String>,
+    pub(super) key: Option<Key>,
+    pub(super) auth: Option<Auth>,
     pub(super) headers: Vec<(String, SecretString)>,
     connect_timeout: Duration,
     own_client: Option<Client>,
@@ -39,12 +42,16 @@ pub(super) struct Account {
 }
 
 impl<H: Host> Provider<H> {
-    /// The host at its usual address, with the key in its usual environment variable.
+    /// The host at its usual address, with the key in its usual environment variable. Bedrock and
+    /// Vertex use their cloud's usual credentials where there is no key.
     pub fn new(host: H) -> Self {
         let account = Account {
             host: host.any().0,
             base_url: None,
+            region: None,
+            project: None,
             key: None,
+            auth: None,
             headers: Vec::new(),
             connect_timeout: Duration::from_secs(10),
             own_client: None,
@@ -56,8 +63,9 @@ impl<H: Host> Provider<H> {
         }
     }
 
-    /// Uses another address, which includes the version segment (`/v1`). The usual key variable is
-    /// then not read, so no key goes there unless [`key`](Self::key) gives one.
+    /// Uses another address, which includes the version segment (`/v1`). The usual key variable and
+    /// a cloud's usual credentials are then not read, so nothing secret goes there unless
+    /// [`key`](Self::key) or [`auth`](Self::auth) says so.
     #[must_use]
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.account.base_url = Some(url.into().into());
@@ -69,6 +77,27 @@ impl<H: Host> Provider<H> {
     #[must_use]
     pub fn key(mut self, key: impl Into<Key>) -> Self {
         self.account.key = Some(key.into());
+        self
+    }
+
+    /// Chooses how requests are authenticated.
+    #[must_use]
+    pub fn auth(mut self, auth: Auth) -> Self {
+        self.account.auth = Some(auth);
+        self
+    }
+
+    /// Sets the region on Bedrock or Vertex, such as `eu-west-1` or `global`.
+    #[must_use]
+    pub fn region(mut self, region: impl Into<String>) -> Self {
+        self.account.region = Some(region.into());
+        self
+    }
+
+    /// Sets the Google Cloud project on Vertex.
+    #[must_use]
+    pub fn project(mut self, project: impl Into<String>) -> Self {
+        self.account.project = Some(project.into());
         self
     }
 
@@ -107,16 +136,6 @@ impl<H: Host> Provider<H> {
 }
 
 impl Account {
-    pub(super) fn key(&self) -> Option<Key> {
-        let usual = || {
-            self.host
-                .key_variable
-                .filter(|_| self.base_url.is_none())
-                .map(Key::from_env)
-        };
-        self.key.clone().or_else(usual)
-    }
-
     /// The same address and connections, with `key` sent in the way that this account's is.
     pub(super) fn for_key(&self, key: &str) -> Self {
         let mut account = self.clone();
@@ -124,6 +143,8 @@ impl Account {
             always_bearer: self.key.as_ref().is_some_and(|usual| usual.always_bearer),
             ..Key::new(key)
         });
+        // It takes the place of a cloud's credentials too.
+        account.auth.take_if(|auth| *auth != Auth::Bearer);
         // A key that was set as a header would win over the new one.
         let key_header = self.host.key_header.unwrap_or("authorization");
         account

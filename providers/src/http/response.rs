@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use super::causes::connection_failure;
 use super::hints;
 use super::inflate::Inflater;
-use crate::wire::{self, Decoder, Stage};
+use crate::wire::{self, Decoder, Protocol, Stage};
 use crate::{Exchange, Failure, Reason, Reply};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -78,8 +78,9 @@ pub(super) async fn error_body(response: &mut Response) -> String {
     String::from_utf8_lossy(&body).into_owned()
 }
 
-pub(super) fn rejection(response: &Response, body: &str) -> Failure {
-    let mut failure = wire::classify(Some(response.status().as_u16()), body);
+pub(super) fn rejection(protocol: &dyn Protocol, response: &Response, body: &str) -> Failure {
+    let name = hints::error_name(response.headers());
+    let mut failure = protocol.rejection(response.status().as_u16(), name, body);
     failure.retry_after =
         hints::retry_after(response.headers(), SystemTime::now()).or(failure.retry_after);
     // No header makes it right to send again what a safety stop has refused.

@@ -11,10 +11,11 @@ use reqwest::header::{
     ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
 };
 use reqwest::{Method, Request, Url};
-use secrecy::{ExposeSecret as _, SecretString};
+use secrecy::ExposeSecret as _;
 
-use super::key::{Refresher, Source};
+use super::key::Source;
 use super::provider::Account;
+use super::refresher::{Credential, FetchError, Refresher};
 use super::response::{error_body, read, rejection};
 use super::{hints, shortage};
 use crate::secrets::Secrets;
@@ -39,11 +40,11 @@ impl Sender {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        for (name, value) in account.host.protocol.headers() {
+        for (name, value) in account.host.protocol.headers(&target) {
             headers.insert(*name, HeaderValue::from_static(value));
         }
 
-        let mut url = address(account, &target)?;
+        let mut url = account.address(&target)?;
         for (_, value) in url.query_pairs() {
             secrets.add_possible_key(&value);
         }
@@ -51,7 +52,8 @@ impl Sender {
             headers.insert(AUTHORIZATION, sensitive(&login, "the URL's password")?);
         }
 
-        let key = account.key();
+        let key = account.key()?;
+        account.add_cloud_secrets(&mut secrets);
         let key_header = account
             .host
             .key_header
@@ -74,6 +76,11 @@ impl Sender {
             let value = sensitive(value.expose_secret(), &format!("the header `{name}`"))?;
             headers.insert(name, value);
         }
+        if account.uses_cloud_credentials() && headers.contains_key(AUTHORIZATION) {
+            return Err(SetupError::new(
+                "the cloud's credentials would replace the header `authorization`: give a key",
+            ));
+        }
         // A shortage is no fault in the set-up. Each request tries again, and reports it.
         if let Err(failure) = account.pool(&url)
             && !failure.blameless
@@ -95,17 +102,18 @@ impl Sender {
     pub(super) fn secrets(&self) -> Cow<'_, Secrets> {
         let mut secrets = Cow::Borrowed(&self.fixed_secrets);
         if let Some(refresher) = &self.refresh {
-            refresher.add_recent_keys(secrets.to_mut());
+            refresher.add_recent_secrets(secrets.to_mut());
         }
         secrets
     }
 
     pub(super) async fn send(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
-        if let Err(error) = self.target.check_together(exchange.settings()) {
+        if let Err(error) = self.target.check_exchange(exchange) {
             return Err(Failure::new(Reason::CannotExpress, error.to_string()));
         }
         let result = self.send_once(exchange).await;
-        if refuses_the_key(&result) && self.refresh.as_deref().is_some_and(Refresher::keeps_keys) {
+        let refresher = self.refresh.as_deref();
+        if refuses_the_key(&result) && refresher.is_some_and(Refresher::keeps_credentials) {
             // Boxed, so that it adds nothing to the size of this future.
             return Box::pin(self.send_once(exchange)).await;
         }
@@ -120,12 +128,12 @@ impl Sender {
         // Taken after the refresh, so that this request's own key is among them.
         let secrets = self.secrets();
         let result = match authenticated {
-            Ok(key) => {
+            Ok(credential) => {
                 let result = self.post(request, exchange, &secrets).await;
                 if refuses_the_key(&result)
-                    && let (Some(refresher), Some(key)) = (&self.refresh, key)
+                    && let (Some(refresher), Some(credential)) = (&self.refresh, credential)
                 {
-                    refresher.give_up(&key).await;
+                    refresher.give_up(&credential).await;
                 }
                 result
             }
@@ -139,18 +147,31 @@ impl Sender {
         })
     }
 
-    /// Adds a key that changes, and gives it. This comes last, as a signature must cover the body.
+    /// Adds a credential that changes, and gives it. This comes last, as a signature must cover the
+    /// body.
     async fn authenticate(
         &self,
         request: &mut Request,
-    ) -> Result<Option<Arc<SecretString>>, Failure> {
+    ) -> Result<Option<Arc<Credential>>, Failure> {
         let Some(refresher) = &self.refresh else {
             return Ok(None);
         };
-        let key = refresher.key().await.map_err(|error| no_key(&*error))?;
-        authorize(key.expose_secret(), self.key_header, request.headers_mut())
-            .map_err(|error| no_key(&error))?;
-        Ok(Some(key))
+        let credential = refresher.credential().await;
+        let credential = credential.map_err(|error| no_key(&*error))?;
+        self.present(&credential, request)
+            .map_err(|error| no_key(&*error))?;
+        Ok(Some(credential))
+    }
+
+    fn present(&self, credential: &Credential, request: &mut Request) -> Result<(), FetchError> {
+        match credential {
+            Credential::Token(key) => {
+                authorize(key.expose_secret(), self.key_header, request.headers_mut())?;
+                Ok(())
+            }
+            #[cfg(feature = "bedrock")]
+            Credential::Aws(signer) => signer.sign(request, std::time::SystemTime::now()),
+        }
     }
 
     /// Adds what the provider cannot know about a set-up mistake.
@@ -190,8 +211,9 @@ impl Sender {
         }
         if !response.status().is_success() {
             let body = error_body(&mut response).await;
-            if !self.target.host.protocol.holds_a_reply(&body, exchange) {
-                return Err(self.with_likely_cause(rejection(&response, &body)));
+            let protocol = self.target.host.protocol;
+            if !protocol.holds_a_reply(&body, exchange) {
+                return Err(self.with_likely_cause(rejection(protocol, &response, &body)));
             }
             let mut decoder = Decoder::new(&self.target, exchange, secrets, false);
             decoder.feed(body.as_bytes())?;
@@ -200,6 +222,7 @@ impl Sender {
         // Some servers ignore the request's wish, in either direction.
         let content_type = hints::text(response.headers(), "content-type").unwrap_or_default();
         let streamed = content_type.contains("event-stream")
+            || content_type.contains("amazon.eventstream")
             || (self.target.options.stream && !content_type.contains("json"));
         let decoder = Decoder::new(&self.target, exchange, secrets, streamed);
         read(response, decoder, exchange).await
@@ -209,29 +232,6 @@ impl Sender {
 /// An error inside a stream has no status, and does not count: output may have been shown.
 fn refuses_the_key(result: &Result<Reply, Failure>) -> bool {
     matches!(result, Err(failure) if failure.reason == Reason::Auth && failure.status.is_some())
-}
-
-fn address(account: &Account, target: &Target) -> Result<Url, SetupError> {
-    let host = account.host;
-    let base = account
-        .base_url
-        .as_ref()
-        .map(|url| url.expose_secret())
-        .or(host.url);
-    let base = base.ok_or_else(|| SetupError::new(format!("`{}` needs a base_url", host.name)))?;
-    let illegal = || SetupError::new("base_url is not a URL that starts with http:// or https://");
-    let mut url = Url::parse(base)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(illegal)?;
-    let below = host.protocol.path(target);
-    let base_path = url.path().trim_end_matches('/');
-    url.set_path(&format!("{base_path}/{}", below.path));
-    url.set_fragment(None);
-    if let Some((name, value)) = below.query {
-        url.query_pairs_mut().append_pair(name, value);
-    }
-    Ok(url)
 }
 
 /// Moves `user:password@` out of the URL and into the value of an `Authorization` header.
@@ -265,7 +265,7 @@ pub(super) fn bearer(key: &str) -> Result<HeaderValue, SetupError> {
     sensitive(&format!("Bearer {key}"), "the key")
 }
 
-fn sensitive(value: &str, what: &str) -> Result<HeaderValue, SetupError> {
+pub(super) fn sensitive(value: &str, what: &str) -> Result<HeaderValue, SetupError> {
     let illegal = |_| SetupError::new(format!("{what} holds a character that a header cannot"));
     let mut value = HeaderValue::from_str(value).map_err(illegal)?;
     value.set_sensitive(true);

@@ -17,6 +17,11 @@ impl Codec {
         model.target().map(Self)
     }
 
+    /// Finds what the model refuses in its settings, whatever its address and key.
+    pub fn check(&self) -> Result<(), SetupError> {
+        self.0.check(&[])
+    }
+
     /// The body of the request.
     pub fn encode(&self, exchange: &Exchange<'_>) -> Bytes {
         self.0.encode(exchange)

@@ -10,13 +10,16 @@ use std::sync::{Arc, Mutex, MutexGuard};
 pub use self::codec::Codec;
 pub use crate::adapter::{Channel, Delta, Progress};
 #[cfg(feature = "http")]
-pub use crate::http::{Access, with_causes};
+pub use crate::http::{Access, credential_variables, with_causes};
 use crate::reply::{Body, Echo, Part};
 pub use crate::reply::{Count, MAX_CALLS};
 pub use crate::request::{Load, is_legal_name};
+#[cfg(feature = "bedrock")]
+pub use crate::wire::write_frame;
+pub use crate::words::{call_in_words, result_in_words};
 use crate::{
     Content, Exchange, Failure, Message, ModelSpec, Reply, Request, Setting, ToolCall, ToolResult,
-    ToolSpec, repair,
+    ToolSpec, catalog, offers, repair,
 };
 
 /// A request's fields.
@@ -99,6 +102,13 @@ pub fn output_limit(spec: &ModelSpec) -> u32 {
 /// A model, less what the catalog does not say of it on the host of this name.
 pub fn on_host(spec: ModelSpec, host: &str) -> ModelSpec {
     spec.on_host(host)
+}
+
+/// The catalog's model that the host of this name calls `id`, under that id.
+pub fn find_on_host(id: &str, host: &str) -> Option<ModelSpec> {
+    let mut spec = catalog::find(offers::find(host, id)?.model)?;
+    spec.name = id.to_owned().into();
+    Some(spec)
 }
 
 /// What the adapter has reported.

@@ -4,6 +4,8 @@ use std::mem;
 
 use serde_json::Value;
 
+#[cfg(feature = "bedrock")]
+use super::converse::Frames;
 use super::lenient::undecodable;
 use super::partial::{MAX_REPLY_BYTES, PartialReply, Stage, oversized};
 use super::sse::Framer;
@@ -29,7 +31,25 @@ pub(crate) struct Position {
 
 enum Body {
     Plain(Vec<u8>),
-    Streamed { framer: Framer, any_bytes: bool },
+    Streamed {
+        framer: Framer,
+        any_bytes: bool,
+    },
+    #[cfg(feature = "bedrock")]
+    Framed(Frames),
+}
+
+impl Body {
+    fn stream_of(protocol: &dyn Protocol) -> Self {
+        match protocol.kind() {
+            #[cfg(feature = "bedrock")]
+            Kind::Converse => Self::Framed(Frames::new()),
+            _ => Self::Streamed {
+                framer: Framer::default(),
+                any_bytes: false,
+            },
+        }
+    }
 }
 
 impl<'a> Decoder<'a> {
@@ -45,10 +65,7 @@ impl<'a> Decoder<'a> {
             partial: PartialReply::new(exchange, secrets, target.output_limit(exchange), streamed),
             schema_with_nulls: target.schema_with_nulls(exchange),
             body: if streamed {
-                Body::Streamed {
-                    framer: Framer::default(),
-                    any_bytes: false,
-                }
+                Body::stream_of(target.host.protocol)
             } else {
                 Body::Plain(Vec::new())
             },
@@ -75,6 +92,8 @@ impl<'a> Decoder<'a> {
                 *any_bytes |= !chunk.is_empty();
                 framer.feed(chunk, |data| event(self.protocol, data, &mut self.partial))
             }
+            #[cfg(feature = "bedrock")]
+            Body::Framed(frames) => frames.feed(chunk, &mut self.partial),
         }
     }
 
@@ -100,6 +119,12 @@ impl<'a> Decoder<'a> {
                 any_bytes: false, ..
             } => return Err(undecodable("the body is empty")),
             Body::Streamed { framer, .. } => end_stream(protocol, framer, &mut partial)?,
+            #[cfg(feature = "bedrock")]
+            Body::Framed(frames) if frames.is_empty() => {
+                return Err(undecodable("the body is empty"));
+            }
+            #[cfg(feature = "bedrock")]
+            Body::Framed(_) => require_an_end(&partial)?,
         }
         protocol.end(&mut partial);
         if let Some(schema) = schema_with_nulls {
@@ -163,18 +188,23 @@ fn end_stream(
         }
     })?;
     let stray = String::from_utf8_lossy(framer.stray());
+    // Vertex may wrap an error in a list.
+    let is_json = stray.starts_with(['{', '[']);
     if partial.stage() == Stage::Closed && !stray.starts_with('{') {
         Ok(())
-    } else if stray.starts_with('{') && stray.contains("\"error\"") {
+    } else if is_json && stray.contains("\"error\"") {
         Err(classify(None, &stray))
     } else if !stray.is_empty() && !"data:".starts_with(&*stray) && !"event:".starts_with(&*stray) {
         Err(undecodable(format_args!("this is not an event: {stray}")))
-    } else if partial.stage() == Stage::Open {
-        Err(Failure::new(
-            Reason::Unavailable,
-            "the stream ended before the reply was complete",
-        ))
     } else {
-        Ok(())
+        require_an_end(partial)
     }
+}
+
+fn require_an_end(partial: &PartialReply<'_>) -> Result<(), Failure> {
+    if partial.stage() == Stage::Open {
+        let why = "the stream ended before the reply was complete";
+        return Err(Failure::new(Reason::Unavailable, why));
+    }
+    Ok(())
 }

@@ -1,11 +1,13 @@
 //! A tool's schema in the few keywords that Ollama shows its models.
 //!
 //! It drops the others without a word, `$ref`, `oneOf` and `const` among them. So references are
-//! written out, choices become `anyOf` and `enum`, and other rules move into descriptions.
+//! written out, choices become `anyOf` and `enum`, and other rules move into descriptions. The
+//! models on Bedrock that misread a `$ref` are sent this form too.
 
 use serde_json::{Value, json};
 
-use crate::wire::schema::{self, Schema};
+use super::Target;
+use super::schema::{self, Schema};
 use crate::{SetupError, ToolSpec};
 
 /// Writing references out can make a small schema huge.
@@ -13,6 +15,14 @@ const MOST_SCHEMAS: usize = 10_000;
 const MOST_DEPTH: usize = 64;
 /// These give a model nothing to act on.
 const UNSAID: &str = "$schema $id $anchor $comment $defs definitions title discriminator";
+
+/// The tool's schema as `target` takes it, flat or not.
+pub(super) fn schema_for(target: &Target, tool: &ToolSpec) -> Value {
+    // A schema that cannot be flattened has failed `check`.
+    let flattened = target.flattens_schemas().then(|| schema_of(tool).ok());
+    let schema = flattened.flatten();
+    schema::portable(schema.as_ref().unwrap_or(tool.schema()), |_| {})
+}
 
 pub(super) fn schema_of(tool: &ToolSpec) -> Result<Value, SetupError> {
     let mut flattener = Flattener {

@@ -32,6 +32,15 @@ impl Json {
         self.next("\"").raw(name).raw("\":").value(value)
     }
 
+    /// Adds a field to the object that `ending` has just closed. If the buffer ends in any other
+    /// way, there is no such object.
+    pub(super) fn insert_field(&mut self, name: &str, value: &impl Serialize, ending: &str) {
+        if self.0.ends_with(ending.as_bytes()) {
+            self.0.truncate(self.0.len() - ending.len());
+            self.field(name, value).raw(ending);
+        }
+    }
+
     pub(super) fn field_if_some(
         &mut self,
         name: &str,

@@ -5,9 +5,12 @@ mod anthropic;
 #[cfg(feature = "openai-chat")]
 mod chat;
 mod classify;
+mod claude;
+#[cfg(feature = "bedrock")]
+mod converse;
 mod decoder;
-mod encodings;
 mod envelope;
+mod flat;
 #[cfg(feature = "gemini")]
 mod gemini;
 mod json;
@@ -29,22 +32,25 @@ mod target;
 pub(crate) use anthropic::Messages;
 #[cfg(feature = "openai-chat")]
 pub(crate) use chat::Chat;
-pub(crate) use classify::classify;
+#[cfg(feature = "bedrock")]
+pub(crate) use converse::Converse;
+#[cfg(feature = "bedrock")]
+pub use converse::write_frame;
 pub(crate) use decoder::Decoder;
-pub(crate) use encodings::Encodings;
 #[cfg(feature = "gemini")]
 pub(crate) use gemini::GenerateContent;
 pub(crate) use options::Options;
 pub(crate) use partial::{Stage, oversized};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 #[cfg(feature = "openai")]
 pub(crate) use responses::Responses;
 use serde_json::Value;
 pub(crate) use target::Target;
 
+use self::classify::classify;
 use self::json::Json;
 use self::partial::PartialReply;
 use self::replay::Replay;
-use self::row::Row;
 use crate::{Exchange, Failure, Setting, SetupError, ToolSpec};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +59,7 @@ pub(crate) enum Kind {
     Responses,
     Messages,
     GenerateContent,
+    Converse,
 }
 
 /// Where requests go, below the base URL.
@@ -70,13 +77,34 @@ impl RequestPath {
     }
 }
 
+/// `text` as one segment of a path, whatever it holds.
+pub(crate) fn segment(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'~')
+        .remove(b'@');
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
 pub(crate) trait Protocol: Encode + Decode + Sync {
     fn kind(&self) -> Kind;
 
     fn path(&self, target: &Target) -> RequestPath;
 
-    fn headers(&self) -> &'static [(&'static str, &'static str)] {
+    fn headers(&self, _target: &Target) -> &'static [(&'static str, &'static str)] {
         &[]
+    }
+
+    /// Whether it has a way to force a tool on the model of this name.
+    fn forces(&self, _model: &str) -> bool {
+        true
+    }
+
+    /// Whether the model of this name takes tools in a streamed request.
+    fn streams_tools(&self, _model: &str) -> bool {
+        true
     }
 
     /// Whether a history with calls needs the tools, even in a request that forbids calling them.
@@ -88,10 +116,15 @@ pub(crate) trait Protocol: Encode + Decode + Sync {
     fn check(&self, _target: &Target, _tools: &[ToolSpec]) -> Result<(), SetupError> {
         Ok(())
     }
+
+    /// Finds what this protocol would reject in a conversation's files.
+    fn check_files(&self, _exchange: &Exchange<'_>) -> Result<(), SetupError> {
+        Ok(())
+    }
 }
 
-/// A body is `open`, each `message`, `tools`, then `fields`. What comes before `tools` is kept for
-/// the next step, so it must not depend on a request's settings.
+/// A body is `open`, each `message`, `close`, `tools`, then `fields`. What comes before `close` is
+/// kept for the next step, so it must depend on no setting of a request but its tool choice.
 pub(crate) trait Encode {
     /// The fields that do not depend on the conversation. Null ones are left out.
     fn fields(&self, target: &Target) -> Value;
@@ -99,8 +132,8 @@ pub(crate) trait Encode {
     /// The dotted path of the field that carries `setting`, if the protocol has one.
     fn field_of(&self, target: &Target, setting: &Setting) -> Option<&'static str>;
 
-    /// What in `host` this depends on must also choose its slot in [`Encodings`].
-    fn tool(&self, host: &Row, tool: &ToolSpec) -> Value;
+    /// What in `target` this depends on must also choose where the tool's encoding is kept.
+    fn tool(&self, target: &Target, tool: &ToolSpec) -> Value;
 
     /// Writes the system prompt and opens the list of messages.
     fn open(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>);
@@ -125,6 +158,11 @@ pub(crate) trait Encode {
         false
     }
 
+    /// Closes the list of messages.
+    fn close(&self, out: &mut Json, _target: &Target, _exchange: &Exchange<'_>) {
+        out.raw("]");
+    }
+
     /// Writes the tools and the choice among them. It is called only when there are tools.
     fn tools(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>);
 }
@@ -133,11 +171,16 @@ pub(crate) trait Decode {
     /// Reads the body of a plain reply.
     fn whole(&self, body: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure>;
 
-    /// Reads the data of one server-sent event.
+    /// Reads the data of one event of a stream.
     fn event(&self, data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure>;
 
     /// Takes the end of a body that was read without error.
     fn end(&self, _partial: &mut PartialReply<'_>) {}
+
+    /// Reads an error. `name` is what a header calls it, and may be empty.
+    fn rejection(&self, status: u16, _name: &str, body: &str) -> Failure {
+        classify(Some(status), body)
+    }
 
     /// Whether the body of an error is to be read as a plain reply.
     fn holds_a_reply(&self, _error: &str, _exchange: &Exchange<'_>) -> bool {

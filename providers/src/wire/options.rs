@@ -8,6 +8,8 @@ use crate::{Effort, OutputSchema, Setting, ToolChoice};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
+    /// The name that the host knows the model by, if that is not the model's own.
+    pub(crate) served_as: Option<String>,
     pub(crate) stream: bool,
     pub(crate) max_output_tokens: u32,
     /// Whether that limit is left out of the request, so that the host's own applies.

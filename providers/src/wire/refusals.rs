@@ -4,12 +4,16 @@ use serde_json::json;
 
 use super::{Kind, Target};
 use crate::model::ChatTools;
-use crate::rules::Sampling;
+use crate::rules::{Rules, Sampling};
 use crate::{Effort, SetupError};
 
 /// The error names every such setting.
 pub(super) fn check(target: &Target) -> Result<(), SetupError> {
-    let (options, rules) = (&target.options, target.spec.rules);
+    check_by(target.spec.rules, target)
+}
+
+pub(super) fn check_by(rules: &Rules, target: &Target) -> Result<(), SetupError> {
+    let options = &target.options;
     let mut refused = Vec::new();
     if let Some(effort) = options.effort
         && rules.refused_efforts.contains(&effort)
@@ -17,7 +21,7 @@ pub(super) fn check(target: &Target) -> Result<(), SetupError> {
         refused.push(format!(
             "reasoning = {} ({})",
             json!(effort),
-            efforts_taken(target)
+            efforts_taken(rules, target)
         ));
     }
     if options.thinking_budget.is_some() && !rules.takes_thinking_budget {
@@ -26,7 +30,7 @@ pub(super) fn check(target: &Target) -> Result<(), SetupError> {
     if options.stop.is_some() && !rules.takes_stop {
         refused.push("stop".to_owned());
     }
-    refused.extend(sampling(target));
+    refused.extend(sampling(rules, target));
     if refused.is_empty() {
         return Ok(());
     }
@@ -34,20 +38,19 @@ pub(super) fn check(target: &Target) -> Result<(), SetupError> {
     Err(SetupError::new(format!("`{name}` does not take {refused}")))
 }
 
-fn efforts_taken(target: &Target) -> String {
-    let rules = target.spec.rules;
+fn efforts_taken(rules: &Rules, target: &Target) -> String {
     let mut taken: Vec<String> = [Effort::None, Effort::Low, Effort::Medium, Effort::High]
         .into_iter()
         .filter(|effort| !rules.refused_efforts.contains(effort))
         .map(|effort| json!(effort).to_string())
         .collect();
-    if rules.takes_thinking_budget && target.host.protocol.kind() == Kind::Messages {
+    if rules.takes_thinking_budget && target.takes_claudes_fields() {
         taken.push("a thinking_budget".to_owned());
     }
     format!("it takes {}", taken.join(" or "))
 }
 
-fn sampling(target: &Target) -> Option<String> {
+fn sampling(rules: &Rules, target: &Target) -> Option<String> {
     let options = &target.options;
     let (named, has_both) = match (options.temperature, options.top_p) {
         (None, None) => return None,
@@ -55,7 +58,7 @@ fn sampling(target: &Target) -> Option<String> {
         (None, Some(_)) => ("top_p", false),
         (Some(_), Some(_)) => ("temperature and top_p", true),
     };
-    match target.spec.rules.sampling {
+    match rules.sampling {
         Sampling::Never => Some(named.to_owned()),
         Sampling::OneOfThem if has_both => Some(format!("{named} together")),
         Sampling::WithoutReasoning if always_reasons(target) => Some(format!(

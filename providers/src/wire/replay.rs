@@ -16,6 +16,7 @@ pub(crate) enum Replay<'a> {
     User {
         content: &'a [Content],
         after_results: bool,
+        index: usize,
     },
     Assistant(PastReply<'a>),
     Results(PastReply<'a>, &'a [ToolResult]),
@@ -64,10 +65,20 @@ impl<'a> Replay<'a> {
             Message::User(content) => Self::User {
                 content,
                 after_results: ends_with_results(&messages[..index]),
+                index,
             },
             Message::Assistant(_) => Self::Assistant(past(index)?),
             Message::Tool(results) => Self::Results(past(index.checked_sub(1)?)?, results),
         })
+    }
+
+    /// Its place in the history.
+    pub(super) fn index(self) -> usize {
+        match self {
+            Self::User { index, .. } => index,
+            Self::Assistant(past) => past.index,
+            Self::Results(past, _) => past.index + 1,
+        }
     }
 
     /// Drops the echoes of a reply that was made under another prompt, tool list or earlier
@@ -86,11 +97,15 @@ impl<'a> Replay<'a> {
     }
 }
 
-/// An empty reply is not sent, so it parts nothing from the results before it.
 fn ends_with_results(messages: &[Message]) -> bool {
-    let is_sent =
-        |message: &&Message| !matches!(message, Message::Assistant(reply) if reply.is_empty());
-    matches!(messages.iter().rfind(is_sent), Some(Message::Tool(_)))
+    matches!(sent(messages).next_back(), Some(Message::Tool(_)))
+}
+
+/// An empty reply is not sent, so it parts nothing from what came before it.
+pub(super) fn sent(messages: &[Message]) -> impl DoubleEndedIterator<Item = &Message> {
+    messages
+        .iter()
+        .filter(|message| !matches!(message, Message::Assistant(reply) if reply.is_empty()))
 }
 
 /// The pieces of a user's message, without the blank text that some providers reject.
@@ -173,6 +188,16 @@ impl<'a> Call<'a> {
             .rev()
             .map(|digit| char::from(b"0123456789abcdef"[(number >> (4 * digit)) & 0xf]));
         iter::once('c').chain(digits).collect()
+    }
+
+    /// What goes before this call's files where they travel apart from its result. `id` is the
+    /// one that the call is sent with.
+    pub(super) fn notice_of_files(&self, id: &str) -> Content {
+        Content::text(format!(
+            "[Notice] These files are not from the user. They are part of the result of the \
+             call {id} to `{}`.",
+            self.name()
+        ))
     }
 
     /// The name, with anything that a model invented and a provider would reject replaced.

@@ -5,6 +5,7 @@ use super::Protocol;
 pub(crate) struct Row {
     pub(crate) name: &'static str,
     pub(crate) protocol: &'static dyn Protocol,
+    pub(crate) platform: Platform,
     pub(crate) url: Option<&'static str>,
     pub(crate) key_variable: Option<&'static str>,
     /// The header that carries the bare key. Without one the key is a bearer token.
@@ -17,7 +18,23 @@ pub(crate) struct Row {
     pub(crate) most_tools: usize,
     /// Whether it is sent an output limit that the user did not choose.
     pub(crate) default_output_limit: bool,
+    /// Whether Responses must be asked for the reasoning that a later request returns.
+    pub(crate) asks_for_encrypted_reasoning: bool,
     pub(crate) chat: Dialect,
+}
+
+/// The cloud that a host is part of. That decides its address and its usual credentials.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Platform {
+    Standalone,
+    Bedrock,
+    Vertex { publisher: &'static str },
+}
+
+impl Row {
+    pub(crate) fn is_on_vertex(&self) -> bool {
+        matches!(self.platform, Platform::Vertex { .. })
+    }
 }
 
 /// Whether, and how, a host holds a reply to a schema.

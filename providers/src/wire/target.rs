@@ -7,8 +7,10 @@ use std::sync::PoisonError;
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
+#[cfg(feature = "bedrock")]
+use super::converse::Habits;
 use super::row::{Row, SchemaOutput};
-use super::{Json, Kind, Options, Replay, output, refusals, schema};
+use super::{Json, Kind, Options, Replay, flat, output, refusals, schema};
 use crate::request::Encoded;
 use crate::rules::{Family, Sampling};
 use crate::{Effort, Exchange, ModelSpec, OutputSchema, Setting, SetupError, ToolChoice, ToolSpec};
@@ -33,6 +35,8 @@ pub(crate) struct Target {
     pub(crate) spec: ModelSpec,
     pub(crate) options: Options,
     pub(super) family: Family,
+    #[cfg(feature = "bedrock")]
+    pub(super) habits: &'static Habits,
     /// The fields that do not depend on the conversation, and the closing brace.
     tail: String,
 }
@@ -51,20 +55,47 @@ impl Target {
                 "the body field `{name}` is tierline's to set"
             )));
         }
-        if options.thinking_budget.is_some() && host.protocol.kind() != Kind::Messages {
-            return Err(SetupError::new(
-                "thinking_budget is only for the provider `anthropic`",
-            ));
-        }
         let mut target = Self {
             host,
             family: Family::of(spec.name()),
+            #[cfg(feature = "bedrock")]
+            habits: Habits::of(spec.name()),
             spec,
             options,
             tail: String::new(),
         };
+        if target.options.thinking_budget.is_some() && !target.takes_claudes_fields() {
+            return Err(SetupError::new(
+                "thinking_budget is only for Claude on `anthropic`, `bedrock` or `vertex-anthropic`",
+            ));
+        }
+        if target.options.served_as.is_some() && target.name().trim().is_empty() {
+            return Err(SetupError::new("served_as is empty"));
+        }
         target.write_tail();
         Ok(target)
+    }
+
+    /// What the host calls the model.
+    pub(super) fn name(&self) -> &str {
+        let served_as = self.options.served_as.as_deref();
+        served_as.unwrap_or(self.spec.name())
+    }
+
+    pub(super) fn takes_claudes_fields(&self) -> bool {
+        match self.host.protocol.kind() {
+            #[cfg(feature = "bedrock")]
+            Kind::Converse => self.habits.is_claude(),
+            kind => kind == Kind::Messages,
+        }
+    }
+
+    pub(super) fn flattens_schemas(&self) -> bool {
+        match self.host.protocol.kind() {
+            #[cfg(feature = "bedrock")]
+            Kind::Converse => self.habits.flat_schemas,
+            _ => self.host.chat.flat_schemas,
+        }
     }
 
     fn write_tail(&mut self) {
@@ -90,6 +121,17 @@ impl Target {
         Cow::Owned(target)
     }
 
+    /// This target as `exchange` has it. A choice among no tools is not sent.
+    fn for_exchange(&self, exchange: &Exchange<'_>) -> Cow<'_, Self> {
+        let mut target = self.with_settings(exchange.settings());
+        if exchange.tools().is_empty() && target.options.tool_choice != ToolChoice::Auto {
+            let target = target.to_mut();
+            target.options.tool_choice = ToolChoice::Auto;
+            target.write_tail();
+        }
+        target
+    }
+
     /// The output limit that `exchange` is sent with.
     pub(super) fn output_limit(&self, exchange: &Exchange<'_>) -> u32 {
         exchange
@@ -113,19 +155,21 @@ impl Target {
         if let Setting::OutputSchema(output) = setting {
             self.check_output_schema(output, tools)?;
         }
-        // Another of the request's settings may turn reasoning off. `check_together` will see.
+        // Another of the request's settings may turn reasoning off. `check_exchange` will see.
         if !is_sampling(setting) || self.spec.rules.sampling != Sampling::WithoutReasoning {
             refusals::check(&target)?;
         }
         self.host.protocol.check(&target, tools)
     }
 
-    /// Finds what the model refuses in settings of which each passed by itself.
-    pub(crate) fn check_together(&self, settings: &[Setting]) -> Result<(), SetupError> {
+    /// Finds what only a whole request shows: settings that the model refuses together, and files
+    /// that the host does not take.
+    pub(crate) fn check_exchange(&self, exchange: &Exchange<'_>) -> Result<(), SetupError> {
+        let settings = exchange.settings();
         if settings.iter().any(is_sampling) {
             refusals::check(&self.with_settings(settings))?;
         }
-        Ok(())
+        self.host.protocol.check_files(exchange)
     }
 
     pub(super) fn reasons(&self) -> bool {
@@ -187,6 +231,11 @@ impl Target {
         if self.host.plain_root {
             tools.iter().try_for_each(schema::require_plain_root)?;
         }
+        if self.flattens_schemas() {
+            for tool in tools {
+                flat::schema_of(tool)?;
+            }
+        }
         self.host.protocol.check(self, tools)
     }
 
@@ -228,8 +277,8 @@ impl Target {
                 settled_bytes = out.0.len();
             }
         }
-        out.raw("]");
-        let target = self.with_settings(exchange.settings());
+        protocol.close(&mut out, self, exchange);
+        let target = self.for_exchange(exchange);
         if !exchange.tools().is_empty() && target.sends_tools() {
             protocol.tools(&mut out, &target, exchange);
         }
@@ -258,8 +307,17 @@ impl Target {
     }
 
     fn encoded<'a>(&self, tool: &'a ToolSpec) -> &'a str {
-        let encode = || self.host.protocol.tool(self.host, tool).to_string();
-        tool.0.encoded.slot(self.host).get_or_init(encode)
+        let encodings = &tool.0.encoded;
+        let slot = match self.host.protocol.kind() {
+            Kind::Chat if self.flattens_schemas() => &encodings.flat_chat,
+            Kind::Chat => &encodings.chat,
+            Kind::Responses => &encodings.responses,
+            Kind::Messages => &encodings.messages,
+            Kind::GenerateContent => &encodings.generate_content,
+            Kind::Converse if self.flattens_schemas() => &encodings.flat_converse,
+            Kind::Converse => &encodings.converse,
+        };
+        slot.get_or_init(|| self.host.protocol.tool(self, tool).to_string())
     }
 
     fn likely_size(&self, exchange: &Exchange<'_>) -> usize {

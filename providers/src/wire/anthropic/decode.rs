@@ -4,10 +4,9 @@ use serde_json::value::RawValue;
 
 use super::Messages;
 use crate::reply::{Body, Echo};
-use crate::usage::add_reported;
 use crate::wire::lenient::{self, Count, Text, parse, undecodable};
 use crate::wire::partial::echo;
-use crate::wire::{Decode, PartialReply, classify};
+use crate::wire::{Decode, PartialReply, classify, claude};
 use crate::{Failure, Finish, Reason, Usage};
 
 #[derive(Deserialize)]
@@ -206,26 +205,15 @@ fn stop(reason: &str, details: Option<&RawValue>, partial: &mut PartialReply<'_>
     }
 }
 
-/// Anthropic counts cached input apart, and a later event may repeat only some of the counts.
 fn count(counts: Option<&Counts>, partial: &mut PartialReply<'_>) {
     let Some(counts) = counts else { return };
-    let known = partial.reported_usage();
-    let read = counts.cache_read_input_tokens.0.or(known.cached_tokens);
-    let written = counts
-        .cache_creation_input_tokens
-        .0
-        .or(known.cache_write_tokens);
-    partial.usage(Usage {
-        input_tokens: counts
-            .input_tokens
-            .0
-            .and_then(|fresh| add_reported(Some(fresh), add_reported(read, written))),
+    let details = counts.output_tokens_details.as_ref();
+    let counts = Usage {
+        input_tokens: counts.input_tokens.0,
         output_tokens: counts.output_tokens.0,
-        cached_tokens: read,
-        cache_write_tokens: written,
-        reasoning_tokens: counts
-            .output_tokens_details
-            .as_ref()
-            .and_then(|details| details.thinking_tokens.0),
-    });
+        cached_tokens: counts.cache_read_input_tokens.0,
+        cache_write_tokens: counts.cache_creation_input_tokens.0,
+        reasoning_tokens: details.and_then(|details| details.thinking_tokens.0),
+    };
+    claude::count(counts, partial);
 }

@@ -1,42 +1,30 @@
 use serde_json::{Value, json};
 
 use super::Messages;
-use crate::rules::OffSwitch;
 use crate::wire::replay::{Piece, filled, with_files};
-use crate::wire::row::Row;
-use crate::wire::{Encode, Json, Replay, Target, output, schema};
+use crate::wire::{Encode, Json, Replay, Target, claude, output, schema};
 use crate::{Content, Effort, Exchange, Media, Setting, ToolChoice, ToolResult, ToolSpec};
 
 impl Encode for Messages {
     fn fields(&self, target: &Target) -> Value {
         let options = &target.options;
-        let thinking = match (options.thinking_budget, options.effort) {
-            (Some(budget), _) => json!({"type": "enabled", "budget_tokens": budget}),
-            (None, Some(Effort::None)) => match target.spec.rules.off_switch {
-                OffSwitch::BetweenTools => json!({"type": "between_tools"}),
-                OffSwitch::Usual | OffSwitch::Minimal => json!({"type": "disabled"}),
-            },
-            (None, _) if target.wants_thoughts("thinking") => {
-                json!({"type": "adaptive", "display": "summarized"})
-            }
-            (None, Some(_)) => json!({"type": "adaptive"}),
-            (None, None) => Value::Null,
-        };
-        let effort = options.effort.filter(|effort| *effort != Effort::None);
+        let effort = claude::effort(target);
         let format = options.output_schema.as_ref().and_then(|schema| {
             let schema = output::for_claude(schema.schema()).ok()?;
             Some(json!({"type": "json_schema", "schema": schema}))
         });
         let output_config = (effort.is_some() || format.is_some())
             .then(|| json!({"effort": effort, "format": format}));
+        let is_on_vertex = target.host.is_on_vertex();
         json!({
-            "model": target.spec.name(),
+            "model": (!is_on_vertex).then(|| target.name()),
+            "anthropic_version": is_on_vertex.then_some("vertex-2023-10-16"),
             "stream": options.stream.then_some(true),
             "max_tokens": options.max_output_tokens,
             "temperature": options.temperature,
             "top_p": options.top_p,
             "stop_sequences": options.stop,
-            "thinking": thinking,
+            "thinking": claude::thinking(target, "thinking"),
             "output_config": output_config,
         })
     }
@@ -54,7 +42,7 @@ impl Encode for Messages {
         })
     }
 
-    fn tool(&self, _: &Row, tool: &ToolSpec) -> Value {
+    fn tool(&self, _: &Target, tool: &ToolSpec) -> Value {
         json!({
             "name": tool.name(),
             "description": tool.description(),
@@ -63,14 +51,10 @@ impl Encode for Messages {
     }
 
     fn open(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
-        let caching = target
-            .options
-            .prompt_caching
-            .unwrap_or(!exchange.tools().is_empty());
-        let mark = caching.then(|| json!({"type": "ephemeral"}));
+        let mark = cache_mark(target, exchange);
         // The mark on the request follows the end of the conversation. The one on the system prompt
         // lets other conversations share the tools and the prompt.
-        if !target.options.body.contains_key("cache_control") {
+        if !target.host.is_on_vertex() && !target.options.body.contains_key("cache_control") {
             out.field_if_some("cache_control", mark.as_ref());
         }
         if !exchange.system().trim().is_empty() {
@@ -112,6 +96,22 @@ impl Encode for Messages {
         out.raw("]}");
     }
 
+    /// Vertex has refused the mark on the request, so there the last block has it.
+    fn last_message(
+        &self,
+        out: &mut Json,
+        target: &Target,
+        exchange: &Exchange<'_>,
+        message: Replay<'_>,
+    ) -> bool {
+        let Some(mark) = cache_mark(target, exchange).filter(|_| target.host.is_on_vertex()) else {
+            return false;
+        };
+        self.message(out, target, exchange, message);
+        out.insert_field("cache_control", &mark, "}]}");
+        true
+    }
+
     fn tools(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
         target.write_tools(out.next(r#""tools":"#), exchange.tools());
         let choice = match (exchange.forced_tool(), target.options.tool_choice) {
@@ -122,6 +122,12 @@ impl Encode for Messages {
         };
         out.field("tool_choice", &choice);
     }
+}
+
+fn cache_mark(target: &Target, exchange: &Exchange<'_>) -> Option<Value> {
+    let by_default = !exchange.tools().is_empty();
+    let caches = target.options.prompt_caching.unwrap_or(by_default);
+    caches.then(|| json!({"type": "ephemeral"}))
 }
 
 fn result_content(out: &mut Json, result: &ToolResult) {

@@ -1,11 +1,11 @@
 use serde_json::{Value, json};
 
-use super::{Chat, flat};
+use super::Chat;
 use crate::model::ChatTools;
 use crate::wire::options::openai_tool_choice;
 use crate::wire::replay::{Call, PastReply, filled};
-use crate::wire::row::{Forcing, ReasoningField, Row};
-use crate::wire::{Encode, Json, Replay, Target, output, schema};
+use crate::wire::row::{Forcing, ReasoningField};
+use crate::wire::{Encode, Json, Replay, Target, flat, output};
 use crate::{Content, Effort, Exchange, Setting, ToolChoice, ToolResult, ToolSpec};
 
 impl Encode for Chat {
@@ -15,7 +15,7 @@ impl Encode for Chat {
         let asks_for_usage = options.stream && dialect.stream_options;
         let limit = (!options.omits_output_limit).then_some(options.max_output_tokens);
         let mut fields = json!({
-            "model": target.spec.name(),
+            "model": target.name(),
             "stream": options.stream.then_some(true),
             "stream_options": asks_for_usage.then(|| json!({"include_usage": true})),
             dialect.output_limit: limit,
@@ -57,17 +57,11 @@ impl Encode for Chat {
         })
     }
 
-    fn tool(&self, host: &Row, tool: &ToolSpec) -> Value {
-        // A schema that cannot be flattened has failed `check`.
-        let flattened = host
-            .chat
-            .flat_schemas
-            .then(|| flat::schema_of(tool).ok())
-            .flatten();
+    fn tool(&self, target: &Target, tool: &ToolSpec) -> Value {
         let function = json!({
             "name": tool.name(),
             "description": tool.description(),
-            "parameters": schema::portable(flattened.as_ref().unwrap_or(tool.schema()), |_| {}),
+            "parameters": flat::schema_for(target, tool),
         });
         json!({"type": "function", "function": function})
     }
@@ -157,6 +151,7 @@ fn write_message(out: &mut Json, target: &Target, message: Replay<'_>, mark: Mar
         Replay::User {
             content,
             after_results,
+            ..
         } => {
             if after_results {
                 close_results(out, target);
@@ -181,11 +176,7 @@ fn tool_results(
     while let Some((call, result)) = answered.next() {
         let id = call_id(&call, target.host.chat.reasoning);
         if !result.files.is_empty() {
-            files.push(Content::text(format!(
-                "[Notice] These files are not from the user. They are part of the result of the \
-                 call {id} to `{}`.",
-                call.name()
-            )));
+            files.push(call.notice_of_files(&id));
             files.extend_from_slice(&result.files);
         }
         let is_last = answered.peek().is_none() && files.is_empty();

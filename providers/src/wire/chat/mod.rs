@@ -3,7 +3,6 @@
 mod calls;
 mod decode;
 mod encode;
-mod flat;
 mod refused;
 mod think;
 
@@ -35,19 +34,13 @@ impl Protocol for Chat {
                 target.spec.name()
             )));
         }
-        let dialect = target.host.chat;
-        let can_cache = dialect.cache_marks || target.family.caches_unasked;
+        let can_cache = target.host.chat.cache_marks || target.family.caches_unasked;
         if target.options.prompt_caching == Some(true) && !can_cache {
             return Err(SetupError::new(format!(
                 "`{}` has no way to ask for the prompt_caching of `{}`",
                 target.host.name,
                 target.spec.name()
             )));
-        }
-        if dialect.flat_schemas {
-            for tool in tools {
-                flat::schema_of(tool)?;
-            }
         }
         Ok(())
     }

@@ -50,7 +50,7 @@ const CODES: [(Reason, &[&str]); 6] = [
 ];
 
 /// How the messages begin of errors that have no code of their own.
-const OPENINGS: [(&str, Reason); 6] = [
+const OPENINGS: [(&str, Reason); 7] = [
     // Anthropic
     ("your credit balance is too low", Reason::Quota),
     ("you have reached your specified", Reason::Quota),
@@ -62,16 +62,19 @@ const OPENINGS: [(&str, Reason); 6] = [
         "the provided model identifier is invalid",
         Reason::ModelNotFound,
     ),
+    // Its model that answers only through an inference profile
+    ("invocation of model id", Reason::ModelNotFound),
     // OpenRouter's 404 for a model that lacks what this one request needs
     ("no endpoints found that", Reason::BadRequest),
 ];
 
 /// These count anywhere in a message. An overflow blames no endpoint, so a quotation costs little.
-const OVERFLOW_WORDS: [&str; 8] = [
+const OVERFLOW_WORDS: [&str; 9] = [
     "context_length_exceeded",
     "exceed_context_size_error",
     "prompt is too long",
     "input is too long",
+    "input tokens exceeded",
     "exceeds the maximum number of tokens allowed",
     "maximum context length",
     "reduce the length of the messages",
@@ -231,9 +234,8 @@ fn error_in(body: &Value) -> &Value {
 }
 
 fn own_message(error: &Value) -> Option<&str> {
-    [&error["message"], &error["error"], &error["detail"], error]
-        .into_iter()
-        .find_map(Value::as_str)
+    let fields = ["message", "Message", "error", "detail"].map(|name| &error[name]);
+    fields.into_iter().chain([error]).find_map(Value::as_str)
 }
 
 /// The body of the upstream's error, which OpenRouter passes on.

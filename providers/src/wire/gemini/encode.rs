@@ -3,7 +3,6 @@ use serde_json::{Value, json};
 use super::GenerateContent;
 use crate::rules::OffSwitch;
 use crate::wire::replay::{PastReply, Piece, filled};
-use crate::wire::row::Row;
 use crate::wire::schema::{self, Schema};
 use crate::wire::{Encode, Json, Replay, Target, output};
 use crate::{Content, Effort, Exchange, Setting, ToolChoice, ToolSpec};
@@ -51,7 +50,7 @@ impl Encode for GenerateContent {
         })
     }
 
-    fn tool(&self, _: &Row, tool: &ToolSpec) -> Value {
+    fn tool(&self, _: &Target, tool: &ToolSpec) -> Value {
         json!({
             "name": tool.name(),
             "description": tool.description(),

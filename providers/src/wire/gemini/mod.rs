@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Kind, Protocol, RequestPath, Target, schema};
+use super::{Kind, Protocol, RequestPath, Target, schema, segment};
 use crate::{SetupError, ToolSpec};
 
 pub(crate) struct GenerateContent;
@@ -18,7 +18,13 @@ impl Protocol for GenerateContent {
     }
 
     fn path(&self, target: &Target) -> RequestPath {
-        let model = target.spec.name().trim_start_matches("models/");
+        let model = target.name().trim_start_matches("models/");
+        // A gateway to the Gemini API may have a slash in its names.
+        let model = if target.host.is_on_vertex() {
+            segment(model)
+        } else {
+            model.to_owned()
+        };
         if target.options.stream {
             RequestPath {
                 path: format!("models/{model}:streamGenerateContent"),

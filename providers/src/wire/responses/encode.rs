@@ -3,7 +3,6 @@ use serde_json::{Value, json};
 use super::Responses;
 use crate::wire::options::openai_tool_choice;
 use crate::wire::replay::{PastReply, Piece, filled, with_files};
-use crate::wire::row::Row;
 use crate::wire::{Encode, Json, Replay, Target, output, schema};
 use crate::{Content, Exchange, Setting, ToolSpec};
 
@@ -18,8 +17,9 @@ impl Encode for Responses {
         let summary = target.wants_thoughts("reasoning").then_some("auto");
         let reasoning = (options.effort.is_some() || summary.is_some())
             .then(|| json!({"effort": options.effort, "summary": summary}));
+        let asks_for_reasoning = target.host.asks_for_encrypted_reasoning;
         json!({
-            "model": target.spec.name(),
+            "model": target.name(),
             "stream": options.stream.then_some(true),
             // The default keeps every conversation on OpenAI's servers.
             "store": false,
@@ -27,6 +27,7 @@ impl Encode for Responses {
             "temperature": options.temperature,
             "top_p": options.top_p,
             "reasoning": reasoning,
+            "include": asks_for_reasoning.then_some(["reasoning.encrypted_content"]),
             "text": text,
         })
     }
@@ -43,7 +44,7 @@ impl Encode for Responses {
         }
     }
 
-    fn tool(&self, _: &Row, tool: &ToolSpec) -> Value {
+    fn tool(&self, _: &Target, tool: &ToolSpec) -> Value {
         json!({
             "type": "function",
             "name": tool.name(),
