@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
 use tierline_providers::host::AnyHost;
 use tierline_providers::internal::{self, Codec};
 use tierline_providers::{
-    Capability, Message, ModelSpec, Provider, Reason, Reply, Request, ToolResult,
+    Capability, Message, ModelSpec, Provider, Reason, Reply, Request, ToolResult, ToolSpec,
 };
 
 /// Decodes `body` as a stream at two splits, and as a plain reply.
@@ -36,7 +37,8 @@ fn decode(codec: &Codec, body: &[u8], streamed: bool, chunk_size: usize) -> Resu
 
 /// Whatever was accepted can be stored, read again, and sent back as JSON.
 fn replay(codec: &Codec, mut reply: Reply) {
-    let (mut request, issuer) = (Request::new("Hi"), Arc::from("tier"));
+    let tool = ToolSpec::new("lookup", "", json!({"type": "object"}));
+    let (mut request, issuer) = (Request::new("Hi").tools([tool]), Arc::from("tier"));
     internal::adopt(
         &mut reply,
         &internal::exchange(&request, None, &issuer, false),
