@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tierline::Error;
 use tierline::chain::{Settings, TierStatus};
 use tierline::probe::{Probe, WindowTest};
-use tierline::providers::ToolSpec;
+use tierline::providers::{ToolSpec, Usage, catalog};
 use tierline::tool::ToolInfo;
 
 use crate::args::{Check, Places};
@@ -43,14 +43,18 @@ fn state_cost(tests: &[WindowTest], max_cost: f64) -> Result<(), Error> {
     for test in tests {
         let cost = match test.cost {
             Some(cost) => format!("about ${cost:.2}"),
-            None => "an unknown cost, since it has no price".to_owned(),
+            None => format!(
+                "an unknown cost, since it has no price (it counts as ${:.2})",
+                at_the_highest_price(test)
+            ),
         };
         let (id, tokens) = (&test.id, test.prompt_tokens);
         note(format_args!(
             "testing the window of `{id}` takes about {tokens} tokens, at {cost}"
         ));
     }
-    let total: f64 = tests.iter().filter_map(|test| test.cost).sum();
+    let counted = |test: &WindowTest| test.cost.unwrap_or_else(|| at_the_highest_price(test));
+    let total: f64 = tests.iter().map(counted).sum();
     if total <= max_cost {
         return Ok(());
     }
@@ -58,6 +62,13 @@ fn state_cost(tests: &[WindowTest], max_cost: f64) -> Result<(), Error> {
         "nothing was sent: testing the windows costs about ${total:.2}, and --max-cost is {max_cost}"
     );
     Err(Error::bad_input(message))
+}
+
+/// A tier without a price may be a local server, or a dear model on a cloud.
+fn at_the_highest_price(test: &WindowTest) -> f64 {
+    let usage = Usage::new(test.prompt_tokens.into(), 0);
+    let costs = catalog::all().filter_map(|spec| spec.price()?.cost(&usage));
+    costs.fold(0.0, f64::max)
 }
 
 fn by_effect(agent: &FileAgent) -> Vec<&ToolInfo> {

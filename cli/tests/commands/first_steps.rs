@@ -149,6 +149,24 @@ async fn a_window_is_tested_once_its_cost_is_stated_and_allowed() {
 }
 
 #[tokio::test]
+async fn a_tier_without_a_price_has_only_a_small_window_tested_unasked() {
+    for (window, is_sent) in [(4096, true), (1_000_000, false)] {
+        let script = Script::obedient();
+        let server = script.serve().await.unwrap();
+        let desk = Desk::empty();
+        let file = format!(
+            "[[tier]]\nid = 't'\nprovider = 'vllm'\nmodel = 'gpt-6-luna'\nbase_url = '{}'\n\
+             window_tokens = {window}\nmax_output_tokens = 100",
+            server.url()
+        );
+        desk.write("tierline.toml", file);
+        let ran = desk.run(&["check", "--probe", "--window"]).await;
+        assert!(ran.stderr.contains("no price"), "{}", ran.stderr);
+        assert_eq!(!script.requests().is_empty(), is_sent);
+    }
+}
+
+#[tokio::test]
 async fn a_models_text_cannot_command_the_terminal() {
     let desk = Desk::new(&[&Script::new([Say::text("a\x1b[2Jb\u{202e}c")])], "").await;
     assert_eq!(
