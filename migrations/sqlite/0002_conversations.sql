@@ -91,10 +91,10 @@ CREATE TABLE tierline_reservations (
 );
 CREATE INDEX tierline_reserved ON tierline_reservations (budget);
 
--- What replicas know of each endpoint, with times in microseconds. A tier's rates are kept with its
--- first endpoint, as the times by which all use of them so far will have been earned.
+-- What replicas know of each endpoint's breaker and of each tier's rates, with times in
+-- microseconds. A rate is `paid_at` the time by which all use of it so far will have been earned.
 CREATE TABLE tierline_health (
-    endpoint         TEXT    PRIMARY KEY,
+    subject          TEXT    PRIMARY KEY,
     failures         INTEGER NOT NULL DEFAULT 0,
     open_until       INTEGER,
     limited_until    INTEGER NOT NULL DEFAULT 0,

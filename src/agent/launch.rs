@@ -68,6 +68,17 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
     /// Whether a turn that is claimed for recovery can be resumed as it is set up.
     pub(super) fn check_orphan(&mut self, record: &Record) -> Result<(), Error> {
         self.setup.check(None)?;
+        // A person who resumes such a turn is warned. Here nobody would be, and a shutdown would
+        // lift the limit of a whole batch.
+        if record
+            .start()
+            .is_some_and(|start| self.setup.lacks_unnamed_budget(start))
+        {
+            return Err(Error::setup(
+                "it was limited by a budget without a name, such as a batch's, which a worker \
+                does not have: run the batch again, or resume the turn",
+            ));
+        }
         self.open(record, &Command::Resume).map(drop)
     }
 
@@ -79,6 +90,7 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
         command: Command,
         terms: Terms,
     ) -> Result<Outcome<Out>, Error> {
+        self.setup.warn_of_late_budgets(&seen);
         if let Opening::AtRest = self.open(&seen, &command)? {
             return Outcome::of(seen);
         }

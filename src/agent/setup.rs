@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 use tokio::time::Instant;
+use tracing::warn;
 
 use super::Definition;
 use super::interrupt::CancelSignal;
-use crate::record::Record;
+use crate::record::{Record, Start};
 use crate::{Budget, Error};
 
 pub(super) struct Setup<Ctx> {
@@ -73,7 +74,28 @@ impl<Ctx> Setup<Ctx> {
     }
 
     pub(super) fn has_unnamed_budget(&self) -> bool {
-        self.budgets.iter().any(|budget| budget.id().is_none())
+        self.budgets.iter().any(Budget::is_unnamed_limit)
+    }
+
+    /// Whether a turn that began like this would go on past a limit that it had.
+    pub(super) fn lacks_unnamed_budget(&self, start: &Start) -> bool {
+        start.had_unnamed_budget && !self.has_unnamed_budget()
+    }
+
+    /// Warns of each named budget that `record` does not name, since it will not be recalled.
+    pub(super) fn warn_of_late_budgets(&self, record: &Record) {
+        let Some(start) = record.start() else { return };
+        for id in self
+            .budget_ids()
+            .iter()
+            .filter(|id| !start.budgets.contains(id))
+        {
+            warn!(
+                "turn `{}` began without the budget `{id}`, so it draws on it only until it next \
+                pauses or stops",
+                start.turn
+            );
+        }
     }
 
     /// Adds the named budgets that `record` began with, if the agent knows them and the caller has

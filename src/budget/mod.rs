@@ -172,6 +172,11 @@ impl Budget {
         self.account.charge(amount);
     }
 
+    /// Whether it has a limit that no other process could keep.
+    pub(crate) fn is_unnamed_limit(&self) -> bool {
+        self.id().is_none() && self.limits.are_set()
+    }
+
     /// Whether anything is left, as far as this process knows.
     pub(crate) fn has_any_left(&self) -> bool {
         self.limits.exceed(self.account.spent())

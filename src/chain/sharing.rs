@@ -6,7 +6,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{sleep, timeout};
 use tracing::instrument::WithSubscriber as _;
@@ -14,10 +14,10 @@ use tracing::{info, warn};
 
 use super::Chain;
 use super::breaker::Breaker;
-use super::pacer::Pacer;
+use super::pacer::{Pacer, Rates};
 use crate::Error;
 use crate::providers::Level;
-use crate::store::shared::{Bulletin, Tables};
+use crate::store::shared::{Bulletin, Debts, Health, Tables};
 use crate::store::{SharedState, Store};
 
 /// The least time between two exchanges with the store.
@@ -38,17 +38,21 @@ pub(super) enum Sharing {
 pub(super) struct Link {
     chain: Arc<str>,
     tiers: usize,
-    endpoints: Vec<SharedEndpoint>,
+    subjects: Vec<Subject>,
     tables: Arc<dyn Tables>,
     /// Whether the last exchange failed. It is held across each, so they do not overlap.
     is_down: Mutex<bool>,
 }
 
-struct SharedEndpoint {
+/// Something that has a row in the store.
+struct Subject {
     name: Arc<str>,
-    breaker: Arc<Breaker>,
-    /// A tier's rates travel with its first endpoint.
-    pacer: Option<Arc<Pacer>>,
+    part: Part,
+}
+
+enum Part {
+    Breaker(Arc<Breaker>),
+    Pacer(Arc<Pacer>),
 }
 
 impl<L: Level> Chain<L> {
@@ -64,14 +68,14 @@ impl<L: Level> Chain<L> {
         let link = Arc::new(Link {
             chain: self.inner.id.clone(),
             tiers: self.inner.tiers.len(),
-            endpoints: self.shared_endpoints(),
+            subjects: self.subjects(),
             tables,
             is_down: Mutex::new(false),
         });
-        for endpoint in &link.endpoints {
-            endpoint.breaker.share(bell.clone());
-            if let Some(pacer) = &endpoint.pacer {
-                pacer.share(bell.clone());
+        for subject in &link.subjects {
+            match &subject.part {
+                Part::Breaker(breaker) => breaker.share(bell.clone()),
+                Part::Pacer(pacer) => pacer.share(bell.clone()),
             }
         }
         link.exchange(Purpose::ToListen).await;
@@ -107,18 +111,23 @@ impl<L: Level> Chain<L> {
         }
     }
 
-    fn shared_endpoints(&self) -> Vec<SharedEndpoint> {
-        let mut shared = Vec::new();
+    fn subjects(&self) -> Vec<Subject> {
+        let mut subjects = Vec::new();
         for tier in &self.inner.tiers {
+            let mut add = |which: Value, part| {
+                let name = json!([self.id(), tier.id, which]).to_string().into();
+                subjects.push(Subject { name, part });
+            };
             for (at, endpoint) in tier.endpoints.iter().enumerate() {
-                shared.push(SharedEndpoint {
-                    name: json!([self.id(), tier.id, at]).to_string().into(),
-                    breaker: endpoint.breaker.clone(),
-                    pacer: tier.pacer.clone().filter(|_| at == 0),
-                });
+                add(json!(at), Part::Breaker(endpoint.breaker.clone()));
+            }
+            if let Some(pacer) = &tier.pacer {
+                // A debt means nothing at another rate, so a rate that is changed starts afresh.
+                let Rates { requests, tokens } = pacer.rates;
+                add(json!([requests, tokens]), Part::Pacer(pacer.clone()));
             }
         }
-        shared
+        subjects
     }
 }
 
@@ -141,11 +150,7 @@ enum Purpose {
 impl Link {
     async fn exchange(&self, purpose: Purpose) {
         let mut is_down = self.is_down.lock().await;
-        let bulletins: Vec<Bulletin> = self
-            .endpoints
-            .iter()
-            .map(SharedEndpoint::bulletin)
-            .collect();
+        let bulletins: Vec<Bulletin> = self.subjects.iter().map(Subject::bulletin).collect();
         if purpose == Purpose::OnlyToTell && !bulletins.iter().any(Bulletin::has_news) {
             return;
         }
@@ -160,37 +165,41 @@ impl Link {
         }
         *is_down = answer.is_err();
 
-        let told = self.endpoints.iter().zip(&bulletins);
+        let told = self.subjects.iter().zip(&bulletins);
         match answer {
             Ok(known) => {
-                for ((endpoint, bulletin), health) in told.zip(known) {
-                    endpoint.breaker.adopt(&health);
-                    if let Some(pacer) = &endpoint.pacer {
-                        pacer.adopt(bulletin.used, health.debts);
-                    }
+                for ((subject, bulletin), health) in told.zip(known) {
+                    subject.adopt(bulletin, &health);
                 }
             }
-            Err(_) => {
-                for (endpoint, bulletin) in told {
-                    if let Some(news) = bulletin.breaker {
-                        endpoint.breaker.put_back(news);
-                    }
-                }
-            }
+            Err(_) => told.for_each(|(subject, bulletin)| subject.put_back(bulletin)),
         }
     }
 }
 
-impl SharedEndpoint {
+impl Subject {
     fn bulletin(&self) -> Bulletin {
+        let (breaker, used) = match &self.part {
+            Part::Breaker(breaker) => (breaker.take_news(), Debts::default()),
+            Part::Pacer(pacer) => (None, pacer.take_untold()),
+        };
         Bulletin {
-            endpoint: self.name.clone(),
-            breaker: self.breaker.take_news(),
-            used: self
-                .pacer
-                .as_deref()
-                .map(Pacer::take_untold)
-                .unwrap_or_default(),
+            subject: self.name.clone(),
+            breaker,
+            used,
+        }
+    }
+
+    fn adopt(&self, told: &Bulletin, known: &Health) {
+        match &self.part {
+            Part::Breaker(breaker) => breaker.adopt(known),
+            Part::Pacer(pacer) => pacer.adopt(told.used, known.debts),
+        }
+    }
+
+    fn put_back(&self, untold: &Bulletin) {
+        if let (Part::Breaker(breaker), Some(news)) = (&self.part, untold.breaker) {
+            breaker.put_back(news);
         }
     }
 }

@@ -275,7 +275,7 @@ pub struct Start {
     /// The ids of the named budgets that it draws on. It never goes on without them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub budgets: Vec<Arc<str>>,
-    /// Whether it also drew on a budget that lived only in its process.
+    /// Whether it was also limited by a budget that lived only in its process.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) had_unnamed_budget: bool,
     /// The drafts of earlier turns that still waited for a person.

@@ -30,8 +30,8 @@ pub(crate) trait Tables: fmt::Debug + Send + Sync {
     /// nothing.
     fn settle<'a>(&'a self, reservation: &'a Reservation, charged: Amount) -> StoreFuture<'a, ()>;
 
-    /// Stores the news of each endpoint, and gives the health of each in the same order.
-    fn exchange<'a>(&'a self, endpoints: &'a [Bulletin]) -> StoreFuture<'a, Vec<Health>>;
+    /// Stores the news of each subject, and gives the health of each in the same order.
+    fn exchange<'a>(&'a self, bulletins: &'a [Bulletin]) -> StoreFuture<'a, Vec<Health>>;
 }
 
 /// A request's claim on a named budget.
@@ -73,12 +73,12 @@ pub(crate) struct Reserved {
     pub(crate) spent: Amount,
 }
 
-/// What one process has to tell of one endpoint.
+/// What one process has to tell of one subject: an endpoint's breaker, or a tier's rates.
 #[derive(Debug)]
 pub(crate) struct Bulletin {
-    pub(crate) endpoint: Arc<str>,
+    pub(crate) subject: Arc<str>,
     pub(crate) breaker: Option<BreakerNews>,
-    /// How much of its tier's rates the process has used.
+    /// How much of the rates the process has used.
     pub(crate) used: Debts,
 }
 
@@ -87,7 +87,7 @@ impl Bulletin {
         self.breaker.is_some() || self.used != Debts::default()
     }
 
-    /// For how long the endpoint's health must be kept after this.
+    /// For how long the subject's health must be kept after this.
     pub(super) fn matters_for(&self) -> Duration {
         let news = self.breaker.unwrap_or_default();
         let open_for = match news.turned {
@@ -124,7 +124,7 @@ pub(crate) struct Debts {
     pub(crate) tokens: Duration,
 }
 
-/// What all processes together know of one endpoint. Times count from now, so that their clocks do
+/// What all processes together know of one subject. Times count from now, so that their clocks do
 /// not matter.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Health {

@@ -96,12 +96,14 @@ async fn a_rate_that_one_process_used_up_holds_for_the_next(place: &Place) {
     let tier = || Tier::from(model.forced("primary")).max_queue_wait(Duration::ZERO);
     for (id, limit) in [
         ("requests", Tier::requests_per_minute as fn(_, u64) -> _),
-        ("tokens", |tier, _| Tier::tokens_per_minute(tier, 1000)),
+        ("tokens", Tier::tokens_per_minute),
     ] {
         let replica = || chain(id, limit(tier(), 1));
         assert_eq!(one_call(replica(), place).await, None);
         assert_eq!(one_call(replica(), place).await, Some(Reason::Saturated));
     }
+    let corrected = chain("tokens", tier().tokens_per_minute(1_000_000));
+    assert_eq!(one_call(corrected, place).await, None);
 }
 
 async fn a_chain_goes_on_while_its_store_is_down_and_tells_it_later(place: &Place) {

@@ -11,7 +11,7 @@ use tierline::record::CallOutcome::{Denied, Ran};
 use tierline::record::{Index, Status};
 use tierline::store::{self, Lease, Store};
 use tierline::testing::{Say, Script};
-use tierline::{Agent, Effect, ErrorKind, Record, cancel};
+use tierline::{Agent, Budget, Effect, ErrorKind, Record, cancel};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::desk::{
@@ -291,6 +291,24 @@ async fn what_the_first_release_left_is_not_taken(place: &Place) {
         recover(&store, &Desk::default()).await,
         Recovered::default()
     );
+}
+
+#[tokio::test]
+async fn a_worker_lifts_no_limit_that_a_turn_began_with() {
+    let store = store::memory();
+    let agent = replica(&store, &note_taker());
+    for budget in [Budget::new(), Budget::new().max_tokens(1000)] {
+        let turn = agent.turn(Desk::default(), "A").budget(&budget);
+        turn.enqueue().await.unwrap();
+    }
+    let recovered = recover(&store, &Desk::default()).await;
+    assert_eq!((recovered.turns, recovered.left), (1, 1));
+
+    let able = agent.worker(async |orphan: Orphan<Desk>| {
+        let budget = Budget::new().max_tokens(1000);
+        Ok(orphan.resume(Desk::default()).budget(&budget))
+    });
+    assert_eq!(able.run_until_idle().await.unwrap().turns, 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -18,7 +18,7 @@ pub(super) async fn budgets(places: &Places, format: Format) -> Result<Exit, Err
         budget.refresh().await?;
     }
     format.result(
-        || budgets.iter().map(as_json).collect(),
+        || budgets.iter().map(with_spending).collect(),
         || {
             if budgets.is_empty() {
                 terminal::note("the file has no [[budget]]");
@@ -31,31 +31,38 @@ pub(super) async fn budgets(places: &Places, format: Format) -> Result<Exit, Err
     Ok(Exit::Completed)
 }
 
-fn as_json(budget: &Budget) -> Value {
+pub(super) fn terms(budget: &Budget) -> Value {
     json!({
         "id": budget.id(),
         "period": budget.period(),
         "max_cost": budget.cost_limit(),
         "max_tokens": budget.token_limit(),
-        "spent_cost": budget.spent_cost(),
-        "spent_tokens": budget.spent_tokens(),
     })
 }
 
-fn describe(budget: &Budget) -> String {
-    let cost = match budget.cost_limit() {
-        Some(limit) => format!("${:.4} of ${limit}", budget.spent_cost()),
-        None => format!("${:.4}", budget.spent_cost()),
-    };
-    let tokens = match budget.token_limit() {
-        Some(limit) => format!("{} of {limit}", budget.spent_tokens()),
-        None => budget.spent_tokens().to_string(),
-    };
-    let when = match budget.period() {
-        Period::Day => "today",
-        Period::Month => "this month",
+fn with_spending(budget: &Budget) -> Value {
+    let mut row = terms(budget);
+    row["spent_cost"] = json!(budget.spent_cost());
+    row["spent_tokens"] = json!(budget.spent_tokens());
+    row
+}
+
+/// As in `acme: at most $50 a month`.
+pub(super) fn describe_terms(budget: &Budget) -> String {
+    let cost = budget.cost_limit().map(|limit| format!("${limit}"));
+    let tokens = budget.token_limit().map(|limit| format!("{limit} tokens"));
+    let limits: Vec<String> = [cost, tokens].into_iter().flatten().collect();
+    let period = match budget.period() {
+        Period::Day => "a day",
+        Period::Month => "a month",
         _ => "in all",
     };
     let id = budget.id().unwrap_or_default();
-    format!("{id}: {cost} and {tokens} tokens spent {when}")
+    format!("{id}: at most {} {period}", limits.join(" and "))
+}
+
+fn describe(budget: &Budget) -> String {
+    let (cost, tokens) = (budget.spent_cost(), budget.spent_tokens());
+    let terms = describe_terms(budget);
+    format!("{terms}; spent so far: ${cost:.4} and {tokens} tokens")
 }

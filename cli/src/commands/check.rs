@@ -10,6 +10,7 @@ use tierline::probe::{Probe, WindowTest};
 use tierline::providers::{ToolSpec, Usage, catalog};
 use tierline::tool::ToolInfo;
 
+use super::budgets;
 use crate::args::{Check, Places};
 use crate::setup::FileAgent;
 use crate::terminal::{BAD, BOLD, DIM, Exit, Format, GOOD, Plain, line, note};
@@ -34,7 +35,24 @@ pub(super) async fn check(places: &Places, args: &Check, format: Format) -> Resu
         });
     }
     let agent = config.agent().await?.build()?;
-    format.result(|| inventory(&agent), || print_inventory(&agent));
+    let budgets = config.budgets()?;
+    format.result(
+        || {
+            let mut inventory = inventory(&agent);
+            inventory["chain"]["shared"] = json!(config.is_shared());
+            inventory["budgets"] = budgets.iter().map(budgets::terms).collect();
+            inventory
+        },
+        || {
+            print_inventory(&agent, config.is_shared());
+            if !budgets.is_empty() {
+                line(format_args!("\n{BOLD}budgets{BOLD:#}"));
+            }
+            for budget in budgets {
+                line(format_args!("  {}", Plain(budgets::describe_terms(budget))));
+            }
+        },
+    );
     Ok(Exit::Completed)
 }
 
@@ -153,10 +171,11 @@ fn inventory(agent: &FileAgent) -> Value {
     })
 }
 
-fn print_inventory(agent: &FileAgent) {
+fn print_inventory(agent: &FileAgent, is_shared: bool) {
     let chain = agent.chain();
+    let sharing = if is_shared { ", shared" } else { "" };
     line(format_args!(
-        "{BOLD}agent {} on chain {}{BOLD:#}",
+        "{BOLD}agent {} on chain {}{BOLD:#}{sharing}",
         Plain(agent.id()),
         Plain(chain.id())
     ));
@@ -189,6 +208,16 @@ fn print_tier(place: u32, tier: &TierStatus) {
     line(Plain(format_args!(
         "  {place}. {id}: {name} on {provider}, {capability}, window {window}, {price}"
     )));
+    for (rate, unit) in [
+        (tier.requests_per_minute, "requests"),
+        (tier.tokens_per_minute, "tokens"),
+    ] {
+        if let Some(rate) = rate {
+            line(format_args!(
+                "     {DIM}at most {rate} {unit} a minute{DIM:#}"
+            ));
+        }
+    }
 }
 
 fn setting(key: &str, value: &Value) -> String {

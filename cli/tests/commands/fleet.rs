@@ -17,7 +17,8 @@ async fn runs_and_calls_hit_a_dead_tier_once_if_the_chain_is_shared() {
         "tierline.toml",
         desk.read("tierline.toml").replace("[chain]", shared),
     );
-    assert_eq!(desk.run(&["check"]).await.code, 0);
+    let checked = desk.run(&["check", "--json"]).await.json();
+    assert_eq!(checked["chain"]["shared"], true);
     assert!(!desk.folder.path().join(".tierline").exists());
     for command in ["call", "run", "call"] {
         assert_eq!(desk.run(&[command, "Hi"]).await.stdout, "Hello.\n");
@@ -53,9 +54,17 @@ async fn a_budget_is_kept_by_runs_decisions_and_batches() {
     assert_eq!((over.count(), spent().await), (2, json!(300)));
     let shown = desk.run(&["budgets"]).await.stdout;
     assert!(
-        shown.ends_with("300 of 250 tokens spent this month\n"),
+        shown.starts_with("acme: at most 250 tokens a month;"),
         "{shown}"
     );
+    assert!(shown.ends_with("and 300 tokens\n"), "{shown}");
+
+    let late = desk.run(&["run", "Hi", "--id", "u"]).await;
+    assert_eq!((late.code, late.stderr.contains("budget")), (0, false));
+    let late = desk
+        .run(&["run", "Hi", "--id", "u", "--budget", "acme"])
+        .await;
+    assert!(late.stderr.contains("began without the budget `acme`"));
 
     let unknown = desk.run(&["run", "Hi", "--budget", "acne", "--json"]).await;
     assert_eq!(

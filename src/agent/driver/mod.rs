@@ -57,7 +57,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             .parent_deadline
             .map_or(own_deadline, |parent| parent.min(own_deadline));
         let allowance = definition.allowance.left_after(record);
-        if machine.start.had_unnamed_budget && !setup.has_unnamed_budget() {
+        if setup.lacks_unnamed_budget(&machine.start) {
             let turn = &machine.start.turn;
             tracing::warn!("turn `{turn}` began with a budget, and goes on without one");
         }

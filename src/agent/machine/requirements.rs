@@ -60,7 +60,7 @@ impl Machine {
         } else if let Some(tier) = rules.own_keys.iter().find(|tier| !own_keys.contains(tier)) {
             format!("began with no key of its own for the tier `{tier}`, and cannot take one now")
         } else if let Some(budget) = budgets.iter().find(|id| !rules.budgets.contains(id)) {
-            format!("draws on the budget `{budget}`, and does not go on without it")
+            format!("draws on the budget `{budget}`, and does not go on without it: add it again")
         } else {
             return Ok(());
         };

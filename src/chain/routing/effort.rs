@@ -221,7 +221,7 @@ impl Effort {
     pub(super) fn after_saturation(&self) -> Verdict {
         let why = Failure::new(
             Reason::Saturated,
-            "the tier is at its max_concurrency or its rate",
+            "the tier is at its max_concurrency, requests_per_minute or tokens_per_minute",
         );
         Verdict::Leave(self.skip(why))
     }

@@ -14,7 +14,7 @@ use crate::{clock, lock};
 #[derive(Debug, Default)]
 pub(super) struct MemoryTables {
     budgets: Mutex<HashMap<Arc<str>, Account>>,
-    endpoints: Mutex<HashMap<Arc<str>, Endpoint>>,
+    subjects: Mutex<HashMap<Arc<str>, Subject>>,
 }
 
 #[derive(Debug, Default)]
@@ -45,7 +45,7 @@ impl Account {
 }
 
 #[derive(Debug)]
-struct Endpoint {
+struct Subject {
     failures: u32,
     open_until: Option<Instant>,
     limited_until: Instant,
@@ -54,7 +54,7 @@ struct Endpoint {
     forget_at: Instant,
 }
 
-impl Endpoint {
+impl Subject {
     fn new(now: Instant) -> Self {
         Self {
             failures: 0,
@@ -137,15 +137,15 @@ impl Tables for MemoryTables {
 
     fn exchange<'a>(&'a self, bulletins: &'a [Bulletin]) -> StoreFuture<'a, Vec<Health>> {
         let now = Instant::now();
-        let mut endpoints = lock(&self.endpoints);
-        endpoints.retain(|_, endpoint| endpoint.forget_at > now);
+        let mut subjects = lock(&self.subjects);
+        subjects.retain(|_, subject| subject.forget_at > now);
         let exchange = |bulletin: &Bulletin| {
-            let endpoint = endpoints.entry(bulletin.endpoint.clone());
-            let endpoint = endpoint.or_insert_with(|| Endpoint::new(now));
+            let subject = subjects.entry(bulletin.subject.clone());
+            let subject = subject.or_insert_with(|| Subject::new(now));
             if bulletin.has_news() {
-                endpoint.take(bulletin, now);
+                subject.take(bulletin, now);
             }
-            endpoint.health(now)
+            subject.health(now)
         };
         Box::pin(ready(Ok(bulletins.iter().map(exchange).collect())))
     }

@@ -16,11 +16,11 @@ pub(super) async fn exchange(
     database: &dyn Database,
     bulletins: &[Bulletin],
 ) -> Result<Vec<Health>, StoreError> {
-    let names = || bulletins.iter().map(|it| label_text(&it.endpoint));
+    let names = || bulletins.iter().map(|it| label_text(&it.subject));
     let select = sql!(
-        "SELECT endpoint, failures, open_until - $clock, limited_until - $clock, \
+        "SELECT subject, failures, open_until - $clock, limited_until - $clock, \
             requests_paid_at - $clock, tokens_paid_at - $clock \
-        FROM tierline_health WHERE endpoint IN ($names) AND forget_at > $clock",
+        FROM tierline_health WHERE subject IN ($names) AND forget_at > $clock",
         clock = sql!(NOW),
         names = Sql::list(names()),
     );
@@ -29,7 +29,7 @@ pub(super) async fn exchange(
         database.read(select).await?
     } else {
         // Every process locks the rows in one order, so that none deadlocks.
-        news.sort_by_key(|bulletin| &bulletin.endpoint);
+        news.sort_by_key(|bulletin| &bulletin.subject);
         let forget = sql!(
             "DELETE FROM tierline_health WHERE forget_at <= $clock",
             clock = sql!(NOW)
@@ -46,18 +46,18 @@ pub(super) async fn exchange(
 }
 
 fn store(bulletin: &Bulletin) -> [Sql; 2] {
-    let endpoint = label_text(&bulletin.endpoint);
+    let subject = label_text(&bulletin.subject);
     let news = bulletin.breaker.unwrap_or_default();
     let unless = |is_forgotten: bool, column| Sql::code(if is_forgotten { "0" } else { column });
     let create = sql!(
-        "INSERT INTO tierline_health (endpoint) VALUES ($endpoint) ON CONFLICT DO NOTHING",
-        endpoint = &*endpoint,
+        "INSERT INTO tierline_health (subject) VALUES ($subject) ON CONFLICT DO NOTHING",
+        subject = &*subject,
     );
     let update = sql!(
         "UPDATE tierline_health SET failures = $earlier_failures + $failures, \
             open_until = $open_until, limited_until = $limited_until, forget_at = $forget_at, \
             requests_paid_at = $requests_paid_at, tokens_paid_at = $tokens_paid_at \
-        WHERE endpoint = $endpoint",
+        WHERE subject = $subject",
         earlier_failures = unless(news.succeeded, "failures"),
         failures = news.failures,
         open_until = match news.turned {
@@ -72,7 +72,7 @@ fn store(bulletin: &Bulletin) -> [Sql; 2] {
         forget_at = later(Sql::code("forget_at"), after(bulletin.matters_for())),
         requests_paid_at = in_debt("requests_paid_at", bulletin.used.requests),
         tokens_paid_at = in_debt("tokens_paid_at", bulletin.used.tokens),
-        endpoint = endpoint,
+        subject = subject,
     );
     [create, update]
 }

@@ -27,7 +27,7 @@ impl Tables for SqlTables {
         within_limit(budgets::settle(&*self.0, reservation, charged))
     }
 
-    fn exchange<'a>(&'a self, endpoints: &'a [Bulletin]) -> StoreFuture<'a, Vec<Health>> {
-        within_limit(health::exchange(&*self.0, endpoints))
+    fn exchange<'a>(&'a self, bulletins: &'a [Bulletin]) -> StoreFuture<'a, Vec<Health>> {
+        within_limit(health::exchange(&*self.0, bulletins))
     }
 }
