@@ -267,7 +267,8 @@ macro_rules! runnable {
             /// Stores the turn, or the decision or result, and gives the turn's id. It asks no model
             /// and runs no tool: that is left to a [worker](crate::Agent::worker).
             ///
-            /// Keys and tools are never stored, so the worker's function must add them again.
+            /// Keys and tools are never stored, nor any budget but the named ones that a turn began
+            /// with. The worker's function must add them again.
             pub async fn enqueue(self) -> Result<Arc<str>, Error> {
                 let run = |setup| Launch::new(setup, None).$launch::<Value>(self.kind);
                 enqueue(self.setup, run).await
