@@ -107,7 +107,7 @@ async fn reasoning_is_turned_off_in_each_models_words_and_otherwise_shown() {
         (
             ["openai", "gpt-6-luna", "/reasoning"],
             json!({"effort": "none"}),
-            json!({"summary": "auto"}),
+            Value::Null,
         ),
     ];
     for ([host, name, field], off, unset) in cases {

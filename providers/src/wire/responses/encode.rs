@@ -14,9 +14,8 @@ impl Encode for Responses {
             format["type"] = "json_schema".into();
             json!({"format": format})
         });
-        let summary = target.wants_thoughts("reasoning").then_some("auto");
-        let reasoning = (options.effort.is_some() || summary.is_some())
-            .then(|| json!({"effort": options.effort, "summary": summary}));
+        // No summary is asked for: OpenAI refuses that to an organisation that it has not verified.
+        let reasoning = options.effort.map(|effort| json!({"effort": effort}));
         let asks_for_reasoning = target.host.asks_for_encrypted_reasoning;
         json!({
             "model": target.name(),
