@@ -1,5 +1,6 @@
 //! What the clones of a budget share: its spending, and the queue of requests that wait for room.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -29,6 +30,11 @@ pub(super) struct Account {
     queue: tokio::sync::Mutex<()>,
     settled: Notify,
 }
+
+// A budget has always been unwind-safe, and is still: no panic leaves a balance half changed, and
+// the queue guards no data.
+impl UnwindSafe for Account {}
+impl RefUnwindSafe for Account {}
 
 #[derive(Debug, Default)]
 struct Balance {
