@@ -1,6 +1,6 @@
 //! A store that goes wrong in a chosen way.
 
-use std::future::pending;
+use std::future::{pending, ready};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -30,6 +30,8 @@ pub(crate) enum Fault {
     CrashesAfter(usize),
     /// The process dies as soon as it has claimed a turn for recovery.
     DiesAfterClaiming,
+    /// No turn can be loaded.
+    RefusesLoads,
 }
 
 #[derive(Debug)]
@@ -124,6 +126,10 @@ impl Store for Faulty {
     }
 
     fn load<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, Option<Record>> {
+        if matches!(self.fault, Fault::RefusesLoads) {
+            let failure = StoreError::Unavailable("the connection broke".to_owned());
+            return Box::pin(ready(Err(failure)));
+        }
         self.inner.load(turn)
     }
 

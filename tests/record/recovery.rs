@@ -294,6 +294,15 @@ async fn what_the_first_release_left_is_not_taken(place: &Place) {
 }
 
 #[tokio::test]
+async fn a_store_that_fails_just_after_a_claim_fails_a_single_run() {
+    let store = store::memory();
+    crash_at_start(&store, "A").await;
+    let failing: Arc<dyn Store> = Faulty::new(&store, Fault::RefusesLoads);
+    let once = worker(&replica(&failing, &note_taker()), &Desk::default()).run_until_idle();
+    assert_eq!(once.await.unwrap_err().kind(), ErrorKind::Store);
+}
+
+#[tokio::test]
 async fn a_worker_lifts_no_limit_that_a_turn_began_with() {
     let store = store::memory();
     let agent = replica(&store, &note_taker());

@@ -11,11 +11,11 @@ use tracing::warn;
 
 use super::recovery::{Fate, MOST_DEATHS, SUSPECT_FROM, give_up, recover};
 use super::{Recovered, Worker};
-use crate::Error;
 use crate::agent::ownership::Ownership;
 use crate::record::ErrorKind;
 use crate::run::Busy;
 use crate::store::{Store, StoreError};
+use crate::{Advice, Error};
 
 const MOST_REMEMBERED: usize = 10_000;
 
@@ -69,7 +69,10 @@ impl<Ctx: Send + Sync + 'static, Out: 'static> Shift<Ctx, Out> {
             match Ownership::of_orphan(&self.store, lease, self.busy.clone()).await {
                 Ok(Some(ownership)) => self.start(ownership, claimed.deaths).await,
                 Ok(None) => {}
-                // Its lease is left to run out.
+                // In either case its lease is left to run out.
+                Err(error) if error.advice() == Advice::TryLater => {
+                    self.count(&claimed.turn, Fate::Stopped(error));
+                }
                 Err(error) => self.count(&claimed.turn, Fate::Left(error)),
             }
         }
