@@ -185,7 +185,7 @@ impl CanDeliver for ForcedTools {}
     note = "remove that tier; or, if the chain is `Dynamic`, check it with \
             `chain.require::<Tools>()?`"
 )]
-pub trait SupportsTools: CanDeliver {}
+pub trait SupportsTools: Level + CanDeliver {}
 
 #[diagnostic::do_not_recommend]
 impl<M: 'static> SupportsTools for UnforcedTools<M> {}
