@@ -27,6 +27,8 @@ pub struct ModelSpec {
     pub(crate) max_output_tokens: u32,
     /// The limit that requests are sent with, where an adapter has another than the model's.
     pub(crate) output_limit: Option<u32>,
+    /// Whether its adapter's level says that it can be forced, and must not be believed.
+    pub(crate) has_unconfirmed_forcing: bool,
     pub(crate) price: Option<Price>,
     pub(crate) images: bool,
     pub(crate) pdfs: bool,
@@ -81,6 +83,7 @@ impl ModelSpec {
             window_tokens,
             max_output_tokens,
             output_limit: None,
+            has_unconfirmed_forcing: false,
             price: None,
             images: false,
             pdfs: false,
@@ -154,6 +157,7 @@ impl ModelSpec {
             window_tokens,
             max_output_tokens,
             output_limit: None,
+            has_unconfirmed_forcing: false,
             ..self
         }
     }

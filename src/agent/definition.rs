@@ -93,6 +93,7 @@ impl<Ctx> Definition<Ctx> {
         for input in self.inputs() {
             input.compile()?;
         }
+        self.check_forcing()?;
         self.check_limits()?;
         self.check_room()?;
 
@@ -158,6 +159,21 @@ impl<Ctx> Definition<Ctx> {
             .as_ref()
             .map(|deliverable| &deliverable.input);
         self.tools.iter().map(|tool| &tool.input).chain(submission)
+    }
+
+    /// A catalog model's type may say that it can be forced on a host where that is not known.
+    fn check_forcing(&self) -> Result<(), Error> {
+        if self.always_forces
+            && let Some(tiers) = self.chain.below(Capability::ForcedTools)
+        {
+            return Err(Error::setup(format!(
+                "the agent `{}` forces its deliverable, but its chain has {tiers}. The catalog does \
+                not say that their hosts can force them: if they can, use the model's `spec()`, and \
+                declare that with `with_capability`",
+                self.id
+            )));
+        }
+        Ok(())
     }
 
     fn check_room(&self) -> Result<(), Error> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
+use tierline_providers::internal;
 use tokio::sync::Semaphore;
 
 use super::breaker::Breaker;
@@ -143,7 +144,7 @@ impl<L: Level> Tier<L> {
             )
             .into(),
             breaker: Arc::default(),
-            capability: L::CAPABILITY.or(spec.capability()),
+            capability: internal::capability::<L>(&spec),
             spec,
             weight,
         });

@@ -145,8 +145,17 @@ fn a_catalog_entry_holds_only_on_its_host_and_a_declaration_on_any() {
         .with_pdfs(true)
         .with_capability(Capability::ForcedTools);
     assert_eq!(facts(Provider::new(Vllm).model(declared).spec()), [true; 4]);
-    let typed = Provider::new(Vllm).model(GroqGptOss120b).check(&[]);
-    assert_mentions(typed.unwrap_err(), &["`vllm` can force", "with_capability"]);
+}
+
+#[test]
+fn a_type_that_promises_forcing_on_another_host_is_refused_only_where_an_agent_relies_on_it() {
+    let agent = || {
+        let chain = Chain::new("c", Provider::new(Vllm).model(GroqGptOss120b));
+        Agent::builder("x", chain).tool(lookup())
+    };
+    agent().deliverable(total()).build().unwrap();
+    let forcing = agent().forced_deliverable(total()).build();
+    assert_mentions(forcing.unwrap_err(), &["cannot force", "with_capability"]);
 }
 
 #[tokio::test]

@@ -159,9 +159,17 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
         }
     }
 
+    /// Whether its type says that it can be forced, which the catalog knows only of another host.
+    /// That is no fault until an agent relies on it.
+    fn has_unconfirmed_forcing(&self) -> bool {
+        L::CAPABILITY == Some(Capability::ForcedTools)
+            && self.spec.capability == Some(Capability::UnforcedTools)
+            && self.account.host.protocol.forces(self.spec.name())
+    }
+
     fn sender(&self) -> Result<&Sender, SetupError> {
         let prepare = || {
-            if L::CAPABILITY > self.spec.capability {
+            if L::CAPABILITY > self.spec.capability && !self.has_unconfirmed_forcing() {
                 let (name, host) = (self.spec.name(), self.account.host.name);
                 return Err(SetupError::new(match L::CAPABILITY {
                     Some(Capability::SchemaOnly) => {
@@ -170,10 +178,6 @@ impl<L: Level, M: 'static> HttpModel<L, M> {
                     _ if !self.account.host.protocol.forces(name) => format!(
                         "`{host}` cannot force `{name}`: use the model's `spec()`, whose level is \
                          found at run time"
-                    ),
-                    _ if self.spec.capability == Some(Capability::UnforcedTools) => format!(
-                        "the catalog does not say that `{host}` can force `{name}`: use the \
-                         model's `spec()`, and declare that with `with_capability` if it can"
                     ),
                     _ => format!("`{name}` takes tools only through the host `OpenAi`"),
                 }));
@@ -200,6 +204,7 @@ impl<L: Level, M: 'static> Adapter for HttpModel<L, M> {
         let options = &self.options;
         let mut spec = self.spec.clone();
         spec.output_limit = (!options.omits_output_limit).then_some(options.max_output_tokens);
+        spec.has_unconfirmed_forcing = self.has_unconfirmed_forcing();
         if let Some(name) = &options.served_as {
             spec.name = name.clone().into();
         }

@@ -99,6 +99,12 @@ pub fn output_limit(spec: &ModelSpec) -> u32 {
     spec.output_limit.unwrap_or(spec.max_output_tokens)
 }
 
+/// What an adapter at the level `L` can do, if that is declared.
+pub fn capability<L: crate::Level>(spec: &ModelSpec) -> Option<crate::Capability> {
+    let by_type = L::CAPABILITY.filter(|_| !spec.has_unconfirmed_forcing);
+    by_type.or(spec.capability)
+}
+
 /// A model, less what the catalog does not say of it on the host of this name.
 pub fn on_host(spec: ModelSpec, host: &str) -> ModelSpec {
     spec.on_host(host)
