@@ -64,9 +64,11 @@ impl<'a> Source<'a> {
         };
         let offset = error.span().map_or(0, |span| span.start);
         let (place, message) = (self.place(offset), error.message());
-        Err(Error::setup(match self.key_on_line(offset) {
-            Some(key) => format!("{place}: `{key}`: {message}"),
-            None => format!("{place}: {message}"),
+        let line = self.text.lines().nth(self.line(offset) - 1).unwrap_or("");
+        let hint = look_alike_hint(line);
+        Err(Error::setup(match line.split_once('=') {
+            Some((key, _)) => format!("{place}: `{}`: {message}{hint}", key.trim()),
+            None => format!("{place}: {message}{hint}"),
         }))
     }
 
@@ -113,12 +115,18 @@ impl<'a> Source<'a> {
         format!("{}:{}", self.path.display(), self.line(offset))
     }
 
-    fn key_on_line(&self, offset: usize) -> Option<&str> {
-        let line = self.text.lines().nth(self.line(offset) - 1)?;
-        line.split_once('=').map(|(key, _)| key.trim())
-    }
-
     fn line(&self, offset: usize) -> usize {
         self.breaks.partition_point(|at| *at < offset) + 1
+    }
+}
+
+/// Text that was pasted from a web page can hold characters that only look like TOML's own.
+fn look_alike_hint(line: &str) -> &'static str {
+    if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+        ". The line has a space that is not a plain one, such as a no-break space"
+    } else if line.contains(['“', '”', '‘', '’']) {
+        ". The line has a curly quote, and only straight ones begin or end a string"
+    } else {
+        ""
     }
 }

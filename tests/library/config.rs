@@ -249,6 +249,17 @@ fn a_key_that_is_pasted_into_the_file_is_not_printed() {
 }
 
 #[test]
+fn a_pasted_character_that_breaks_the_syntax_is_named() {
+    for (line, told) in [
+        ("id =\u{a0}'a'", "no-break space"),
+        ("id = “a”", "curly quote"),
+    ] {
+        let error = parse(&format!("[chain]\n{line}\n")).unwrap_err();
+        assert_mentions(error, &[":2: `id`", told]);
+    }
+}
+
+#[test]
 fn a_file_saved_on_windows_reads_the_same() {
     let text = format!(
         "[agent]\nprompt = \"\"\"\nRéponds.\nBriefly.\"\"\"\n\n{}",
