@@ -279,20 +279,30 @@ impl<L: Level> Chain<L> {
     /// concurrency.
     #[cfg(any(feature = "measure", feature = "testing"))]
     pub(crate) fn each_alone(&self) -> impl Iterator<Item = Chain> {
-        self.inner.tiers.iter().map(|tier| {
-            let inner = Inner {
-                tiers: vec![tier.detached()],
-                sharing: Sharing::Off,
-                ..Inner::clone(&self.inner)
-            };
-            let alone = Chain::<Dynamic> {
-                inner: Arc::new(inner),
-                level: PhantomData,
-            };
-            alone
-                .breaker_failures(u32::MAX)
-                .breaker_cooldown(Duration::ZERO)
-        })
+        self.inner.tiers.iter().map(|tier| self.with_only(tier))
+    }
+
+    /// The same for each endpoint of each tier.
+    #[cfg(any(feature = "measure", feature = "testing"))]
+    pub(crate) fn each_endpoint_alone(&self) -> impl Iterator<Item = Chain> {
+        let endpoints = self.inner.tiers.iter().flat_map(AnyTier::split);
+        endpoints.map(|tier| self.with_only(&tier))
+    }
+
+    #[cfg(any(feature = "measure", feature = "testing"))]
+    fn with_only(&self, tier: &AnyTier) -> Chain {
+        let inner = Inner {
+            tiers: vec![tier.detached()],
+            sharing: Sharing::Off,
+            ..Inner::clone(&self.inner)
+        };
+        let alone = Chain::<Dynamic> {
+            inner: Arc::new(inner),
+            level: PhantomData,
+        };
+        alone
+            .breaker_failures(u32::MAX)
+            .breaker_cooldown(Duration::ZERO)
     }
 
     /// This chain with breakers and rate limits of its own. Its endpoints still take turns with

@@ -307,6 +307,15 @@ impl AnyTier {
         }
     }
 
+    /// A tier for each of its endpoints.
+    #[cfg(any(feature = "measure", feature = "testing"))]
+    pub(super) fn split(&self) -> impl Iterator<Item = Self> {
+        self.endpoints.iter().map(|endpoint| Self {
+            endpoints: vec![endpoint.clone()],
+            ..self.clone()
+        })
+    }
+
     #[cfg(any(feature = "measure", feature = "testing"))]
     pub(super) fn with_own_breakers(&self) -> Self {
         let fresh = |endpoint: &TierEndpoint| TierEndpoint {

@@ -45,7 +45,7 @@ pub struct Probe {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// `text`, `tool call`, `result replay`, `forcing`, `schema` or `window`.
+    /// `text`, `tool call`, `result replay`, `forcing`, `schema`, `endpoints` or `window`.
     pub name: &'static str,
     /// What went wrong. `None` if it passed.
     pub failure: Option<String>,
@@ -67,8 +67,8 @@ impl Probe {
 }
 
 impl<L: Level> Chain<L> {
-    /// Probes each tier by itself, with up to eight short requests that its provider bills. The
-    /// chain's health is not touched.
+    /// Probes each tier by itself, with up to eight short requests that its provider bills, and
+    /// one more to each endpoint if it has several. The chain's health is not touched.
     pub async fn probe(&self) -> Result<Vec<Probe>, Error> {
         self.check(&[])?;
         Ok(join_all(self.each_alone().map(probe)).await)
@@ -106,11 +106,32 @@ async fn probe(tier: Chain) -> Probe {
     if declared.supports_tools() {
         probe_tools(&tier, &mut probe).await;
     } else {
-        let answered = expect(&tier, Request::new("Say hello."), "", |_| true);
-        probe.note("text", answered.await);
+        probe.note("text", greet(&tier).await);
     }
     probe_schema(&tier, &mut probe).await;
+    if status.endpoints > 1 {
+        probe.note("endpoints", greet_each_endpoint(&tier).await);
+    }
     probe
+}
+
+async fn greet(tier: &Chain) -> Result<Reply, String> {
+    expect(tier, Request::new("Say hello."), "", |_| true).await
+}
+
+/// The other checks pass while any one endpoint works.
+async fn greet_each_endpoint(tier: &Chain) -> Result<(), String> {
+    let mut failures = Vec::new();
+    for (number, endpoint) in (1..).zip(tier.each_endpoint_alone()) {
+        if let Err(why) = greet(&endpoint).await {
+            failures.push(format!("endpoint {number} failed: {why}"));
+        }
+    }
+    if failures.is_empty() {
+        Ok(())
+    } else {
+        Err(failures.join("; "))
+    }
 }
 
 /// The prompt has no hint of the schema, so only a host that enforces it can pass.

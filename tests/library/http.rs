@@ -41,6 +41,21 @@ async fn every_adapter_conforms() {
 }
 
 #[tokio::test]
+async fn a_probe_names_an_endpoint_that_the_others_would_cover_for() {
+    let (sound, refusing) = (Script::obedient(), fails(Reason::Auth));
+    let tier = Tier::new("t", sound.unforced("m")).endpoint(1, sound.unforced("m"));
+    let probe = async |tier: Tier<_>| Chain::new("c", tier).probe().await.unwrap().remove(0);
+    assert!(probe(tier.clone()).await.passed());
+
+    let probe = probe(tier.endpoint(1, refusing.unforced("m"))).await;
+    let failures = probe.checks.iter().filter_map(|it| it.failure.as_ref());
+    let [failure] = Vec::from_iter(failures)[..] else {
+        panic!("{probe:?}");
+    };
+    assert_mentions(failure, &["endpoint 3 failed", "auth"]);
+}
+
+#[tokio::test]
 async fn conformance_catches_a_capability_that_is_only_declared() {
     assert_mentions(
         conformance(says("I called it.").forced("m"))

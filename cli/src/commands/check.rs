@@ -133,6 +133,7 @@ fn inventory(agent: &FileAgent) -> Value {
             "window_tokens": tier.model.window_tokens(),
             "max_output_tokens": tier.model.max_output_tokens(),
             "price": tier.model.price(),
+            "endpoints": tier.endpoints,
             "requests_per_minute": tier.requests_per_minute,
             "tokens_per_minute": tier.tokens_per_minute,
         })
@@ -208,6 +209,10 @@ fn print_tier(place: u32, tier: &TierStatus) {
     line(Plain(format_args!(
         "  {place}. {id}: {name} on {provider}, {capability}, window {window}, {price}"
     )));
+    if tier.endpoints > 1 {
+        let endpoints = tier.endpoints;
+        line(format_args!("     {DIM}{endpoints} endpoints{DIM:#}"));
+    }
     for (rate, unit) in [
         (tier.requests_per_minute, "requests"),
         (tier.tokens_per_minute, "tokens"),
