@@ -45,7 +45,11 @@ const CODES: [(Reason, &[&str]); 6] = [
             "invalid_request_prompt_too_long",
         ],
     ),
-    (Reason::ModelNotFound, &["model_not_found", "invalid_model"]),
+    (
+        Reason::ModelNotFound,
+        // The last is Google's 400 for a model that the project may not use.
+        &["model_not_found", "invalid_model", "failed_precondition"],
+    ),
     (Reason::BadResponse, &["tool_use_failed"]),
 ];
 
@@ -139,6 +143,8 @@ pub(crate) fn classify(status: Option<u16>, body: &str) -> Failure {
     let is_lasting = is_page || message.contains("requires --jinja");
     let message = if message.is_empty() {
         format!("HTTP {effective} with no message")
+    } else if json.is_null() && is_markup(&message) {
+        format!("HTTP {effective} with a web page: {}", gist(&message))
     } else {
         message
     };
@@ -153,12 +159,22 @@ pub(crate) fn classify(status: Option<u16>, body: &str) -> Failure {
 /// Whether a refusal that is not JSON came from a CDN or a proxy, which knows nothing about the
 /// key, the account or the model. Firewalls also send their 403 as plain text.
 fn is_from_an_intermediary(status: u16, body: &str) -> bool {
-    let is_markup = body.starts_with('<') || body.to_lowercase().contains("<html");
     match status {
-        401 | 402 | 404 => is_markup,
+        401 | 402 | 404 => is_markup(body),
         403 => !body.is_empty(),
         _ => false,
     }
+}
+
+fn is_markup(body: &str) -> bool {
+    body.starts_with('<') || body.to_lowercase().contains("<html")
+}
+
+/// A page's title, or else all of it, on one line.
+fn gist(page: &str) -> String {
+    let after_tag = page.split_once("<title>").map(|(_, rest)| rest);
+    let title = after_tag.and_then(|rest| Some(rest.split_once("</title>")?.0));
+    Vec::from_iter(title.unwrap_or(page).split_whitespace()).join(" ")
 }
 
 /// The reason that a body itself gives, if it gives one.

@@ -29,6 +29,7 @@ fn status_and_codes_decide_together() {
             Auth,
         ),
         (400, json!({"code": "model_not_found"}), ModelNotFound),
+        (400, json!({"status": "FAILED_PRECONDITION"}), ModelNotFound),
         (400, json!({"code": "content_filter"}), ContentFilter),
         (403, json!({"metadata": {"reasons": []}}), ContentFilter),
         (
@@ -132,6 +133,20 @@ fn an_intermediarys_page_is_an_outage_that_is_not_retried() {
     assert_eq!(classify(Some(429), page).reason, RateLimited);
     assert_eq!(classify(Some(401), "Unauthorized").reason, Auth);
     assert_eq!(classify(Some(403), r#"{"message":"<key>"}"#).reason, Auth);
+}
+
+#[test]
+fn a_page_is_told_in_one_line_with_its_status() {
+    for (page, told) in [
+        (
+            "<html>\n<title>Just a\nmoment</title>\n<style>",
+            "Just a moment",
+        ),
+        ("<h1>Blocked</h1>\n<hr>", "<h1>Blocked</h1> <hr>"),
+    ] {
+        let expected = format!("HTTP 403 with a web page: {told}");
+        assert_eq!(classify(Some(403), page).message, expected);
+    }
 }
 
 #[test]
