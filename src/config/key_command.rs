@@ -1,6 +1,7 @@
 //! A key that a program prints.
 
 use std::error::Error;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +25,10 @@ async fn run(command: Arc<Command>) -> Result<String, Box<dyn Error + Send + Syn
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    let child = Child::spawn(&mut process).map_err(CannotStart)?;
+    let child = Child::spawn(&mut process).map_err(|source| CannotStart {
+        program: process.as_std().get_program().into(),
+        source,
+    })?;
     let exit = Exit::of(child, Overflow::Kill).await?;
     let key = exit.stdout.trim();
     if !exit.status.success() {
@@ -38,5 +42,8 @@ async fn run(command: Arc<Command>) -> Result<String, Box<dyn Error + Send + Syn
 
 /// It keeps its cause, by which a shortage of descriptors is known.
 #[derive(Debug, thiserror::Error)]
-#[error("api_key_command could not start: {0}")]
-struct CannotStart(#[source] std::io::Error);
+#[error("api_key_command could not start {program}: {source}")]
+struct CannotStart {
+    program: PathBuf,
+    source: std::io::Error,
+}

@@ -270,7 +270,8 @@ fn check_declared(model: &str, table: &TierTable, report: impl Fn(&str)) {
     } else if !table.undeclared.is_empty() {
         let missing = table.undeclared.join(", ");
         report(&format!(
-            "the catalog does not know the model `{model}`, so it needs {missing}"
+            "the catalog does not know the model `{model}`, so it needs {missing}. If that is \
+             your name for a catalog model, put it in served_as"
         ));
     }
 }

@@ -174,7 +174,7 @@ fn a_type_that_says_more_than_bedrock_gives_is_refused_and_a_declaration_holds()
 fn a_mistake_in_a_clouds_keys_is_named() {
     let opus = "claude-opus-5-5";
     let arn = "arn:aws:bedrock:eu-west-1:1:inference-profile/eu.anthropic.claude-opus-5-5";
-    let cases: [(&str, &str, &str, &[&str]); 12] = [
+    let cases: [(&str, &str, &str, &[&str]); 15] = [
         ("bedrock", opus, "", &["needs a region"]),
         ("bedrock", opus, "region = 'a.b/'", &["region must be"]),
         ("bedrock", opus, "project = 'p'", &["takes no project"]),
@@ -209,6 +209,9 @@ fn a_mistake_in_a_clouds_keys_is_named() {
             "",
             &["needs a region", "needs a project"],
         ),
+        ("vertex", opus, "", &["does not list", "on `vertex`"]),
+        ("bedrock", "gemini-4-neon", "", &["does not list"]),
+        ("azure", "mine", "", &["does not know", "served_as"]),
         ("anthropic", opus, "auth = 'aws'", &["auth", "`bedrock`"]),
         ("anthropic", opus, "region = 'r'", &["takes no region"]),
         (

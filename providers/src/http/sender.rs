@@ -19,6 +19,7 @@ use super::refresher::{Credential, FetchError, Refresher};
 use super::response::{error_body, read, rejection};
 use super::{hints, shortage};
 use crate::secrets::Secrets;
+use crate::wire::row::Platform;
 use crate::wire::{Decoder, Target};
 use crate::{Exchange, Failure, Reason, Reply, SetupError};
 
@@ -184,7 +185,12 @@ impl Sender {
                 failure.message +=
                     &format!(" (from POST {path}: check the model, base_url and provider)");
             }
-            Some(401 | 403) if is_keyless => failure.message += " (no key was sent)",
+            Some(401 | 403) if is_keyless => {
+                failure.message += match self.account.host.platform {
+                    Platform::Standalone => " (no key was sent)",
+                    _ => " (no key was sent: with a base_url, the cloud's credentials need `auth`)",
+                };
+            }
             _ => {}
         }
         failure

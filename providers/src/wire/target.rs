@@ -9,11 +9,14 @@ use serde_json::{Map, Value};
 
 #[cfg(feature = "bedrock")]
 use super::converse::Habits;
-use super::row::{Row, SchemaOutput};
+use super::row::{Platform, Row, SchemaOutput};
 use super::{Json, Kind, Options, Replay, flat, output, refusals, schema};
 use crate::request::Encoded;
 use crate::rules::{Family, Sampling};
-use crate::{Effort, Exchange, ModelSpec, OutputSchema, Setting, SetupError, ToolChoice, ToolSpec};
+use crate::{
+    Effort, Exchange, ModelSpec, OutputSchema, Setting, SetupError, ToolChoice, ToolSpec, catalog,
+    offers,
+};
 
 /// The fields whose replacement would drop the conversation or the tools without anyone noticing.
 const RESERVED: [&str; 10] = [
@@ -217,7 +220,25 @@ impl Target {
             || self.host.protocol.history_needs_tools()
     }
 
+    /// A cloud has only the models that it lists, where any other host may serve one by any name.
+    fn check_is_offered(&self) -> Result<(), SetupError> {
+        let (host, name) = (self.host.name, self.name());
+        if self.host.platform != Platform::Standalone
+            && self.options.served_as.is_none()
+            && let Some(listed) = catalog::find(name)
+            && !listed.rules.resellers.contains(&host)
+            && offers::find(host, name).is_none()
+        {
+            return Err(SetupError::new(format!(
+                "the catalog does not list `{name}` on `{host}`: choose another provider, or give \
+                 the model's id there in served_as"
+            )));
+        }
+        Ok(())
+    }
+
     pub(crate) fn check(&self, tools: &[ToolSpec]) -> Result<(), SetupError> {
+        self.check_is_offered()?;
         refusals::check(self)?;
         let Row {
             name, most_tools, ..
