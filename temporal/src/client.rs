@@ -98,9 +98,9 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Client<Ctx, Ou
         let signalled = temporal
             .signal_with_start_workflow(
                 TurnWorkflow::run,
-                no_start(),
+                no_argument(),
                 TurnWorkflow::wake,
-                (),
+                no_argument(),
                 options,
             )
             .await;
@@ -132,7 +132,7 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Client<Ctx, Ou
         let waited = temporal
             .execute_update_with_start_workflow(
                 TurnWorkflow::run,
-                no_start(),
+                no_argument(),
                 TurnWorkflow::wait,
                 (),
                 options.build(),
@@ -151,8 +151,8 @@ fn workflow_id(turn: &str) -> String {
     format!("{ID_PREFIX}{turn}")
 }
 
-/// The workflow's argument for a turn that is in the store.
-fn no_start() -> RawValue {
+/// What `wake` takes, and the workflow of a turn that is in the store.
+fn no_argument() -> RawValue {
     RawValue::new(Vec::new())
 }
 

@@ -3,6 +3,7 @@
 //! Temporal replays this code against the histories of open workflows. A change to the order of its
 //! activities and timers must therefore be guarded with `WorkflowContext::patched`.
 
+use std::iter;
 use std::time::{Duration, SystemTime};
 
 use temporalio_common::RetryPolicy;
@@ -72,9 +73,10 @@ impl TurnWorkflow {
         Err(failure.non_retryable(true).build().into())
     }
 
-    /// Says that the store has news of the turn.
+    /// Says that the store has news of the turn. It takes any argument, since a signal cannot be
+    /// refused, and one that the SDK could not read would stop the workflow for good.
     #[signal]
-    pub(crate) fn wake(&mut self, _context: &mut SyncWorkflowContext<Self>) {
+    pub(crate) fn wake(&mut self, _context: &mut SyncWorkflowContext<Self>, _argument: RawValue) {
         self.look_again();
     }
 
@@ -270,12 +272,15 @@ impl Refusal {
 
 impl From<ActivityExecutionError> for Refusal {
     fn from(error: ActivityExecutionError) -> Self {
-        match error.cause().map(|cause| cause.failure()) {
-            Some(failure) if let Some(ours) = failure.maybe_application_failure() => Self {
-                kind: ours.r#type.clone(),
-                message: failure.message.clone(),
-            },
-            _ => Self::new(ErrorKind::Config, &error.to_string()),
+        // The server wraps an activity's failure in one of its own, but not a local activity's.
+        for failure in iter::successors(error.failure(), |failure| failure.cause.as_deref()) {
+            if let Some(ours) = failure.maybe_application_failure() {
+                return Self {
+                    kind: ours.r#type.clone(),
+                    message: failure.message.clone(),
+                };
+            }
         }
+        Self::new(ErrorKind::Config, &error.to_string())
     }
 }

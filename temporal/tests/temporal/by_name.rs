@@ -47,14 +47,14 @@ async fn a_turn_is_started_answered_and_awaited_by_name() {
         });
         assert_eq!(paused, expected);
         let empty = update(&world, "supply", Some(json!({"call": call}))).await;
-        assert_says(empty.unwrap_err(), "config: give either");
+        assert_says(empty.unwrap_err(), "workflow: config: give either");
         let result = json!({"call": call, "result": "Blue."});
         update(&world, "supply", Some(result.clone()))
             .await
             .unwrap();
         let second_call = next_call().await;
         let again = update(&world, "supply", Some(result)).await;
-        assert_says(again.unwrap_err(), "conflict: ");
+        assert_says(again.unwrap_err(), "workflow: conflict: ");
         let error = json!({"call": second_call, "error": "They left."});
         update(&world, "supply", Some(error)).await.unwrap();
 
@@ -98,6 +98,22 @@ async fn a_denial_runs_nothing() {
         update(&world, "decide", Some(denial)).await.unwrap();
         assert_says(world.output("ticket").await, "Too late.");
         assert!(world.desk.ledger().is_empty());
+    };
+    world.working(test).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_wake_with_an_argument_does_not_stop_the_workflow() {
+    let world = World::new().await;
+    let test = async {
+        let turn = world.turn("ticket", "ask");
+        world.client.start(turn).await.unwrap();
+        let result = json!({"call": world.held_call("ticket").await, "result": "Blue."});
+        // It prints no JSON, and no complaint either.
+        let signal = world.command("signal --name wake", "tierline:ticket", Some(json!({})));
+        assert_eq!(signal.await.unwrap_err(), "");
+        update(&world, "supply", Some(result)).await.unwrap();
+        assert_says(world.output("ticket").await, "Blue.");
     };
     world.working(test).await;
 }
@@ -156,6 +172,8 @@ async fn a_start_that_cannot_be_honoured_fails_the_workflow() {
             start(&world, turn, argument).await;
             assert_says(&world.closed(turn).await["failure"]["message"], complaint);
         }
+        let taken = world.closed("taken").await["failure"].take();
+        assert_eq!(taken["applicationFailureInfo"]["type"], "conflict");
         world.command(START, "bare", None).await.unwrap();
         let closed = world.end_of("bare").await;
         assert_says(&closed["failure"]["message"], "must be `tierline:`");
