@@ -53,7 +53,7 @@ pub(crate) async fn dispatch(Cli { places, command }: Cli, format: Format) -> Re
         Command::Migrate { .. } => upkeep::migrate(&places, format).await,
         Command::Check(check) => check::check(&places, &check, format).await,
         Command::Bench(bench) => bench::bench(&places, bench, format).await,
-        Command::Studio { host, port } => studio::serve(places, &host, port).await,
+        Command::Studio(args) => studio::serve(places, args).await,
         Command::Demo => demo::demo(&places).await,
         Command::Init { .. } => init::init(&places, format),
         Command::Completions { shell } => {

@@ -14,17 +14,17 @@ use tokio::net::TcpListener;
 
 pub(crate) use self::assets::report_page;
 use self::source::Source;
-use crate::args::Places;
+use crate::args::{Places, Studio};
 use crate::terminal::{self, Exit};
 
-pub(crate) async fn serve(places: Places, host: &str, port: u16) -> Result<Exit, Error> {
+pub(crate) async fn serve(places: Places, Studio { host, port }: Studio) -> Result<Exit, Error> {
     let source = Source::new(places)?;
     let cannot_listen = |error: io::Error| {
         Error::bad_input(format!(
             "cannot listen on {host}, port {port}: {error}. `--port 0` picks a free port"
         ))
     };
-    let listener = TcpListener::bind((host, port))
+    let listener = TcpListener::bind((&*host, port))
         .await
         .map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;

@@ -1,5 +1,9 @@
 //! The command line.
 
+mod bench;
+mod studio;
+mod turns;
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,6 +11,9 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, value_parser};
 use clap_complete::Shell;
 
+pub(crate) use self::bench::Bench;
+pub(crate) use self::studio::Studio;
+pub(crate) use self::turns::Turns;
 use crate::terminal::Format;
 
 /// Run LLM agents on fallback chains that cannot quietly lose their tools.
@@ -174,24 +181,8 @@ Examples:
     /// Validate the file, and print the effective chain and the tool inventory
     #[command(after_help = "Example:\n  tierline check --probe")]
     Check(Check),
-    /// Measure each tier by itself with real requests, and suggest timeouts
-    #[command(after_help = "\
-Examples:
-  tierline bench --requests 100 --concurrency 4 --html bench.html
-  tierline bench --prompts jobs.jsonl --grant refunds")]
     Bench(Bench),
-    /// Serve a read-only web view of the store, and print its address
-    #[command(
-        after_help = "Example:\n  tierline studio --store postgres://localhost/agents --port 0"
-    )]
-    Studio {
-        /// The address to listen on. Beyond loopback, whoever can reach it can read every turn
-        #[arg(long, default_value = "127.0.0.1")]
-        host: String,
-        /// The port; 0 picks a free one
-        #[arg(long, value_name = "N", default_value_t = 8437)]
-        port: u16,
-    },
+    Studio(Studio),
     /// Show the three promises against simulated providers, with no key and no network
     Demo,
     /// Write a configuration file to start from
@@ -269,28 +260,6 @@ pub(crate) struct Check {
     json: Json,
 }
 
-#[derive(Args)]
-pub(crate) struct Bench {
-    /// How many requests each tier gets, or turns with --prompts [default: 30, or one for each
-    /// prompt]
-    #[arg(long, value_name = "N")]
-    pub(crate) requests: Option<NonZeroUsize>,
-    /// How many are in flight at once
-    #[arg(long, value_name = "N", default_value = "1")]
-    pub(crate) concurrency: NonZeroUsize,
-    /// Run this file's {"prompt"} lines through the agent. Reads run, and all other tools are
-    /// stubbed
-    #[arg(long, value_name = "FILE")]
-    pub(crate) prompts: Option<PathBuf>,
-    /// Also write a report with plots
-    #[arg(long, value_name = "FILE")]
-    pub(crate) html: Option<PathBuf>,
-    #[command(flatten)]
-    pub(crate) caller: Caller,
-    #[command(flatten)]
-    pub(crate) json: Json,
-}
-
 #[derive(Args, Clone)]
 pub(crate) struct Caller {
     /// A grant that the caller holds; may be repeated
@@ -345,57 +314,6 @@ pub(crate) struct Decide {
     pub(crate) actor: String,
     #[command(flatten)]
     pub(crate) live: Live,
-}
-
-#[derive(Args)]
-pub(crate) struct Turns {
-    /// Only turns with a call that waits for a person
-    #[arg(long, group = "filter")]
-    pub(crate) pending: bool,
-    /// Only failed turns
-    #[arg(long, group = "filter")]
-    pub(crate) failed: bool,
-    /// Only turns that moved past a tier
-    #[arg(long, group = "filter")]
-    pub(crate) fell_back: bool,
-    /// Only turns that failed for want of a deliverable
-    #[arg(long, group = "filter")]
-    pub(crate) undelivered: bool,
-    /// Only turns that are running, or whose process crashed
-    #[arg(long, group = "filter")]
-    pub(crate) running: bool,
-    /// Only turns with a write whose outcome is unknown
-    #[arg(long)]
-    pub(crate) unknown: bool,
-    /// Only turns that have work to do and no live owner
-    #[arg(long)]
-    pub(crate) orphaned: bool,
-    /// Only turns that ran on this actor's instruction
-    #[arg(long, value_name = "NAME")]
-    pub(crate) actor: Option<String>,
-    /// Only this agent's turns
-    #[arg(long, value_name = "ID")]
-    pub(crate) agent: Option<String>,
-    /// Only turns that began within this long, as in 30m, 12h or 7d
-    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
-    pub(crate) since: Option<Duration>,
-    /// Only turns whose own input has all these words, or whose id starts with this
-    #[arg(long, value_name = "WORDS", allow_hyphen_values = true)]
-    pub(crate) search: Option<String>,
-    /// Only the turns of the conversation that this turn is in
-    #[arg(long, value_name = "TURN")]
-    pub(crate) conversation: Option<String>,
-    /// Print those turns' decision log: every call that is not a read
-    #[arg(long)]
-    pub(crate) decisions: bool,
-    /// The most turns to list
-    #[arg(long, value_name = "N", default_value_t = 100)]
-    pub(crate) limit: u32,
-    /// List the turns older than this one
-    #[arg(long, value_name = "TURN")]
-    pub(crate) before: Option<String>,
-    #[command(flatten)]
-    pub(crate) json: Json,
 }
 
 #[derive(Args)]
@@ -464,7 +382,7 @@ impl Command {
             | Self::Check(Check { json, .. })
             | Self::Bench(Bench { json, .. })
             | Self::Init { json } => json,
-            Self::Batch(_) | Self::Studio { .. } | Self::Demo | Self::Completions { .. } => {
+            Self::Batch(_) | Self::Studio(_) | Self::Demo | Self::Completions { .. } => {
                 return Format::Human;
             }
         };
