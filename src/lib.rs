@@ -114,6 +114,7 @@ mod manual {
         clouds "../docs/clouds.md"
         conversations "../docs/conversations.md"
         mcp "../docs/mcp.md"
+        measuring "../docs/measuring.md"
         observability "../docs/observability.md"
         providers "../docs/providers.md"
         record "../docs/record.md"

@@ -3,8 +3,6 @@
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
-use serde_json::json;
-use tierline::measure::Report;
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => {
@@ -12,7 +10,7 @@ macro_rules! files {
     };
 }
 
-/// These two lists are what draws the tiers' charts, in Studio and in a bench report alike.
+/// These two lists draw the tiers' charts. A bench report includes the same files.
 const CHART_STYLES: [(&str, &str); 2] = files!["base.css", "charts.css"];
 const CHART_MODULES: [(&str, &str); 4] = files!["dom.js", "format.js", "charts.js", "figures.js"];
 const STUDIO_STYLES: [(&str, &str); 1] = files!["studio.css"];
@@ -47,24 +45,4 @@ pub(super) fn routes() -> Router {
         }
     }
     router
-}
-
-/// A bench report as one file that needs no other.
-pub(crate) fn report_page(title: &str, method: &str, report: &Report) -> String {
-    let style = CHART_STYLES.map(|(_, css)| css).concat();
-    // In one module, in this order, the files need no imports, each of which is one line.
-    let lines = CHART_MODULES
-        .iter()
-        .flat_map(|(_, module)| module.split_inclusive('\n'));
-    let script: String = lines.filter(|line| !line.starts_with("import ")).collect();
-    // A provider's message could otherwise close the element that holds it.
-    let data = json!({"title": title, "method": method, "report": report})
-        .to_string()
-        .replace('<', "\\u003c");
-    format!(
-        include_str!("web/report.html"),
-        style = style,
-        script = script,
-        data = data
-    )
 }

@@ -12,7 +12,6 @@ use axum::middleware::{from_fn, map_response};
 use tierline::Error;
 use tokio::net::TcpListener;
 
-pub(crate) use self::assets::report_page;
 use self::source::Source;
 use crate::args::{Places, Studio};
 use crate::terminal::{self, Exit};

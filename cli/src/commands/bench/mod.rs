@@ -1,5 +1,6 @@
 //! `bench`: each tier's latency by itself, and its conduct on a file of prompts.
 
+mod page;
 mod prompts;
 mod table;
 
@@ -16,7 +17,6 @@ use tracing::instrument::WithSubscriber as _;
 use tracing::subscriber::NoSubscriber;
 
 use crate::args::{Bench, Places};
-use crate::studio;
 use crate::terminal::{self, Exit, Format, excerpt};
 
 pub(super) async fn bench(places: &Places, args: Bench, format: Format) -> Result<Exit, Error> {
@@ -101,7 +101,7 @@ fn write_page(path: &Path, chain: &str, args: &Bench, report: &Report) -> io::Re
         "Bench of {chain}, {}",
         humantime::format_rfc3339_seconds(SystemTime::now())
     );
-    fs::write(path, studio::report_page(&title, &method(args), report))?;
+    fs::write(path, page::report_page(&title, &method(args), report))?;
     terminal::note(format_args!("wrote {}", path.display()));
     Ok(())
 }
