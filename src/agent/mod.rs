@@ -15,7 +15,7 @@ mod machine;
 mod outcome;
 mod ownership;
 #[cfg(feature = "measure")]
-mod rehearsal;
+pub(crate) mod rehearsal;
 mod setup;
 mod start;
 mod turn;

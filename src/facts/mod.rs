@@ -24,6 +24,8 @@ pub(crate) const CUT_OFF: &str =
     "Refused (truncated): the output limit cut this reply off, so none of its calls ran.";
 #[cfg(feature = "measure")]
 pub(crate) const STUBBED: &str = "The call succeeded.";
+#[cfg(feature = "measure")]
+pub(crate) const NOT_ON_RECORD: &str = "Failed: no result was available for this call.";
 pub(crate) const DRAFTED: &str = "Held (approval): this call was saved as a draft for a person to \
     decide on. At that time it had not run.";
 pub(crate) const EXPIRED: &str =

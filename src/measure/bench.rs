@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt as _, stream};
 
 use super::Report;
+use super::lone_tier::LoneTier;
 use super::tally::Tally;
 use crate::providers::{Input, Level};
 use crate::{Agent, Chain, Error, Record};
@@ -29,7 +30,7 @@ pub struct Bench {
     on_progress: Arc<dyn Fn(Progress<'_>) + Send + Sync>,
 }
 
-/// How far a [`Bench`] has come, in requests, or in turns for a replay.
+/// How far a [`Bench`] or a [`Replay`](super::Replay) has come, in requests or in turns.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Progress<'a> {
@@ -53,8 +54,8 @@ impl Bench {
         }
     }
 
-    /// How many requests each tier gets. The default is 30. In a replay it counts turns, which go
-    /// round the prompts, and the default is one for each prompt.
+    /// How many requests each tier gets. The default is 30. With [prompts](Self::replay) it counts
+    /// turns, which go round them, and the default is one for each prompt.
     pub fn requests(self, requests: usize) -> Self {
         Self {
             requests: Some(requests),
@@ -70,7 +71,7 @@ impl Bench {
         }
     }
 
-    /// On whose instruction a replay's turns run.
+    /// On whose instruction the turns of [prompts](Self::replay) run.
     pub fn actor(self, actor: impl Into<Arc<str>>) -> Self {
         Self {
             actor: Some(actor.into()),
@@ -78,7 +79,7 @@ impl Bench {
         }
     }
 
-    /// Adds grants that a replay's turns hold.
+    /// Adds grants that the turns of [prompts](Self::replay) hold.
     pub fn grants(mut self, grants: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.grants.extend(grants.into_iter().map(Into::into));
         self
@@ -111,7 +112,7 @@ impl Bench {
     ///
     /// Reads and checks run for real, with what `context` makes for each turn. A write or a
     /// consequential call passes its gates and is then answered by a stub. Nothing waits for a
-    /// person, and nothing is stored.
+    /// person, and nothing is stored. For stored turns, use [`Replay`](super::Replay).
     pub async fn replay<Ctx: Send + Sync + 'static, Out>(
         &self,
         agent: &Agent<Ctx, Out>,
@@ -151,24 +152,18 @@ impl Bench {
                 "requests and concurrency must be above zero",
             ));
         }
-        chain.check(&[])?;
-        let tiers: Vec<_> = chain.tiers().into_iter().zip(chain.each_alone()).collect();
+        let tiers = LoneTier::each_of(chain)?;
         let total = samples.saturating_mul(tiers.len());
         let mut tally = Tally::default();
         let mut done = 0;
-        for (status, alone) in tiers {
-            let tier = status.id;
-            let alone = alone.retries(0);
-            tally.enrol(&tier);
+        for tier in tiers {
+            tally.enrol(&tier.id);
             (self.on_progress)(Progress {
-                tier: &tier,
+                tier: &tier.id,
                 done,
                 total,
             });
-            // With shared breakers, one sample's rate-limit hint or bad key would turn the others
-            // into skips.
-            let started =
-                stream::iter(0..samples).map(|number| sample(alone.with_own_breakers(), number));
+            let started = stream::iter(0..samples).map(|number| sample(tier.chain(), number));
             let mut ended = started.buffer_unordered(self.concurrency);
             while let Some(result) = ended.next().await {
                 match &result {
@@ -177,7 +172,7 @@ impl Bench {
                 }
                 done += 1;
                 (self.on_progress)(Progress {
-                    tier: &tier,
+                    tier: &tier.id,
                     done,
                     total,
                 });

@@ -1,7 +1,8 @@
 //! Measuring tiers, to choose their order and timeouts from evidence.
 //!
-//! A [`Bench`] sends requests to each tier by itself. [`Report::from_records`] gives the same
-//! figures for turns that have already run.
+//! A [`Bench`] sends requests to each tier by itself. A [`Replay`] runs stored turns again on each,
+//! and compares what it does with the record. [`Report::from_records`] gives a bench's figures for
+//! turns that have already run.
 //!
 //! ```
 //! use tierline::Chain;
@@ -20,6 +21,8 @@
 mod advice;
 mod bench;
 mod latency;
+mod lone_tier;
+mod replay;
 mod report;
 mod tally;
 #[cfg(test)]
@@ -28,4 +31,5 @@ mod tests;
 pub use advice::Timeouts;
 pub use bench::{Bench, Progress};
 pub use latency::Latency;
+pub use replay::{Agreement, Comparison, LeftOut, Replay, Scores, Traffic};
 pub use report::{Conduct, Failures, Report, TierReport};

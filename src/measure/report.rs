@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::tally::Tally;
-use super::{Latency, Timeouts};
+use super::{Agreement, Latency, Timeouts, Traffic};
 use crate::Record;
 use crate::providers::{Reason, Usage};
 
@@ -17,6 +17,9 @@ pub struct Report {
     pub tiers: Vec<TierReport>,
     /// Timeouts that suit every tier that answered. `None` if one of those has no suggestion.
     pub suggested: Option<Timeouts>,
+    /// The stored turns, if the figures come from a [`Replay`](super::Replay).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Traffic>,
 }
 
 impl Report {
@@ -60,6 +63,9 @@ pub struct TierReport {
     pub cost: Option<f64>,
     /// How it behaved in agents' turns, if it was in any.
     pub conduct: Option<Conduct>,
+    /// How far it agreed with the record, if the figures come from a [`Replay`](super::Replay).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Agreement>,
     /// Timeouts that suit it. `None` if the sample cannot support any.
     pub suggested: Option<Timeouts>,
     /// Whether it answered too seldom for its slow requests to have shown.

@@ -37,6 +37,7 @@ impl Tally {
         Report {
             suggested: advice::for_chain(&tiers),
             tiers,
+            replay: None,
         }
     }
 

@@ -15,6 +15,7 @@ use tokio::time::timeout;
 
 use super::input::typed;
 use super::{ChildTurn, Context, Ending, Heritage, Output, ToolError};
+use crate::record::{Action, Event};
 use crate::{BoxFuture, Effect, Error, facts};
 
 type Erased<Ctx, T> =
@@ -27,6 +28,9 @@ type MakeChild<Ctx> =
 
 pub(super) type Rule<Ctx> = Arc<dyn Fn(&Ctx, &Value) -> bool + Send + Sync>;
 
+/// Gives the events that answer a call, from the record of another turn.
+pub(crate) type Recollection = Arc<dyn Fn(&Action) -> Vec<Event> + Send + Sync>;
+
 /// What runs when a tool is called.
 pub(super) enum Handler<Ctx> {
     Function(Erased<Ctx, Result<Output, String>>),
@@ -38,6 +42,12 @@ pub(super) enum Handler<Ctx> {
     /// Nothing: the turn pauses, and its caller supplies the result.
     Supplied,
     Agent(MakeChild<Ctx>),
+    /// Nothing: the turn is a replay, and the record says what became of the call.
+    #[cfg_attr(
+        not(feature = "measure"),
+        allow(dead_code, reason = "only a replay has these")
+    )]
+    Recorded(Recollection),
 }
 
 /// A tool that needs something scarce of the machine, and may have to wait for it.
@@ -64,7 +74,7 @@ impl<Ctx> Handler<Ctx> {
     /// Waits until a call could start.
     pub(super) async fn reserve(&self) -> Result<Option<Slot>, Error> {
         match self {
-            Self::Function(_) | Self::Supplied | Self::Agent(_) => Ok(None),
+            Self::Function(_) | Self::Supplied | Self::Agent(_) | Self::Recorded(_) => Ok(None),
             Self::Program(program) => program.reserve().await.map(Some),
         }
     }
@@ -76,6 +86,7 @@ impl Handler<()> {
             Self::Function(function) => Handler::Function(ignoring_context(function)),
             Self::Program(program) => Handler::Program(program),
             Self::Supplied => Handler::Supplied,
+            Self::Recorded(recollection) => Handler::Recorded(recollection),
             Self::Agent(make) => Handler::Agent(Arc::new(move |context, arguments, heritage| {
                 make(context.without_app(), arguments, heritage)
             })),
@@ -94,6 +105,7 @@ impl<Ctx> Clone for Handler<Ctx> {
             Self::Program(program) => Self::Program(program.clone()),
             Self::Supplied => Self::Supplied,
             Self::Agent(make) => Self::Agent(make.clone()),
+            Self::Recorded(recollection) => Self::Recorded(recollection.clone()),
         }
     }
 }
@@ -198,7 +210,9 @@ pub(super) async fn guarded<Ctx>(
         Handler::Program(program) => program,
         // A call can come here only if its tool was of another kind when it was approved or
         // started.
-        Handler::Supplied | Handler::Agent(_) => return Err("the tool had changed".into()),
+        Handler::Supplied | Handler::Agent(_) | Handler::Recorded(_) => {
+            return Err("the tool had changed".into());
+        }
     };
     // A write that timed out before it started would be `unknown`, and never be done.
     let is_read = context.action().effect() == Some(Effect::Read);

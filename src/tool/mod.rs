@@ -17,6 +17,8 @@ use std::time::Duration;
 pub(crate) use child::{Answer, AnswerContent, ChildTurn, Heritage};
 pub use context::Context;
 pub use error::ToolError;
+#[cfg(feature = "measure")]
+pub(crate) use handler::Recollection;
 pub(crate) use handler::{Check, Slot, within};
 #[cfg(feature = "config")]
 pub(crate) use handler::{Program, Running};
@@ -290,6 +292,12 @@ impl<Ctx: Send + Sync + 'static> Tool<Ctx> {
     #[cfg(feature = "config")]
     pub(crate) fn from_program(input: Input, effect: Effect, program: Arc<dyn Program>) -> Self {
         Self::assemble(input, effect, Handler::Program(program))
+    }
+
+    /// A tool that runs nothing and waits for nobody, since a record answers its calls.
+    #[cfg(feature = "measure")]
+    pub(crate) fn recorded(input: Input, effect: Effect, recollection: Recollection) -> Self {
+        Self::assemble(input, effect, Handler::Recorded(recollection)).approval(Approval::Auto)
     }
 
     /// This tool with the same gates up to approval, and then neither a wait nor an effect.

@@ -91,6 +91,14 @@ impl<Ctx> Admitted<Ctx> {
         action.decision().is_none() && action.outcome() == CallOutcome::Queued
     }
 
+    /// In a replay, the events that stand for the other gates and for the run.
+    pub(crate) fn recorded_answer(&self) -> Option<Vec<Event>> {
+        match &self.tool.handler {
+            Handler::Recorded(recollect) => Some(recollect(self.context.action())),
+            _ => None,
+        }
+    }
+
     /// The other gates.
     pub(crate) async fn clear(self, chain: &Chain) -> Verdict<Ctx> {
         let Self {

@@ -53,6 +53,7 @@ mod postgres;
 mod recovery;
 mod reopening;
 mod repeats;
+mod replay;
 mod room;
 mod searching;
 mod sharing;

@@ -19,7 +19,8 @@ use crate::{Error, ToolError, facts};
 /// Where the gates and the hooks leave a call.
 enum Screened<Ctx> {
     Cleared(Cleared<Ctx>),
-    /// It was refused, held or amended, as the events say. An amended call comes up again.
+    /// It was refused, held, amended or answered from a record, as the events say. An amended call
+    /// comes up again.
     Stopped(Vec<Event>),
 }
 
@@ -159,6 +160,9 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             Ok(admitted) => admitted,
             Err(refusal) => return Screened::Stopped(vec![refusal]),
         };
+        if let Some(events) = admitted.recorded_answer() {
+            return Screened::Stopped(events);
+        }
         if !hooks.is_empty() {
             // Boxed so that a turn without hooks does not carry theirs in its future.
             let events = Box::pin(self.review_call(at, &admitted)).await;

@@ -1,10 +1,18 @@
-//! An agent that can be run for measurement, since it changes nothing.
+//! Agents that can be run for measurement, since they change nothing.
+
+mod answers;
+mod call_value;
+mod deliverable;
+mod notes;
+mod replayer;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde_json::Value;
 
+pub(crate) use self::call_value::{CallValue, is_same_value};
+pub(crate) use self::replayer::{Replayer, Scene};
 use super::{Agent, Definition};
 use crate::tool::Approval;
 use crate::{Chain, Effect};
