@@ -1,11 +1,9 @@
 //! `turns`: finding turns, and their decision log.
 
-use std::time::SystemTime;
-
 use serde_json::{Value, json};
 use tierline::Error;
 use tierline::record::{Action, Outline};
-use tierline::store::{Condition, Filter, Page, Search};
+use tierline::store::Page;
 
 use super::records::{began_at, print_pending};
 use crate::args::{Places, Turns};
@@ -13,8 +11,9 @@ use crate::describe;
 use crate::terminal::{self, DIM, Exit, Format, Plain, excerpt, quoted};
 
 pub(super) async fn turns(places: &Places, turns: Turns, format: Format) -> Result<Exit, Error> {
+    let search = turns.filters.to_search(turns.actor.as_deref());
     let page = match places.existing_store().await? {
-        Some(store) => store.search(&turns.to_search()).await?,
+        Some(store) => store.search(&search).await?,
         None => Page::default(),
     };
     if turns.decisions {
@@ -49,34 +48,6 @@ pub(super) async fn turns(places: &Places, turns: Turns, format: Format) -> Resu
         terminal::note(format_args!("{} has no such turns", places.store_name()));
     }
     Ok(Exit::Completed)
-}
-
-impl Turns {
-    fn to_search(&self) -> Search {
-        let ago = |age| {
-            SystemTime::now()
-                .checked_sub(age)
-                .unwrap_or(SystemTime::UNIX_EPOCH)
-        };
-        let conditions = [
-            self.pending.then_some(Filter::Waiting.into()),
-            self.failed.then_some(Filter::Failed.into()),
-            self.fell_back.then_some(Filter::FellBack.into()),
-            self.undelivered.then_some(Filter::Undelivered.into()),
-            self.running.then_some(Filter::Running.into()),
-            self.unknown.then_some(Condition::UnknownWrite),
-            self.orphaned.then_some(Condition::Orphaned),
-            self.actor.clone().map(Condition::Actor),
-            self.agent.clone().map(Condition::Agent),
-            self.since.map(ago).map(Condition::Since),
-            self.search.clone().map(Condition::Words),
-            self.conversation.clone().map(Condition::Conversation),
-        ];
-        let mut search = Search::newest(self.limit);
-        search.conditions.extend(conditions.into_iter().flatten());
-        search.before.clone_from(&self.before);
-        search
-    }
 }
 
 fn print_row(outline: &Outline) {

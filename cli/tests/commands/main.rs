@@ -13,6 +13,7 @@ mod output;
 #[expect(dead_code, reason = "the library's tests use the rest")]
 #[path = "../../../tests/support/place.rs"]
 mod place;
+mod replay;
 mod signals;
 mod store;
 mod turns;

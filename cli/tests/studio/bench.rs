@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tierline::providers::Reason;
 use tierline::testing::{Say, Script, Server};
 
-use crate::browser::{Browser, assert_markup_is_inert};
+use crate::browser::{Browser, assert_markup_is_inert, between};
 use crate::studio::{column, tierline};
 use crate::turns::MARKUP;
 
@@ -61,6 +61,22 @@ impl Project {
 
     fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         fs::write(self.folder.path().join(name), bytes).unwrap();
+    }
+
+    fn batch(&self, prompts: impl IntoIterator<Item = String>) {
+        let lines = prompts.into_iter().enumerate();
+        let jobs = lines.map(|(id, prompt)| json!({"id": id, "prompt": prompt}).to_string() + "\n");
+        self.write("jobs.jsonl", jobs.collect::<String>());
+        let jobs = fs::File::open(self.folder.path().join("jobs.jsonl")).unwrap();
+        let mut batch = tierline(self.folder.path());
+        let output = batch.arg("batch").stdin(jobs).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+
+    /// The document of `report.html`, once its scripts have run.
+    fn report_in(&self, browser: &Browser) -> String {
+        let url = reqwest::Url::from_file_path(self.folder.path().join("report.html")).unwrap();
+        browser.document(url.as_str())
     }
 
     fn bench(&self, args: &[&str]) -> Output {
@@ -216,12 +232,77 @@ async fn the_html_report_draws_its_plots_by_itself_and_runs_no_providers_markup(
     let project = Project::new(&[("rude", &rude), ("polite", &hello())]).await;
     project.bench(&["--requests", "2", "--html", "report.html"]);
 
-    let url = reqwest::Url::from_file_path(project.folder.path().join("report.html")).unwrap();
-    let page = browser.document(url.as_str());
+    let page = project.report_in(&browser);
     assert_eq!(
         page.matches(r#"<i class="median" style"#).count(),
         2,
         "{page}"
     );
     assert_markup_is_inert(&page);
+}
+
+/// A model that submits `answer`. The deliverable's schema takes any object.
+fn submitting(answer: &Value) -> Script {
+    Script::new([Say::call("submit", answer)])
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_report_of_a_replay_shows_a_diverged_turn_side_by_side_as_text() {
+    let Some(browser) = Browser::find() else {
+        return;
+    };
+    let primary = submitting(&json!({"currency": "EUR", "total": 7}));
+    let strays = Script::new([
+        Say::call("refund", json!({"note": MARKUP, "why": "הזמנה A-1 אבדה"})),
+        Say::text(MARKUP).and_call("submit", json!({"currency": "EUR", "total": 8})),
+    ]);
+    let project = Project::new(&[("primary", &primary), ("strays", &strays)]).await;
+    project.batch([MARKUP.to_owned()]);
+    project.bench(&["--replay", "--html", "report.html"]);
+
+    let page = project.report_in(&browser);
+    assert_markup_is_inert(&page);
+    let main = between(&page, "<main>", "</main>");
+    for shown in [
+        "As recorded",
+        "<strong>100%</strong>",
+        "<strong>0%</strong>",
+        "Where strays diverged",
+        "Recorded, on primary",
+        "Replayed on strays",
+        r#"<li class="differs"><p><strong>refund</strong>"#,
+        "<span>  \"currency\": \"EUR\",\n</span><mark>  \"total\": 7\n</mark>",
+        "<mark>  \"total\": 8\n</mark>",
+        "<bdi>\"הזמנה A-1 אבדה\"</bdi>",
+    ] {
+        assert!(main.contains(shown), "there is no {shown} in {main}");
+    }
+    assert!(!main.contains("Where primary diverged"), "{main}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_report_of_a_replay_is_bounded_and_still_shows_where_long_deliverables_differ() {
+    let long = |last_words: &str| json!({"text": "é".repeat(5000) + last_words});
+    let (primary, other) = (submitting(&long("then")), submitting(&long("now")));
+    let project = Project::new(&[("primary", &primary), ("other", &other)]).await;
+    project.batch((0..53).map(|number| format!("{number} {}", "注".repeat(2000))));
+    project.bench(&["--replay", "--concurrency", "4", "--html", "report.html"]);
+
+    let page = fs::read_to_string(project.folder.path().join("report.html")).unwrap();
+    let data = between(&page, r#"type="application/json">"#, "</script>");
+    let data: Value = serde_json::from_str(data).unwrap();
+    let length = |list: &Value| list.as_array().unwrap().len();
+    assert_eq!(
+        length(&data["report"]["tiers"][1]["replay"]["diverged"]),
+        53
+    );
+    assert_eq!(length(&data["divergences"]), 50);
+    let first = &data["divergences"][0];
+    assert!(first.to_string().len() < 6000, "{first}");
+    for (side, end) in [("recorded", "éthen"), ("replayed", "énow")] {
+        assert!(
+            first[side]["deliverable"].to_string().contains(end),
+            "{first}"
+        );
+    }
 }

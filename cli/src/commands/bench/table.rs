@@ -2,12 +2,17 @@
 
 use tierline::measure::{Latency, Report, TierReport};
 
+use super::agreement;
 use crate::terminal::{BAD, BOLD, DIM, Plain, WARN, excerpt, line};
 
-const UNKNOWN: &str = "-";
+pub(super) const UNKNOWN: &str = "-";
 
 pub(super) fn print(report: &Report, method: &str) {
     line(format_args!("{DIM}{}{DIM:#}\n", Plain(method)));
+    if let Some(traffic) = &report.replay {
+        agreement::print(&report.tiers, traffic);
+        line("");
+    }
     let speed = [
         "tier",
         "requests",
@@ -46,12 +51,18 @@ pub(super) fn print(report: &Report, method: &str) {
     for tier in &report.tiers {
         print_remarks(tier);
     }
+    let reminder = match report.replay {
+        Some(_) => "# Only for turns like those replayed.",
+        None => {
+            "# Only for prompts and replies as short as those measured. \
+            --prompts measures your own."
+        }
+    };
     match report.suggested {
         Some(timeouts) => line(format_args!(
             "\n{BOLD}Suggested for [chain]{BOLD:#} \
             {DIM}(three times the slowest tier's p99){DIM:#}\n\
-            # Only for prompts and replies as short as those measured. \
-            --prompts measures your own.\n\
+            {reminder}\n\
             first_output_timeout = \"{}s\"\nattempt_timeout = \"{}s\"",
             timeouts.first_output_timeout.as_secs(),
             timeouts.attempt_timeout.as_secs(),
@@ -69,20 +80,12 @@ fn speed_row(tier: &TierReport) -> [String; 7] {
         percentiles(&tier.total),
         tier.tokens_per_second
             .map_or(UNKNOWN.to_owned(), |speed| format!("{speed:.1}")),
-        tier.cost
-            .map_or(UNKNOWN.to_owned(), |cost| format!("${cost:.6}")),
+        dollars(tier.cost),
     ]
 }
 
 fn conduct_row(tier: &TierReport) -> Option<[String; 6]> {
     let conduct = tier.conduct?;
-    let share = |part: u64, whole: u64| {
-        if whole == 0 {
-            UNKNOWN.to_owned()
-        } else {
-            format!("{part} of {whole}")
-        }
-    };
     Some([
         name(tier),
         share(conduct.completed, conduct.turns),
@@ -110,11 +113,23 @@ fn print_remarks(tier: &TierReport) {
     }
 }
 
-fn name(tier: &TierReport) -> String {
+pub(super) fn share(part: u64, whole: u64) -> String {
+    if whole == 0 {
+        UNKNOWN.to_owned()
+    } else {
+        format!("{part} of {whole}")
+    }
+}
+
+pub(super) fn dollars(cost: Option<f64>) -> String {
+    cost.map_or(UNKNOWN.to_owned(), |cost| format!("${cost:.6}"))
+}
+
+pub(super) fn name(tier: &TierReport) -> String {
     excerpt(&tier.id, 40).to_string()
 }
 
-fn percentiles(latency: &Latency) -> String {
+pub(super) fn percentiles(latency: &Latency) -> String {
     let millis = |percent| {
         latency
             .percentile(percent)
@@ -125,7 +140,7 @@ fn percentiles(latency: &Latency) -> String {
 }
 
 /// The first column is set left, and the others right.
-fn print_table<const N: usize>(header: [&str; N], mut rows: Vec<[String; N]>) {
+pub(super) fn print_table<const N: usize>(header: [&str; N], mut rows: Vec<[String; N]>) {
     rows.insert(0, header.map(str::to_owned));
     let widths: [usize; N] = std::array::from_fn(|at| {
         rows.iter()
