@@ -34,6 +34,9 @@ pub enum Condition {
     Agent(String),
     /// It began at this time or later.
     Since(SystemTime),
+    /// It last had an event stored at this time or later. A database goes by its own clock, and has
+    /// no index for this: it reads one short row of each turn.
+    ChangedSince(SystemTime),
     /// It is in the same conversation as this turn. The id of a conversation's first turn still
     /// names it once that turn is gone.
     Conversation(String),
@@ -151,6 +154,10 @@ impl Condition {
                 .entries()
                 .first()
                 .is_some_and(|first| first.at.unix_millis() >= unix_millis(*time)),
+            Self::ChangedSince(time) => record
+                .entries()
+                .last()
+                .is_some_and(|last| last.at.unix_millis() >= unix_millis(*time)),
             Self::Conversation(conversation) => candidate.conversation == conversation,
             Self::Words(text) => {
                 let has_the_words = start.is_some_and(|start| {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tierline::providers::{Content, Reason};
 use tierline::record::{Entry, Index, Outline};
 use tierline::store::Condition::{
-    Actor, Agent, Conversation, Orphaned, Since, UnknownWrite, Words,
+    Actor, Agent, ChangedSince, Conversation, Orphaned, Since, UnknownWrite, Words,
 };
 use tierline::store::{self, Condition, Filter, Lease, Search, Store, StoreError, Subject};
 use tierline::testing::Say;
@@ -24,6 +24,7 @@ use crate::reopening::crashed_during_approved;
 
 on_stores!([memory, sqlite, postgres]:
     conditions_combine_and_pages_follow_on,
+    a_turn_has_changed_since_the_time_of_its_last_event,
     words_are_whole_literal_and_in_any_case,
     any_name_finds_only_itself,
     an_outline_has_the_summary_and_nothing_large,
@@ -134,6 +135,26 @@ async fn conditions_combine_and_pages_follow_on(place: &Place) {
         for empty in [Search::newest(0), Search::newest(9).before("absent")] {
             assert_eq!(store.search(&empty).await, Ok(store::Page::default()));
         }
+    }
+}
+
+async fn a_turn_has_changed_since_the_time_of_its_last_event(place: &Place) {
+    let stores = with_and_without_search(place).await;
+    let now = SystemTime::now();
+    let millis = now.duration_since(at(0)).unwrap().as_millis() as u64;
+    let paused = json!({"seq": 1, "at": millis, "type": "paused"});
+    let entries = [
+        start("old", "Hi", &json!({})),
+        serde_json::from_value(paused).unwrap(),
+    ];
+    let lease = Lease::new("old", Duration::ZERO);
+    let appended = stores[0].append(&lease, &entries, Index::default());
+    appended.await.unwrap();
+
+    for store in stores {
+        assert_eq!(found(&*store, &[Since(now - HOUR)]).await, "");
+        assert_eq!(found(&*store, &[ChangedSince(now - HOUR)]).await, "old");
+        assert_eq!(found(&*store, &[ChangedSince(now + HOUR)]).await, "");
     }
 }
 

@@ -33,6 +33,7 @@ pub(super) fn test(condition: &Condition, dialect: &Dialect) -> Sql {
         Condition::Actor(actor) => sql!("actor = $actor", actor = label(actor)),
         Condition::Agent(agent) => sql!("agent = $agent", agent = label(agent)),
         Condition::Since(time) => sql!("began_at + 0 >= $time", time = unix_millis(*time)),
+        Condition::ChangedSince(time) => sql!("updated_at >= $time", time = unix_millis(*time)),
         Condition::Conversation(name) => sql!("conversation = $name", name = sought(name)),
         Condition::Words(text) => {
             let words = words::sought(text).into_iter();
