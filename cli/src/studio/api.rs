@@ -4,38 +4,41 @@
 use std::sync::Arc;
 
 use axum::extract::{Query as Params, State};
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use axum::middleware::from_fn;
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tierline::measure::Report;
-use tierline::record::Outline;
-use tierline::store::{Filter, Search, Store, Unreadable};
-use tierline::{Error, Record};
 
+use super::budgets::Budgets;
+use super::decide::{self, Decider};
+use super::guard;
+use super::problem::Problem;
+use super::read::{self, ConversationPage, ListPage, LogPage, Period};
 use super::source::Source;
-use super::view;
+use super::view::{self, Commands};
 
-const TURNS_PER_PAGE: u32 = 50;
-/// Most turns hold no decision, so a page of the log looks through more of them.
-const TURNS_PER_LOG_PAGE: u32 = 200;
-const TURNS_IN_CHARTS: u32 = 500;
-
-type Shared = State<Arc<Source>>;
-type Answer = Result<Json<Value>, Problem>;
-
-#[derive(Deserialize)]
-struct Page {
-    #[serde(default)]
-    filter: Filter,
-    before: Option<String>,
+pub(super) struct App {
+    pub(super) source: Source,
+    pub(super) commands: Commands,
+    pub(super) budgets: Budgets,
+    /// `None` without `--decide`.
+    pub(super) decider: Option<Decider>,
 }
+
+type Shared = State<Arc<App>>;
+type Answer = Result<Json<Value>, Problem>;
 
 #[derive(Deserialize)]
 struct Turn {
     turn: String,
+}
+
+#[derive(Deserialize)]
+struct MaybeTurn {
+    turn: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -44,123 +47,137 @@ struct Step {
     step: u64,
 }
 
-enum Problem {
-    NoStore(String),
-    NotFound(String),
-    Broken(Error),
+#[derive(Deserialize)]
+struct Call {
+    turn: String,
+    call: String,
 }
 
-pub(super) fn routes(source: Source) -> Router {
+#[derive(Deserialize)]
+struct File {
+    turn: String,
+    file: String,
+}
+
+#[derive(Deserialize)]
+struct Tiers {
+    #[serde(default)]
+    period: Period,
+}
+
+pub(super) fn routes(app: App) -> Router {
+    let from_own_page = from_fn(guard::refuse_other_pages);
     Router::new()
-        .route(
-            "/api/store",
-            get(async |State(source): Shared| Json(json!({"name": source.name()}))),
-        )
+        .route("/api/store", get(store))
         .route("/api/turns", get(turns))
         .route("/api/turn", get(turn))
         .route("/api/step", get(step))
+        .route("/api/call", get(call))
+        .route("/api/file", get(file))
+        .route("/api/conversation", get(conversation))
         .route("/api/tiers", get(tiers))
         .route("/api/decisions", get(decisions))
         .route("/api/approvals", get(approvals))
-        .with_state(Arc::new(source))
+        .route("/api/budgets", get(budgets))
+        .route("/api/decide", post(decide).route_layer(from_own_page))
+        .with_state(Arc::new(app))
 }
 
-async fn turns(State(source): Shared, Params(page): Params<Page>) -> Answer {
-    page.of(&source, TURNS_PER_PAGE, |record| {
-        vec![view::summary(record)]
-    })
-    .await
+async fn store(State(app): Shared) -> Json<Value> {
+    let decider = app.decider.as_ref();
+    let decider = decider.map(|it| json!({"agent": it.agent.id(), "actor": it.actor}));
+    Json(json!({"name": app.source.name(), "decider": decider}))
 }
 
-async fn decisions(State(source): Shared, Params(page): Params<Page>) -> Answer {
-    page.of(&source, TURNS_PER_LOG_PAGE, view::decisions).await
+async fn turns(State(app): Shared, Params(page): Params<ListPage>) -> Answer {
+    let store = app.source.store().await?;
+    Ok(Json(page.turns(&*store).await?))
 }
 
-async fn approvals(State(source): Shared, Params(page): Params<Page>) -> Answer {
-    Page {
-        filter: Filter::Waiting,
-        ..page
-    }
-    .of(&source, TURNS_PER_PAGE, view::approvals)
-    .await
+async fn decisions(State(app): Shared, Params(page): Params<LogPage>) -> Answer {
+    let store = app.source.store().await?;
+    Ok(Json(page.read(&*store).await?))
 }
 
-async fn turn(State(source): Shared, Params(Turn { turn }): Params<Turn>) -> Answer {
-    Ok(Json(view::turn(&load(&source, &turn).await?)))
+async fn approvals(
+    State(app): Shared,
+    Params(MaybeTurn { turn }): Params<MaybeTurn>,
+    Params(page): Params<ListPage>,
+) -> Answer {
+    let store = app.source.store().await?;
+    let Some(turn) = turn else {
+        return Ok(Json(page.approvals(&*store, &app.commands).await?));
+    };
+    let record = read::deciding_turn(&*store, app.source.load(&turn).await?).await?;
+    let standing = read::standing(&*store, &record).await?;
+    let rows = view::Calls::of(&record, standing).approvals(&app.commands);
+    Ok(Json(json!({"rows": rows, "next": null, "unreadable": []})))
 }
 
-async fn step(State(source): Shared, Params(Step { turn, step }): Params<Step>) -> Answer {
-    let detail = view::step(&load(&source, &turn).await?, step);
-    detail
-        .map(Json)
-        .ok_or_else(|| Problem::NotFound(format!("The turn has no step {step}.")))
+async fn turn(State(app): Shared, Params(Turn { turn }): Params<Turn>) -> Answer {
+    let store = app.source.store().await?;
+    let record = app.source.load(&turn).await?;
+    let standing = read::standing(&*store, &record).await?;
+    let mut view = view::turn(&record, standing, &app.commands);
+    view["followers"] = json!(read::followers(&*store, &turn).await?);
+    Ok(Json(view))
 }
 
-async fn tiers(State(source): Shared) -> Answer {
-    let search = Search::newest(TURNS_IN_CHARTS);
-    let found = store(&source).await?.search(&search).await?;
-    Ok(Json(json!({
-        "turns": found.turns.len(),
-        "report": Report::from_records(found.turns.iter().map(Outline::abridged)),
-        "unreadable": messages(&found.unreadable),
-    })))
+async fn step(State(app): Shared, Params(Step { turn, step }): Params<Step>) -> Answer {
+    let store = app.source.store().await?;
+    let record = app.source.load(&turn).await?;
+    let detail = view::step(&record, read::standing(&*store, &record).await?, step);
+    let absent = || Problem::NotFound(format!("The turn has no step {step}."));
+    detail.map(Json).ok_or_else(absent)
 }
 
-fn messages(unreadable: &[Unreadable]) -> Vec<&str> {
-    unreadable.iter().map(|turn| &*turn.message).collect()
+async fn call(State(app): Shared, Params(Call { turn, call }): Params<Call>) -> Answer {
+    let store = app.source.store().await?;
+    let record = app.source.load(&turn).await?;
+    let absent = || Problem::NotFound(format!("The turn has no call `{call}`."));
+    let record = read::turn_of_call(&*store, record, &call).await?;
+    let record = record.ok_or_else(absent)?;
+    let standing = read::standing(&*store, &record).await?;
+    let detail = view::Calls::of(&record, standing).detail(&call);
+    detail.map(Json).ok_or_else(absent)
 }
 
-async fn store(source: &Source) -> Result<Arc<dyn Store>, Problem> {
-    source
-        .store()
-        .await?
-        .ok_or_else(|| Problem::NoStore(format!("{} does not exist yet.", source.name())))
+async fn file(
+    State(app): Shared,
+    Params(File { turn, file }): Params<File>,
+) -> Result<impl IntoResponse, Problem> {
+    let download = view::download(&app.source.load(&turn).await?, &file);
+    let absent = || Problem::NotFound("The turn has no such file.".to_owned());
+    let download = download.ok_or_else(absent)?;
+    let headers = [
+        (CONTENT_TYPE, download.media_type),
+        (CONTENT_DISPOSITION, download.disposition),
+    ];
+    Ok((headers, download.bytes))
 }
 
-async fn load(source: &Source, turn: &str) -> Result<Record, Problem> {
-    let record = store(source).await?.load(turn).await?;
-    record.ok_or_else(|| Problem::NotFound(format!("{} has no turn `{turn}`.", source.name())))
+async fn conversation(State(app): Shared, Params(page): Params<ConversationPage>) -> Answer {
+    let store = app.source.store().await?;
+    let absent = || Problem::NotFound(format!("{} has no such conversation.", app.source.name()));
+    page.read(&*store).await?.map(Json).ok_or_else(absent)
 }
 
-impl Page {
-    /// The rows of up to `turns` turns, and where the next page begins if there is one.
-    async fn of(self, source: &Source, turns: u32, rows: fn(&Record) -> Vec<Value>) -> Answer {
-        let store = store(source).await?;
-        let mut search = Search::newest(turns).only(self.filter);
-        search.before = self.before;
-        let found = store.search(&search).await?;
-
-        let mut next = None;
-        if let Some(last) = &found.next {
-            let one_more = Search::newest(1).only(self.filter).before(&**last);
-            next = store.search(&one_more).await?.next.map(|_| last);
-        }
-        let records = found.turns.iter().map(Outline::abridged);
-        Ok(Json(json!({
-            "rows": records.flat_map(rows).collect::<Value>(),
-            "next": next,
-            "unreadable": messages(&found.unreadable),
-        })))
-    }
+async fn tiers(State(app): Shared, Params(Tiers { period }): Params<Tiers>) -> Answer {
+    let store = app.source.store().await?;
+    Ok(Json(period.read(&*store).await?))
 }
 
-impl<E: Into<Error>> From<E> for Problem {
-    fn from(error: E) -> Self {
-        Self::Broken(error.into())
-    }
+async fn budgets(State(app): Shared) -> Answer {
+    let store = app.source.store().await?;
+    Ok(Json(app.budgets.view(&app.source.places, &store).await?))
 }
 
-impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        let (status, problem, message) = match self {
-            Self::NoStore(message) => (StatusCode::NOT_FOUND, "no-store", message),
-            Self::NotFound(message) => (StatusCode::NOT_FOUND, "not-found", message),
-            Self::Broken(error) => (StatusCode::SERVICE_UNAVAILABLE, "broken", error.to_string()),
-        };
-        (
-            status,
-            Json(json!({"problem": problem, "message": message})),
-        )
-            .into_response()
-    }
+async fn decide(State(app): Shared, Json(answer): Json<decide::Answer>) -> Answer {
+    let only_reads = Problem::Forbidden("This Studio only reads. Start it with `--decide`.");
+    app.decider
+        .as_ref()
+        .ok_or(only_reads)?
+        .answer(answer)
+        .await?;
+    Ok(Json(json!({})))
 }

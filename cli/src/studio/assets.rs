@@ -10,33 +10,54 @@ macro_rules! files {
     };
 }
 
-/// These two lists draw the tiers' charts. A bench report includes the same files.
-const CHART_STYLES: [(&str, &str); 2] = files!["base.css", "charts.css"];
-const CHART_MODULES: [(&str, &str); 4] = files!["dom.js", "format.js", "charts.js", "figures.js"];
-const STUDIO_STYLES: [(&str, &str); 1] = files!["studio.css"];
-const STUDIO_MODULES: [(&str, &str); 9] = files![
+/// A bench report includes the first two styles and the first four modules as well.
+const STYLES: &[(&str, &str)] = &files![
+    "base.css",
+    "charts.css",
+    "studio.css",
+    "turn.css",
+    "trend.css",
+];
+const MODULES: &[(&str, &str)] = &files![
+    "dom.js",
+    "format.js",
+    "charts.js",
+    "figures.js",
+    "api.js",
     "app.js",
-    "route.js",
-    "notices.js",
-    "turns.js",
-    "turn.js",
-    "waterfall.js",
+    "approvals.js",
+    "budgets.js",
+    "calls.js",
+    "conversation.js",
+    "decide.js",
+    "decisions.js",
+    "exchange.js",
     "inspector.js",
-    "actions.js",
+    "lists.js",
+    "live.js",
+    "model.js",
+    "morph.js",
+    "notices.js",
+    "parts.js",
+    "route.js",
+    "steady.js",
+    "text.js",
     "tiers.js",
+    "trend.js",
+    "turn.js",
+    "turns.js",
+    "waterfall.js",
 ];
 
 pub(super) fn routes() -> Router {
-    let kinds: [(&str, &[(&str, &str)]); 6] = [
+    let kinds: [(&str, &[(&str, &str)]); 4] = [
         (
             "text/html; charset=utf-8",
             &[("/", include_str!("web/index.html"))],
         ),
         ("image/svg+xml", &files!["icon.svg"]),
-        ("text/css", &CHART_STYLES),
-        ("text/css", &STUDIO_STYLES),
-        ("text/javascript", &CHART_MODULES),
-        ("text/javascript", &STUDIO_MODULES),
+        ("text/css", STYLES),
+        ("text/javascript", MODULES),
     ];
     let mut router = Router::new();
     for (kind, files) in kinds {

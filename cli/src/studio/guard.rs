@@ -1,12 +1,15 @@
-//! What keeps other sites from reading the record, and a model's words from running in the page.
+//! What keeps other pages from reading the record or deciding a call, and a model's words from
+//! running in this one.
 
 use std::net::IpAddr;
 
 use axum::extract::Request;
 use axum::http::uri::Authority;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+
+use super::problem::Problem;
 
 /// With trusted types and no policy, the browser itself refuses to turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -15,11 +18,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 /// A site can point its own name at 127.0.0.1, but the browser then sends that name as the `Host`.
 pub(super) async fn refuse_foreign_hosts(request: Request, next: Next) -> Response {
-    let host = request
-        .headers()
-        .get(header::HOST)
-        .and_then(|host| host.to_str().ok());
-    if host.is_some_and(is_local) {
+    if text(request.headers(), &header::HOST).is_some_and(is_local) {
         next.run(request).await
     } else {
         (
@@ -27,6 +26,18 @@ pub(super) async fn refuse_foreign_hosts(request: Request, next: Next) -> Respon
             "Studio answers only to localhost and loopback addresses.\n",
         )
             .into_response()
+    }
+}
+
+/// Any page can send a request here, but the browser then names that page as the `Origin`. Another
+/// port of this machine is another page.
+pub(super) async fn refuse_other_pages(request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    let origin = text(headers, &header::ORIGIN).and_then(|origin| origin.strip_prefix("http://"));
+    if origin.is_some() && origin == text(headers, &header::HOST) {
+        next.run(request).await
+    } else {
+        Problem::Forbidden("Only Studio's own page can decide a call.").into_response()
     }
 }
 
@@ -50,4 +61,8 @@ fn is_local(host: &str) -> bool {
                 .parse::<IpAddr>()
                 .is_ok_and(|address| address.to_canonical().is_loopback())
     })
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
 }

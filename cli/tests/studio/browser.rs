@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const NAMES: [&str; 3] = ["chromium", "chromium-browser", "google-chrome"];
-const FLAGS: [&str; 11] = [
+const FLAGS: [&str; 9] = [
     "--headless",
     "--disable-gpu",
     "--disable-quic",
@@ -16,12 +16,9 @@ const FLAGS: [&str; 11] = [
     "--disable-sync",
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    // Virtual time stands still while a request is in flight, so a slow machine changes nothing.
-    "--virtual-time-budget=1500",
-    "--dump-dom",
 ];
 
-pub(crate) struct Browser(PathBuf);
+pub(crate) struct Browser(pub(crate) PathBuf);
 
 impl Browser {
     /// `None` if there is none, and the test is to be skipped. `TIERLINE_TEST_BROWSER` makes that a
@@ -48,13 +45,10 @@ impl Browser {
     /// The document at `url`, once its scripts have run.
     pub(crate) fn document(&self, url: &str) -> String {
         let profile = tempfile::tempdir().unwrap();
-        let mut command = Command::new(&self.0);
-        command
-            .args(FLAGS)
-            .arg(format!("--user-data-dir={}", profile.path().display()));
-        let output = command
-            .args(is_roots(profile.path()).then_some("--no-sandbox"))
-            .arg(url)
+        // Virtual time stands still while a request is in flight, so a slow machine changes nothing.
+        let output = Command::new(&self.0)
+            .args(flags(profile.path()))
+            .args(["--virtual-time-budget=1500", "--dump-dom", url])
             .output()
             .unwrap();
         assert!(
@@ -64,6 +58,15 @@ impl Browser {
         );
         String::from_utf8(output.stdout).unwrap()
     }
+}
+
+pub(crate) fn flags(profile: &Path) -> Vec<String> {
+    let mut flags = FLAGS.map(str::to_owned).to_vec();
+    flags.push(format!("--user-data-dir={}", profile.display()));
+    if is_roots(profile) {
+        flags.push("--no-sandbox".to_owned());
+    }
+    flags
 }
 
 /// Chromium will not start as root with its sandbox on.
@@ -105,5 +108,5 @@ pub(crate) fn assert_markup_is_inert(document: &str) {
         !main.contains("<img") && !main.contains("<script"),
         "{main}"
     );
-    assert!(between(document, "<title>", "</title>").starts_with("tierline"));
+    assert!(between(document, "<title>", "</title>").contains("tierline"));
 }

@@ -1,5 +1,6 @@
 //! What Studio serves, and to whom.
 
+use std::collections::HashSet;
 use std::fs;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use tierline::testing::{Say, Script};
 use tierline::{Agent, Chain, Decision, Deliverable, Effect};
 
 use crate::studio::{Studio, column, tierline};
-use crate::turns::{self, AWKWARD_ID, LOOKUP_RESULT};
+use crate::turns::{self, AWKWARD_ID, LOOKUP_RESULT, MARKUP};
 
 /// The Model panel of each attempt of a turn.
 async fn model_panels(studio: &Studio, turn: &str) -> Value {
@@ -27,6 +28,20 @@ async fn model_panels(studio: &Studio, turn: &str) -> Value {
         panels.push(studio.api("step", &[("turn", turn), ("step", &seq)]).await["model"].take());
     }
     panels.into()
+}
+
+/// The rows of a list that has more than one page.
+async fn all_pages(studio: &Studio, list: &str, params: &[(&str, &str)]) -> Value {
+    let mut page = studio.api(list, params).await;
+    let mut rows = page["rows"].as_array().unwrap().clone();
+    assert!(page["next"].is_string());
+    while let Some(next) = page["next"].as_str() {
+        page = studio
+            .api(list, &[params, &[("before", next)]].concat())
+            .await;
+        rows.extend_from_slice(page["rows"].as_array().unwrap());
+    }
+    rows.into()
 }
 
 #[tokio::test]
@@ -150,6 +165,92 @@ async fn turns_are_filtered_and_paged() {
         studio.api("turn", &[("turn", "absent")]).await["problem"],
         "not-found"
     );
+}
+
+#[tokio::test]
+async fn a_search_gives_each_turn_of_an_actor_or_with_the_words_once() {
+    let studio = Studio::start();
+    let agent = turns::support(&studio.create_store().await, [Say::text("Hello.")]);
+    let mut expected = Vec::new();
+    for number in 0..80 {
+        let actor = if number % 2 == 0 { "lisbon" } else { "porto" };
+        let input = if number % 3 == 0 { "To Lisbon." } else { "Hi." };
+        let id = format!("t{number:02}");
+        agent.turn((), input).id(&*id).actor(actor).await.unwrap();
+        if number % 2 == 0 || number % 3 == 0 {
+            expected.push(id);
+        }
+    }
+
+    let rows = all_pages(&studio, "turns", &[("search", "lisbon")]).await;
+    let mut found: Vec<String> = serde_json::from_value(column(&rows, "turn")).unwrap();
+    found.sort();
+    assert_eq!(found, expected);
+}
+
+#[tokio::test]
+async fn the_pages_of_the_log_have_each_call_once_with_the_latest_change_first() {
+    let studio = Studio::start();
+    let store = studio.create_store().await;
+    let mut three = Say::text("");
+    for order in 0..3 {
+        three = three.and_call("refund", json!({"order": order}));
+    }
+    let agent = turns::support(&store, [three]);
+    for number in 0..40 {
+        agent
+            .turn((), "Go.")
+            .id(format!("t{number}"))
+            .await
+            .unwrap();
+    }
+    for turn in ["t20", "t0"] {
+        let held = store.load(turn).await.unwrap().unwrap().pending();
+        let denial = Decision::deny("lead", "No.");
+        agent
+            .decide((), turn, held[0].call(), denial)
+            .await
+            .unwrap();
+    }
+
+    let rows = all_pages(&studio, "decisions", &[]).await;
+    let rows = rows.as_array().unwrap();
+    let calls: HashSet<_> = rows
+        .iter()
+        .map(|row| (&row["turn"], &row["call"]))
+        .collect();
+    assert_eq!((rows.len(), calls.len()), (120, 120));
+    assert!(rows.iter().rev().is_sorted_by_key(|row| row["at"].as_u64()));
+
+    let oldest = studio.api("decisions", &[("before", "t1")]).await;
+    assert_eq!(column(&oldest["rows"], "turn"), json!(["t0", "t0", "t0"]));
+    let failed = studio.api("decisions", &[("filter", "failed")]).await;
+    assert_eq!(failed["rows"], json!([]));
+}
+
+#[tokio::test]
+async fn the_fields_of_the_first_release_are_still_served() {
+    let studio = Studio::start();
+    let store = studio.create_store().await;
+    turns::fell_back(&store, "fell").await;
+    turns::paused(&store, "paused").await;
+
+    let fell = studio.api("turn", &[("turn", "fell")]).await;
+    assert_eq!(fell["reply"], MARKUP);
+    assert_eq!(fell["finish"], "stop");
+    assert_eq!(fell["actions"][0]["outcome"], "ran");
+    assert!(fell.get("deliverable").is_some() && fell["summary"].get("cost").is_some());
+    let seq = fell["steps"][1]["seq"].to_string();
+    let step = studio
+        .api("step", &[("turn", "fell"), ("step", &seq)])
+        .await;
+    assert_eq!(step["action"]["result"], LOOKUP_RESULT);
+
+    assert_eq!(studio.api("turns", &[]).await["rows"][0]["pending"], 1);
+    let held = studio.api("approvals", &[]).await["rows"][0].take();
+    assert_eq!(held["arguments"], format!("{:#}", json!({"note": MARKUP})));
+    let tiers = studio.api("tiers", &[]).await["report"]["tiers"].take();
+    assert_eq!(column(&tiers, "requests"), json!([3, 1]));
 }
 
 #[tokio::test]

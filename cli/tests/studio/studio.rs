@@ -1,4 +1,4 @@
-//! A running Studio, in a folder of its own that has no configuration file.
+//! A running Studio.
 
 use std::io::{BufRead as _, BufReader};
 use std::path::{Path, PathBuf};
@@ -11,9 +11,9 @@ use tempfile::TempDir;
 use tierline::store::{self, Store};
 
 pub(crate) struct Studio {
-    process: Child,
+    pub(crate) process: Child,
     pub(crate) url: Url,
-    folder: TempDir,
+    folder: Arc<TempDir>,
 }
 
 pub(crate) fn tierline(folder: &Path) -> Command {
@@ -23,22 +23,20 @@ pub(crate) fn tierline(folder: &Path) -> Command {
 }
 
 impl Studio {
+    /// In a folder of its own, which has no configuration file.
     pub(crate) fn start() -> Self {
-        let folder = TempDir::new().unwrap();
+        Self::start_in(Arc::new(TempDir::new().unwrap()), &["--port", "0"])
+    }
+
+    pub(crate) fn start_in(folder: Arc<TempDir>, flags: &[&str]) -> Self {
         let mut command = tierline(folder.path());
-        command
-            .args(["studio", "--port", "0"])
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null());
+        command.arg("studio").args(flags);
+        command.stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = command.spawn().unwrap();
-        let address = BufReader::new(process.stdout.take().unwrap())
-            .lines()
-            .next()
-            .unwrap()
-            .unwrap();
+        let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
         Self {
+            url: lines.next().unwrap().unwrap().parse().unwrap(),
             process,
-            url: address.parse().unwrap(),
             folder,
         }
     }

@@ -1,93 +1,148 @@
-//! A turn as a row of the list, as a page, and one step at a time.
+//! A turn as a row of the list, as a part of its conversation, and as a page.
 
 use serde_json::{Value, json};
-use tierline::providers::Reply;
-use tierline::record::{Compaction, Method};
+use tierline::providers::{Reason, Reply};
+use tierline::record::CallOutcome;
 use tierline::{Event, Record};
 
+use super::calls::{Calls, State};
+use super::fields::fields;
+use super::files::{content_of, said};
+use super::tiers::Spending;
 use super::waterfall::Waterfall;
-use super::{actions, model, shown};
+use super::{Activity, Commands, Standing, began, label, model, shown};
 use crate::describe;
-use crate::terminal::excerpt;
 
-const TITLE_CHARS: usize = 140;
+/// A long turn says something before each of many calls. The earlier texts are in its attempts.
+const LATEST_TEXTS: usize = 10;
+const CALLS_IN_A_CONVERSATION: usize = 20;
 
-pub(crate) fn summary(record: &Record) -> Value {
-    summarise(record, &Waterfall::of(record))
+/// A record with what is folded from it.
+struct Folded<'a> {
+    record: &'a Record,
+    standing: Standing,
+    calls: Calls<'a>,
+    waterfall: Waterfall,
 }
 
-pub(crate) fn turn(record: &Record) -> Value {
-    let waterfall = Waterfall::of(record);
-    json!({
-        "summary": summarise(record, &waterfall),
-        "reply": record.reply().map(|reply| shown(&reply.text())),
-        "finish": record.reply().map(Reply::finish),
-        "deliverable": record.deliverable().map(|value| shown(&format!("{value:#}"))),
-        "actions": record.actions().iter().map(actions::brief).collect::<Value>(),
-        "steps": waterfall.steps,
-    })
+pub(crate) fn summary(record: &Record, standing: Standing) -> Value {
+    Folded::new(record, standing).summary()
 }
 
-/// All that is known of the step that began with the event `seq`.
-pub(crate) fn step(record: &Record, seq: u64) -> Option<Value> {
-    let at = record.entries().iter().position(|entry| entry.seq == seq)?;
-    let note = |text: &str| Some(json!({"note": shown(text)}));
-    match &record.entries()[at].event {
-        Event::Requested {
-            for_summary: true, ..
-        } => note("This request asked for a summary of the oldest messages, to make room."),
-        Event::Compacted(compaction) => note(&describe_compaction(compaction)),
-        Event::Requested { .. } => Some(json!({"model": model::panel(record, at)?})),
-        Event::Hooked(intervention) => note(&intervention.to_string()),
-        Event::Fallback(fallback) => note(&fallback.message),
-        Event::Failed { message, .. } => note(message),
-        Event::Recovery {
-            notice: Some(notice),
-            ..
-        } => note(notice),
-        Event::Recovery { .. } => {
-            note("The submission was rejected, and its result told the model why.")
-        }
-        other => {
-            let call = actions::call_of(other)?;
-            let action = record
-                .actions()
-                .into_iter()
-                .find(|action| action.call() == call)?;
-            Some(json!({"action": actions::full(&action)}))
-        }
-    }
+/// What was asked, said and done.
+pub(crate) fn exchange(record: &Record, standing: Standing) -> Value {
+    Folded::new(record, standing).exchange(CALLS_IN_A_CONVERSATION)
 }
 
-fn describe_compaction(compaction: &Compaction) -> String {
-    match compaction.messages().next() {
-        Some(summary) if compaction.method == Method::Summarised => {
-            format!("{compaction}:\n\n{}", describe::said(summary))
-        }
-        _ => compaction.to_string(),
-    }
-}
-
-fn summarise(record: &Record, waterfall: &Waterfall) -> Value {
+pub(crate) fn turn(record: &Record, standing: Standing, commands: &Commands) -> Value {
+    let folded = Folded::new(record, standing);
     let start = record.start();
-    let error = record
-        .failure()
-        .map(|(kind, message)| json!({"kind": kind, "message": shown(message)}));
-    json!({
-        "turn": record.turn(),
-        "status": record.status(),
-        "title": start.map(|start| excerpt(&describe::said(&start.input), TITLE_CHARS).to_string()),
-        "agent": start.map(|start| &start.agent),
-        "chain": start.map(|start| &start.chain),
-        "actor": start.map(|start| &start.actor),
-        "parent": start.map(|start| &start.parent),
-        "began": record.entries().first().map(|first| first.at),
-        "length_ms": waterfall.length_ms,
-        "tier": record.tier(),
-        "fallbacks": record.fallbacks_taken().count(),
-        "pending": record.pending().len(),
-        "usage": record.usage(),
-        "cost": record.cost(),
-        "error": error,
-    })
+    let is_child = start.is_some_and(|start| start.caller.is_some());
+    let can_be_resumed = standing.activity == Activity::Ownerless && !is_child;
+    let mut view = folded.exchange(usize::MAX);
+    view["budgets"] = json!(start.map_or(&[][..], |start| &start.budgets));
+    view["resume"] = json!(can_be_resumed.then(|| commands.resume(record.turn())));
+    view["events"] = json!(record.entries().len());
+    view["reply"] = json!(record.reply().map(|reply| shown(&reply.text())));
+    view["deliverable"] = json!(record.deliverable().map(|it| shown(&format!("{it:#}"))));
+    view["steps"] = json!(folded.waterfall.steps);
+    view["first_choice"] = json!(folded.waterfall.first_choice);
+    view
+}
+
+pub(super) fn title(record: &Record) -> Option<String> {
+    Some(label(&describe::said(&record.start()?.input)))
+}
+
+impl<'a> Folded<'a> {
+    fn new(record: &'a Record, standing: Standing) -> Self {
+        let calls = Calls::of(record, standing);
+        Self {
+            waterfall: Waterfall::of(record, &calls, standing),
+            record,
+            standing,
+            calls,
+        }
+    }
+
+    fn summary(&self) -> Value {
+        let Self { record, calls, .. } = self;
+        let start = record.start();
+        let error = record
+            .failure()
+            .map(|(kind, message)| json!({"kind": kind, "message": shown(message)}));
+        let pending: Vec<State> = calls.pending().map(|held| calls.state(held)).collect();
+        let expired = pending.iter().filter(|it| **it == State::Expired).count();
+        let states = calls.actions.iter().map(|action| calls.state(action));
+        let unknown = states.filter(|state| *state == State::Recorded(CallOutcome::Unknown));
+        json!({
+            "turn": record.turn(),
+            "status": record.status(),
+            "activity": self.standing.activity,
+            "title": title(record),
+            "agent": start.map(|start| &start.agent),
+            "chain": start.map(|start| &start.chain),
+            "actor": start.and_then(|start| start.actor.as_deref()).map(label),
+            "parent": start.map(|start| &start.parent),
+            "caller": start.map(|start| &start.caller),
+            "began": began(record),
+            "changed": record.entries().last().map(|last| last.at),
+            "length_ms": self.waterfall.length_ms,
+            "tier": record.tier(),
+            "fallbacks": record.fallbacks_taken().count(),
+            "compactions": record.compactions().count(),
+            "pending": pending.len(),
+            "expired": expired,
+            "unknown": unknown.count(),
+            "usage": record.usage(),
+            "cost": record.cost(),
+            "spending": Spending::of_turn(record),
+            "error": error,
+        })
+    }
+
+    fn exchange(&self, most_calls: usize) -> Value {
+        let Self { record, calls, .. } = self;
+        let listed = calls.actions.iter().take(most_calls);
+        json!({
+            "summary": self.summary(),
+            "input": record.start().map(|start| said(&content_of(&start.input))),
+            "texts": texts(record),
+            "finish": record.reply().map(Reply::finish),
+            "no_reply": why_no_last_reply(record),
+            "delivered": record.deliverable().map(|value| fields(&value, shown)),
+            "actions": listed.map(|action| calls.brief(action)).collect::<Value>(),
+            "calls": calls.actions.len(),
+        })
+    }
+}
+
+/// What the model said in words, in order.
+fn texts(record: &Record) -> Vec<String> {
+    let latest_first = record.entries().iter().rev();
+    let said = latest_first.filter_map(|entry| match &entry.event {
+        Event::Replied { reply, .. } => Some(reply.text()).filter(|text| !text.trim().is_empty()),
+        _ => None,
+    });
+    let mut texts: Vec<String> = said.take(LATEST_TEXTS).map(|text| shown(&text)).collect();
+    texts.reverse();
+    texts
+}
+
+/// Why a failed turn's last request left no reply, if it did not.
+fn why_no_last_reply(record: &Record) -> Option<String> {
+    record.failure()?;
+    for entry in record.entries().iter().rev() {
+        match &entry.event {
+            Event::Replied { .. } => return None,
+            Event::Hooked(intervention) if intervention.call.is_none() => {
+                return Some(shown(&format!("The hook {intervention}")));
+            }
+            Event::Attempted(attempt) if attempt.reason != Some(Reason::Cancelled) => {
+                return model::why_no_reply(attempt);
+            }
+            _ => {}
+        }
+    }
+    None
 }

@@ -1,73 +1,44 @@
-// Draws the view that the address names, and draws it again when its data changes.
-import { approvals, decisions } from "./actions.js";
-import { leftOut, problem } from "./notices.js";
-import { api, here } from "./route.js";
-import { tiers } from "./tiers.js";
-import { turn } from "./turn.js";
-import { turns } from "./turns.js";
+// Shows the page that the address names.
+import { approvalsPage } from "./approvals.js";
+import { budgetsPage } from "./budgets.js";
+import { conversationPage } from "./conversation.js";
+import { decisionsPage } from "./decisions.js";
+import { refresh, show, visitOf } from "./live.js";
+import { here } from "./route.js";
+import { tiersPage } from "./tiers.js";
+import { turnPage } from "./turn.js";
+import { turnsPage } from "./turns.js";
 
-/** The views that read many turns ask less often. */
 const VIEWS = new Map([
-  ["turns", { draw: turns, tab: "#turns", everyMs: 2000 }],
-  ["turn", { draw: turn, tab: "#turns", everyMs: 2000 }],
-  ["tiers", { draw: tiers, tab: "#tiers", everyMs: 10_000 }],
-  ["decisions", { draw: decisions, tab: "#decisions", everyMs: 5000 }],
-  ["approvals", { draw: approvals, tab: "#approvals", everyMs: 2000 }],
+  ["turns", { open: turnsPage, tab: "#turns" }],
+  ["turn", { open: turnPage, tab: "#turns" }],
+  ["conversation", { open: conversationPage, tab: "#turns" }],
+  ["tiers", { open: tiersPage, tab: "#tiers" }],
+  ["decisions", { open: decisionsPage, tab: "#decisions" }],
+  ["approvals", { open: approvalsPage, tab: "#approvals" }],
+  ["budgets", { open: budgetsPage, tab: "#budgets" }],
 ]);
+const VISITS_KEPT = 20;
 
-const main = document.querySelector("main");
-let watching = new AbortController();
+/**
+ * What Back and Forward return to, by the id in the history's entry. The latest is last.
+ * @type {Map<number, import("./live.js").Visit>}
+ */
+const visits = new Map();
 
-/** @returns {Promise<void>} */
-async function watch() {
-  watching.abort();
-  const { signal } = (watching = new AbortController());
-  const name = VIEWS.has(here().view) ? here().view : "turns";
-  const view = VIEWS.get(name);
-  for (const tab of document.querySelector("nav").querySelectorAll("a"))
+/** @returns {void} */
+function navigate() {
+  const view = VIEWS.get(here().view) ?? VIEWS.get("turns");
+  for (const tab of document.querySelectorAll(".top nav a"))
     tab.ariaCurrent = tab.hash === view.tab ? "page" : null;
 
-  let drawn = null;
-  while (!signal.aborted) {
-    if (!document.hidden || drawn === null) {
-      const data = await api(name, here().params);
-      if (signal.aborted) return;
-      const isOffline = data.problem === "offline";
-      showPulse(isOffline);
-      // What is on the page stays readable after the server has gone.
-      if (JSON.stringify(data) !== drawn && !(isOffline && drawn)) {
-        redraw(data.problem ? [problem(data)] : [...view.draw(data), ...leftOut(data)], drawn === null);
-        drawn = JSON.stringify(data);
-      }
-    }
-    await new Promise((wake) => setTimeout(wake, view.everyMs));
-  }
-}
-
-/**
- * @param {HTMLElement[]} parts
- * @param {boolean} isNewView
- * @returns {void}
- */
-function redraw(parts, isNewView) {
-  const offsets = [...main.querySelectorAll(".scroll")].map((pane) => pane.scrollTop);
-  main.replaceChildren(...parts);
-  if (isNewView) {
-    main.querySelector(".step[aria-current]")?.scrollIntoView({ block: "nearest" });
-    scrollTo(0, 0);
-  } else {
-    main.querySelectorAll(".scroll").forEach((pane, at) => (pane.scrollTop = offsets[at] ?? 0));
-  }
-}
-
-/**
- * @param {boolean} isOffline
- * @returns {void}
- */
-function showPulse(isOffline) {
-  const pulse = document.getElementById("pulse");
-  const state = isOffline ? "offline" : "live";
-  if (pulse.className !== state) pulse.className = pulse.textContent = state;
+  const id = history.state?.visit ?? Math.random();
+  history.replaceState({ visit: id }, "");
+  const visit = visits.get(id) ?? visitOf(view.open(here().params));
+  visits.delete(id);
+  visits.set(id, visit);
+  if (visits.size > VISITS_KEPT) visits.delete(visits.keys().next().value);
+  show(visit);
 }
 
 /** @returns {void} */
@@ -76,11 +47,13 @@ function switchTheme() {
   const isDark = root.dataset.theme
     ? root.dataset.theme === "dark"
     : matchMedia("(prefers-color-scheme: dark)").matches;
-  localStorage.theme = root.dataset.theme = isDark ? "light" : "dark";
+  root.dataset.theme = isDark ? "light" : "dark";
+  localStorage.theme = root.dataset.theme;
 }
 
 document.documentElement.dataset.theme = localStorage.theme ?? "";
 document.getElementById("theme").addEventListener("click", switchTheme);
-addEventListener("hashchange", watch);
-watch();
-document.getElementById("store").textContent = (await api("store")).name ?? "";
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+history.scrollRestoration = "manual";
+addEventListener("hashchange", navigate);
+navigate();

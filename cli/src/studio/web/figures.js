@@ -1,7 +1,7 @@
 // A report on tiers, as Studio and `tierline bench --html` both show it.
 import { boxPlot, shareBars, stackedBars } from "./charts.js";
 import { card, el, table } from "./dom.js";
-import { UNKNOWN, count, dollars, duration } from "./format.js";
+import { UNKNOWN, count, duration, knownCost } from "./format.js";
 
 /**
  * @typedef {import("./charts.js").Latency} Latency
@@ -19,6 +19,7 @@ import { UNKNOWN, count, dollars, duration } from "./format.js";
  * @property {Latency} total_ms
  * @property {number | null} tokens_per_second
  * @property {number | null} cost
+ * @property {number} [unpriced] How many requests `cost` leaves out.
  * @property {Conduct | null} conduct
  * @property {string | null} caveat
  */
@@ -60,7 +61,7 @@ function overview(tiers) {
       ["First output p50 / p95 / p99", (tier) => percentiles(tier.first_output_ms), "number"],
       ["Total p50 / p95 / p99", (tier) => percentiles(tier.total_ms), "number"],
       ["Tokens/s", (tier) => count(tier.tokens_per_second), "number"],
-      ["Cost", (tier) => dollars(tier.cost), "number"],
+      ["Cost", knownCost, "number"],
     ],
     tiers,
   );

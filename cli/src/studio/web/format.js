@@ -12,7 +12,8 @@ export function duration(ms) {
   if (ms == null) return UNKNOWN;
   if (ms < 999.5) return `${Number(ms.toFixed(ms < 10 ? 1 : 0))} ms`;
   if (ms < 120_000) return `${Number((ms / 1000).toPrecision(3))} s`;
-  return `${Number((ms / 60_000).toFixed(1))} min`;
+  if (ms < 7_200_000) return `${Number((ms / 60_000).toFixed(1))} min`;
+  return `${Number((ms / 3_600_000).toFixed(1))} h`;
 }
 
 /**
@@ -38,6 +39,16 @@ export function counted(number, noun) {
  */
 export function dollars(usd) {
   return usd == null ? UNKNOWN : `$${usd.toFixed(usd < 0.01 ? 5 : 3)}`;
+}
+
+/**
+ * A cost of which a part may have no price.
+ * @param {{cost: Figure, unpriced?: number}} spending
+ * @returns {string}
+ */
+export function knownCost({ cost, unpriced }) {
+  if (!unpriced) return dollars(cost);
+  return cost == null ? "no price" : `${dollars(cost)} + ${count(unpriced)} unpriced`;
 }
 
 /**

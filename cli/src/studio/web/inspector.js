@@ -1,142 +1,106 @@
 // The panel beside the waterfall. A step is fetched only when it is chosen, which keeps a long turn light.
-import { actionDetail, facts } from "./actions.js";
+import { get, unlessAbsent } from "./api.js";
+import { callDetail } from "./calls.js";
 import { badge, card, el } from "./dom.js";
-import { count, counted, dollars, duration, tokens } from "./format.js";
-import { api } from "./route.js";
+import { count } from "./format.js";
+import { lines, modelPanel } from "./model.js";
+import { keyed } from "./morph.js";
+import { facts, said } from "./parts.js";
+import { paragraphs } from "./text.js";
 
 /**
  * @typedef {import("./dom.js").Child} Child
- * @typedef {{role: "user" | "assistant" | "call" | "result", tool: string | null, text: string, is_error: boolean}} Line
- * @typedef {{name: string, effect: string, description: string, schema: string}} Offer
- * @typedef {object} Model
- * @property {string} tier
- * @property {string} model
- * @property {string} provider
- * @property {string} system
- * @property {Offer[]} tools
- * @property {string | null} forced
- * @property {number} messages
- * @property {Line[]} sent
- * @property {Record<string, any> | null} attempt
- * @property {Line[] | null} reply
- * @property {number | null} calls
+ * @typedef {import("./waterfall.js").Step} Step
+ * @typedef {import("./model.js").Line} Line
+ * @typedef {{what: string, tokens_before: number, tokens_after: number, lines: Line[], more: number}} Compaction
+ * @typedef {object} Detail
+ * @property {import("./model.js").Model} [model]
+ * @property {import("./calls.js").FullCall} [action]
+ * @property {Compaction} [compaction]
+ * @property {string} [note]
+ * @property {{title: string, content: import("./parts.js").Said} | null} [exhibit]
  */
 
-const LATEST_LINES = 8;
-const TITLES = { skip: "Skipped", fallback: "Fallback", gate: "Close gate", room: "Made room", hook: "Hook", failure: "Failure" };
+const TITLES = {
+  attempt: "Model",
+  skip: "Skipped",
+  fallback: "Fallback",
+  gate: "Close gate",
+  room: "Made room",
+  notice: "Told to the model",
+  hook: "Hook",
+  failure: "Failure",
+};
 
-/** It outlives a redraw, so that what the reader has unfolded stays open while the turn runs. */
-let panel = { element: el("div"), turn: "", wanted: -1, drawn: "" };
+export class Inspector {
+  #turn;
+  /** What was asked for last. An answer to anything earlier is dropped. */
+  #wanted = "";
+  /** @type {{subject: string, version: string, step: Step | undefined, detail: Detail} | null} */
+  #shown = null;
 
-/**
- * @param {string} turn
- * @returns {HTMLElement}
- */
-export function inspector(turn) {
-  if (panel.turn !== turn) panel = { element: el("div.inspector"), turn, wanted: -1, drawn: "" };
-  return panel.element;
+  /** @param {string} turn */
+  constructor(turn) {
+    this.#turn = turn;
+  }
+
+  /**
+   * Fetches the choice's detail, unless it is on show and nothing has happened since.
+   * @param {import("./turn.js").Choice} choice
+   * @param {Step | undefined} step
+   * @param {import("./turn.js").Turn} turn
+   * @param {AbortSignal} [signal]
+   * @returns {Promise<void>}
+   */
+  async load(choice, step, { events, summary }, signal) {
+    const { call } = choice;
+    const subject = JSON.stringify(choice);
+    const version = JSON.stringify([subject, events, summary.activity, summary.expired]);
+    this.#wanted = version;
+    if (this.#shown?.version === version) return;
+    const turn = this.#turn;
+    const asking = call
+      ? get("call", { turn, call }, signal).then((action) => ({ action }))
+      : get("step", { turn, step: choice.step }, signal);
+    const absent = { note: call ? `The turn has no call ${call}.` : `The turn has no step ${choice.step}.` };
+    const detail = (await unlessAbsent(asking)) ?? absent;
+    if (this.#wanted === version) this.#shown = { subject, version, step, detail };
+  }
+
+  /** @returns {HTMLElement} */
+  draw() {
+    if (!this.#shown) return el("div.inspector");
+    const { subject, step, detail } = this.#shown;
+    const title = detail.action ? "Tool call" : (TITLES[step?.kind] ?? "Step");
+    const aside = detail.action?.tool ?? (step && [step.name, " ", badge(step.status, step.tone)]);
+    return el("div.inspector", keyed(subject, card(title, aside, el("div.padded", this.#body(detail)))));
+  }
+
+  /**
+   * @param {Detail} detail
+   * @returns {Child}
+   */
+  #body({ model, action, compaction, note, exhibit }) {
+    if (model) return modelPanel(this.#turn, model);
+    if (action) return callDetail(action);
+    if (compaction) return madeRoom(this.#turn, compaction);
+    return [paragraphs("pre", note), exhibit && [el("h3", exhibit.title), said(this.#turn, exhibit.content)]];
+  }
 }
 
 /**
  * @param {string} turn
- * @param {import("./waterfall.js").Step} step
- * @returns {Promise<void>}
- */
-export async function inspect(turn, step) {
-  const element = inspector(turn);
-  panel.wanted = step.seq;
-  const detail = await api("step", { turn, step: step.seq });
-  const drawing = JSON.stringify([step, detail]);
-  if (panel.element !== element || panel.wanted !== step.seq || panel.drawn === drawing) return;
-  panel.drawn = drawing;
-
-  const { model, action, note, message } = detail;
-  const [title, body] = model
-    ? ["Model", modelPanel(model)]
-    : action
-      ? ["Tool call", actionDetail(action)]
-      : [TITLES[step.kind] ?? "Step", el("pre", note ?? message)];
-  element.replaceChildren(
-    card(title, [step.name, " ", badge(step.status, step.tone)], el("div.padded", body)),
-  );
-}
-
-/**
- * @param {Model} model
+ * @param {Compaction} compaction
  * @returns {Child}
  */
-function modelPanel({ tier, model, provider, system, tools, forced, messages, sent, attempt, reply, calls }) {
-  const results = sent.filter((line) => line.role === "result");
+function madeRoom(turn, compaction) {
   return [
     facts([
-      ["Tier", tier],
-      ["Model", `${model} on ${provider}`],
-      ["Forced tool", forced ?? "none"],
-      ["Calls made", count(calls)],
-      ["First output", duration(attempt?.first_output_ms)],
-      ["Total", duration(attempt?.total_ms)],
-      ["Tokens", tokens(attempt?.usage ?? {})],
-      ["Cost", dollars(attempt?.cost)],
-      ["HTTP", attempt?.status],
-      ["Request id", attempt?.request_id],
+      ["Tokens before", `about ${count(compaction.tokens_before)}`],
+      ["Tokens after", `about ${count(compaction.tokens_after)}`],
     ]),
-    attempt?.message && el("p.failure", attempt.message),
-    section("system", "System prompt", system && el("pre", system)),
-    section("offered", `Tools offered (${tools.length})`, tools.length > 0 && tools.map(offer)),
-    section("replayed", `Results replayed (${results.length})`, results.length > 0 && lines(results)),
-    section("answer", "Reply", reply && lines(reply)),
-    folded(`The conversation as sent: ${counted(messages, "message")}`, () => sent.map(line)),
+    el("p.remark", `To make room, ${compaction.what}. The record keeps everything.`),
+    el("section.changed", el("h3", "What the model is sent instead"), lines(turn, "changed", compaction.lines)),
+    compaction.more > 0 && el("p.muted", `${count(compaction.more)} more messages were changed.`),
   ];
-}
-
-/**
- * @param {string} name
- * @param {string} title
- * @param {Child} body
- * @returns {HTMLElement}
- */
-function section(name, title, body) {
-  return el(`section.${name}`, el("h3", title), body || el("p.muted", "None."));
-}
-
-/**
- * @param {Offer} tool
- * @returns {HTMLElement}
- */
-function offer({ name, effect, description, schema }) {
-  const summary = [el("code", el("strong", name)), " ", badge(effect), " ", el("span.muted", description)];
-  return folded(summary, () => [el("p.prose", description), el("pre", schema)]);
-}
-
-/**
- * @param {Line[]} all
- * @returns {Child}
- */
-function lines(all) {
-  const earlier = all.slice(0, -LATEST_LINES);
-  return [
-    earlier.length > 0 && folded(`${earlier.length} earlier`, () => earlier.map(line)),
-    all.slice(-LATEST_LINES).map(line),
-  ];
-}
-
-/**
- * @param {Line} line
- * @returns {HTMLElement}
- */
-function line({ role, tool, text, is_error: isError }) {
-  const who = el("header", role, tool && el("strong", tool));
-  return el(`div.line.${isError ? "bad" : role}`, who, el("pre", text));
-}
-
-/**
- * A section whose elements are made only when it is opened.
- * @param {Child} summary
- * @param {() => Child} body
- * @returns {HTMLElement}
- */
-function folded(summary, body) {
-  const details = el("details", el("summary.clip", summary));
-  details.addEventListener("toggle", () => details.append(el("div", body())), { once: true });
-  return details;
 }

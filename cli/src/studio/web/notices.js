@@ -1,5 +1,5 @@
-// The pages for when there is nothing to show.
-import { el } from "./dom.js";
+// What is shown when there is nothing else to show.
+import { el, set } from "./dom.js";
 import { link } from "./route.js";
 
 const FIRST_STEPS = `tierline demo              # a few turns, with no key and no network
@@ -12,7 +12,7 @@ tierline studio --store …  # another SQLite path, or a postgres:// URL`;
  * @returns {HTMLElement}
  */
 export function notice(title, ...body) {
-  return el("section.card.notice", el("h2", title), body);
+  return el("section.notice.card", el("h2", title), body);
 }
 
 /**
@@ -25,19 +25,19 @@ export function noTurnsYet(why = "The store is empty.") {
 
 /**
  * Names the turns that a list could not read.
- * @param {{unreadable?: string[]}} answer
- * @returns {HTMLElement[]}
+ * @param {string[]} unreadable
+ * @returns {HTMLElement | false}
  */
-export function leftOut({ unreadable = [] }) {
-  return unreadable.length ? [notice("Some turns are left out", el("pre", unreadable.join("\n")))] : [];
+export function leftOut(unreadable) {
+  return unreadable.length > 0 && notice("Some turns are left out", el("pre", unreadable.join("\n")));
 }
 
 /**
- * @param {{problem: string, message: string}} answer
+ * @param {import("./api.js").Problem} problem
  * @returns {HTMLElement}
  */
-export function problem({ problem, message }) {
-  switch (problem) {
+export function problemNotice({ kind, message }) {
+  switch (kind) {
     case "no-store":
       return noTurnsYet(message);
     case "broken":
@@ -46,9 +46,22 @@ export function problem({ problem, message }) {
         el("pre", message),
         el("p", "Check --store or TIERLINE_STORE. This page keeps trying."),
       );
+    case "config":
+      return notice("The file cannot be used", el("pre", message));
     case "offline":
       return notice("Studio is not running", el("p", message), el("pre", "tierline studio"));
-    default:
+    case "not-found":
       return notice("Not found", el("p", message), link("turns", {}, "See all turns"));
+    default:
+      return notice("This page cannot be shown", el("pre", message), link("turns", {}, "See all turns"));
   }
+}
+
+/**
+ * For a page that keeps what it had loaded.
+ * @param {import("./api.js").Problem} problem
+ * @returns {HTMLElement}
+ */
+export function problemBanner({ message }) {
+  return set(el("p.outage", "What you see may be out of date. ", message), { role: "alert" });
 }

@@ -1,70 +1,146 @@
 // The list of turns.
-import { badge, el, heading, set, table } from "./dom.js";
-import { UNKNOWN, counted, dollars, duration, moment, tokens } from "./format.js";
-import { noTurnsYet, notice } from "./notices.js";
-import { here, link, pager } from "./route.js";
+import { get } from "./api.js";
+import { badge, el, heading } from "./dom.js";
+import { UNKNOWN, counted, duration, knownCost, moment, tokens } from "./format.js";
+import { linkedTable, pager, searchBox } from "./lists.js";
+import { refresh } from "./live.js";
+import { leftOut, noTurnsYet, notice } from "./notices.js";
+import { choices } from "./parts.js";
+import { link, rewrite } from "./route.js";
+import { SteadyList, isInUse } from "./steady.js";
+import { phrase } from "./text.js";
 
 /**
  * @typedef {object} Summary
  * @property {string} turn
  * @property {"running" | "paused" | "completed" | "failed"} status
+ * @property {"at-rest" | "live" | "ownerless"} activity
  * @property {string | null} title
  * @property {string | null} agent
  * @property {string | null} chain
  * @property {string | null} actor
  * @property {string | null} parent
+ * @property {{turn: string, call: string} | null} caller
  * @property {string | null} tier
- * @property {number | null} began
+ * @property {number} began
+ * @property {number | null} changed
  * @property {number} length_ms
  * @property {number} fallbacks
- * @property {number} pending
+ * @property {number} compactions
+ * @property {number} pending How many calls are held, the expired ones included.
+ * @property {number} expired
+ * @property {number} unknown
  * @property {Record<string, number | null>} usage
- * @property {number | null} cost
+ * @property {{cost: number | null, unpriced: number}} spending
  * @property {{kind: string, message: string} | null} error
  */
 
-const FILTERS = [
+const FILTERS = new Map([
   ["all", "All"],
   ["failed", "Failed"],
   ["fell-back", "Fell back"],
   ["undelivered", "Undelivered"],
-  ["waiting", "Waiting for a person"],
+  ["waiting", "Waiting"],
   ["running", "Running"],
-];
+  ["orphaned", "No owner"],
+  ["unknown", "Unknown writes"],
+]);
 const TONES = { completed: "good", failed: "bad", paused: "warn", running: "accent" };
 
 /** @type {[string, (row: Summary) => import("./dom.js").Child, string?][]} */
 const COLUMNS = [
-  ["Status", statusBadge],
-  ["Input", (row) => link("turn", { turn: row.turn }, row.title || row.turn), "main"],
-  ["", flags],
-  ["Agent", (row) => row.agent ?? UNKNOWN],
+  ["Status", statusBadge, "text.state"],
+  ["Turn", titleAndId, "main"],
+  ["Actor", (row) => phrase("bdi", row.actor ?? UNKNOWN)],
+  ["Agent", (row) => row.agent ?? UNKNOWN, "text.minor"],
   ["Tier", (row) => row.tier ?? UNKNOWN],
-  ["Time", (row) => duration(row.length_ms), "number"],
-  ["Tokens", (row) => tokens(row.usage), "number"],
-  ["Cost", (row) => dollars(row.cost), "number"],
+  ["Time", timeTaken, "number"],
+  ["Tokens", (row) => tokens(row.usage), "number.minor"],
+  ["Cost", (row) => knownCost(row.spending), "number"],
   ["Began", (row) => moment(row.began), "number"],
 ];
 
 /**
- * @param {{rows: Summary[], next: string | null, unreadable: string[]}} page
- * @returns {HTMLElement[]}
+ * @param {import("./route.js").Params} params
+ * @returns {import("./live.js").Page}
  */
-export function turns({ rows, next, unreadable }) {
-  const { filter = "all", before } = here().params;
-  if (!rows.length && !unreadable.length && filter === "all" && !before) return [noTurnsYet()];
-  const filters = FILTERS.map(([name, label]) =>
-    set(link("turns", { filter: name }, label), { ariaCurrent: name === filter ? "page" : null }),
-  );
-  const list = rows.length ? el("section.card.linked", table(COLUMNS, rows)) : notice("No such turns");
-  return [el("div.toolbar", heading("Turns"), el("nav.filters", filters)), list, pager(next)];
+export function turnsPage(params) {
+  /** @type {SteadyList<Summary>} */
+  const list = new SteadyList((row) => row.turn);
+  const filter = params.filter ?? "all";
+  let listed = params;
+
+  /**
+   * @param {string} sought
+   * @returns {void}
+   */
+  function search(sought) {
+    params = { filter: params.filter, search: sought || null };
+    rewrite(params);
+    refresh();
+  }
+
+  /** @returns {import("./dom.js").Child} */
+  function rows() {
+    const { rows, unreadable } = list.shown;
+    if (rows.length) return linkedTable(COLUMNS, rows, list.keyOf);
+    if (listed.search) {
+      const how = "A search finds the start of an id, an actor's exact name, or whole words of the input.";
+      return notice("No turn matches", el("p", how));
+    }
+    const isWholeStore = filter === "all" && !listed.before && !unreadable.length;
+    return isWholeStore ? noTurnsYet() : notice("No such turns");
+  }
+
+  return {
+    everyMs: () => 2000,
+    title: () => [params.search, filter !== "all" && FILTERS.get(filter), "Turns"].filter(Boolean).join(" · "),
+    async load(signal) {
+      const asked = params;
+      list.take(await get("turns", asked, signal), asked === listed && isInUse());
+      listed = asked;
+    },
+    draw() {
+      const first = { filter: params.filter, search: params.search };
+      const filters = [...FILTERS].map(([name, label]) => [label, { ...first, filter: name }, name === filter]);
+      return [
+        el("div.toolbar", heading("Turns"), searchBox(params.search ?? "", search), choices("turns", filters)),
+        rows(),
+        pager("turns", first, params, list.shown.next),
+        leftOut(list.shown.unreadable),
+        list.updateButton(),
+      ];
+    },
+  };
+}
+
+/**
+ * @param {Summary} row
+ * @returns {import("./dom.js").Child}
+ */
+function titleAndId(row) {
+  return [
+    link("turn", { turn: row.turn }, phrase("span.clip.title", row.title || "(no text)")),
+    el("div.under", phrase("code.clip", row.turn), flags(row)),
+  ];
+}
+
+/**
+ * Nothing says how long a turn ran between its last event and the loss of its owner.
+ * @param {Summary} summary
+ * @returns {string}
+ */
+export function timeTaken({ status, activity, length_ms: length }) {
+  return status === "running" && activity === "ownerless" ? UNKNOWN : duration(length);
 }
 
 /**
  * @param {Summary} summary
  * @returns {HTMLElement}
  */
-export function statusBadge({ status }) {
+export function statusBadge({ status, activity, error }) {
+  if (status === "running" && activity === "ownerless") return badge("no owner", "bad");
+  if (error?.kind === "cancelled") return badge("cancelled");
   return badge(status, TONES[status]);
 }
 
@@ -72,11 +148,17 @@ export function statusBadge({ status }) {
  * @param {Summary} summary
  * @returns {HTMLElement}
  */
-export function flags({ error, fallbacks, pending }) {
+export function flags(summary) {
+  const { status, activity, error, fallbacks, compactions, pending, expired, unknown, caller } = summary;
   return el(
     "span.badges",
-    error && badge(error.kind, "bad"),
+    status !== "running" && activity === "ownerless" && badge("no owner", "bad"),
+    error && error.kind !== "cancelled" && badge(error.kind, "bad"),
+    unknown > 0 && badge(counted(unknown, "unknown write"), "bad"),
+    expired > 0 && badge(`${expired} expired`, "bad"),
+    pending > expired && badge(`${pending - expired} waiting`, "accent"),
     fallbacks > 0 && badge(counted(fallbacks, "fallback"), "warn"),
-    pending > 0 && badge(`${pending} waiting`, "accent"),
+    compactions > 0 && badge("made room", "warn"),
+    caller && badge("sub-agent"),
   );
 }
