@@ -4,6 +4,8 @@
 mod bench;
 mod browser;
 mod http;
+#[cfg(unix)]
+mod in_use;
 mod pages;
 mod studio;
 mod turns;
