@@ -119,6 +119,7 @@ mod manual {
         providers "../docs/providers.md"
         record "../docs/record.md"
         stores "../docs/stores.md"
+        studio "../docs/studio.md"
         tools "../docs/tools.md"
         testing "../docs/testing.md"
         turns "../docs/turns.md"
