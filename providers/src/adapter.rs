@@ -84,6 +84,8 @@ pub struct Progress {
     pub advanced: bool,
     /// Output that the chain has not yet passed on.
     pub deltas: Vec<Delta>,
+    /// The same for a request that is passed through: events in the client's protocol.
+    pub frames: String,
     /// The bytes of text, reasoning and arguments that have arrived, kept or not. A plain body that
     /// cannot be read yet counts whole.
     pub output_bytes: usize,

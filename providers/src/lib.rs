@@ -10,7 +10,8 @@
         feature = "anthropic",
         feature = "gemini",
         feature = "bedrock",
-        feature = "vertex"
+        feature = "vertex",
+        feature = "inbound"
     )),
     allow(
         unused,
@@ -19,6 +20,7 @@
 )]
 
 mod adapter;
+mod api;
 mod capability;
 pub mod catalog;
 #[cfg(feature = "http")]
@@ -34,6 +36,7 @@ mod media;
 mod message;
 mod model;
 mod offers;
+mod original;
 mod repair;
 mod reply;
 mod request;
@@ -47,6 +50,7 @@ mod wire;
 mod words;
 
 pub use adapter::{Adapter, Exchange, SetupError};
+pub use api::Api;
 pub use capability::{
     Any, AtLeast, CanDeliver, CanForceTool, Capability, Deliverables, Dynamic, ForcedTools, Level,
     SchemaOnly, SupportsTools, TextOnly, Tools, UnforcedTools,

@@ -155,6 +155,13 @@ impl Media {
         }
     }
 
+    pub(crate) fn from_base64(media_type: &str, base64: &str) -> Self {
+        Self {
+            media_type: media_type.into(),
+            base64: base64.into(),
+        }
+    }
+
     /// The media type, such as `image/png`.
     pub fn media_type(&self) -> &str {
         &self.media_type

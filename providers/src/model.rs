@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::offers::{self, Offer};
 use crate::rules::{self, Rules};
-use crate::{Capability, Dynamic, Level, Price};
+use crate::{Api, Capability, Dynamic, Level, Price};
 
 /// A model as a type, so that the compiler knows its level and can name it in errors.
 ///
@@ -22,6 +22,8 @@ pub trait Model: 'static {
 pub struct ModelSpec {
     pub(crate) name: Cow<'static, str>,
     pub(crate) provider: Cow<'static, str>,
+    /// The protocol in which its adapter can pass a client's request on as it is.
+    pub(crate) api: Option<Api>,
     pub(crate) capability: Option<Capability>,
     pub(crate) window_tokens: u32,
     pub(crate) max_output_tokens: u32,
@@ -79,6 +81,7 @@ impl ModelSpec {
         Self {
             name: name.into(),
             provider: Cow::Borrowed("custom"),
+            api: None,
             capability: None,
             window_tokens,
             max_output_tokens,

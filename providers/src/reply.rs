@@ -19,6 +19,20 @@ pub struct Reply {
     pub(crate) origin: Option<Origin>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) count: Option<Count>,
+    /// The reply as its provider wrote it, if the request was passed through.
+    #[serde(skip)]
+    pub(crate) written: Option<Box<Written>>,
+}
+
+/// A reply in a client's protocol.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Written {
+    /// The whole body, or the events of a stream that have not been sent yet.
+    pub text: String,
+    /// Whether it has output besides text, reasoning and calls, such as a hosted tool's.
+    pub has_other_output: bool,
+    /// The id and the JSON of each item that a later request may refer to.
+    pub items: Vec<(String, String)>,
 }
 
 /// The size in tokens of the request that a reply answered.

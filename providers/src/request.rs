@@ -11,6 +11,7 @@ use serde_json::Value;
 
 #[cfg(feature = "http")]
 use crate::encodings::Encodings;
+use crate::original::Original;
 use crate::reply::Origin;
 use crate::{Content, Effort, Input, Message, OutputSchema, Reply, Setting, ToolChoice};
 
@@ -27,6 +28,8 @@ pub struct Request {
     /// Only appended to, which keeps `encoded` and `hashes` true. [`Self::rewrite`] drops both.
     pub(crate) messages: Vec<Message>,
     pub(crate) load: Load,
+    /// What a client sent, if this is its translation.
+    pub(crate) original: Option<Arc<Original>>,
     pub(crate) encoded: Mutex<Vec<Encoded>>,
     /// A hash of the system prompt and the tools.
     preamble: OnceLock<u64>,
@@ -81,6 +84,7 @@ impl Request {
             settings: Vec::new(),
             messages: Vec::new(),
             load: Load::default(),
+            original: None,
             encoded: Mutex::default(),
             preamble: OnceLock::new(),
             hashes: Mutex::default(),
@@ -130,6 +134,12 @@ impl Request {
         self.set(Setting::ToolChoice(choice), choice != ToolChoice::Auto)
     }
 
+    /// Says whether a reply may have more than one call, as by default it may.
+    #[must_use]
+    pub fn parallel_calls(self, allowed: bool) -> Self {
+        self.set(Setting::ParallelCalls(allowed), !allowed)
+    }
+
     /// Limits the reply. A tier's own limit stands where it is lower.
     #[must_use]
     pub fn max_output_tokens(self, tokens: u32) -> Self {
@@ -171,7 +181,7 @@ impl Request {
 
     /// Replaces the setting of that kind. One that has no effect is not kept, so that it skips no
     /// tier.
-    fn set(mut self, setting: Setting, has_effect: bool) -> Self {
+    pub(crate) fn set(mut self, setting: Setting, has_effect: bool) -> Self {
         let kind = mem::discriminant(&setting);
         self.settings.retain(|old| mem::discriminant(old) != kind);
         if has_effect {
@@ -261,6 +271,7 @@ impl Clone for Request {
             settings: self.settings.clone(),
             messages: self.messages.clone(),
             load: self.load,
+            original: self.original.clone(),
             encoded: Mutex::default(),
             preamble: self.preamble.clone(),
             hashes: Mutex::default(),

@@ -74,6 +74,7 @@ pub enum Setting {
     Reasoning(Effort),
     ToolChoice(ToolChoice),
     OutputSchema(OutputSchema),
+    ParallelCalls(bool),
 }
 
 impl Setting {
@@ -87,6 +88,7 @@ impl Setting {
             Self::Reasoning(_) => "reasoning",
             Self::ToolChoice(_) => "tool_choice",
             Self::OutputSchema(_) => "output_schema",
+            Self::ParallelCalls(_) => "parallel_calls",
         }
     }
 }

@@ -37,6 +37,7 @@ impl<L: Level, M: Model> HttpModel<L, M> {
     pub(super) fn new(account: Account, model: M) -> Self {
         let mut spec = model.spec().with_provider(account.host.name);
         spec.files_in_results = true;
+        spec.api = account.host.protocol.kind().api();
         spec.capability = M::Level::CAPABILITY.or(spec.capability);
         let mut spec = spec.on_host(account.host.name);
         spec.pdfs &= account.host.pdfs;

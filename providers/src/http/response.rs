@@ -12,6 +12,7 @@ use crate::wire::{self, Decoder, Protocol, Stage};
 use crate::{Exchange, Failure, Reason, Reply};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
+const MAX_UNTAKEN_FRAME_BYTES: usize = 16 << 10;
 const ERROR_BODY_GRACE: Duration = Duration::from_secs(2);
 /// How long a finished reply waits for its usage, which comes after the finish reason.
 const USAGE_GRACE: Duration = Duration::from_secs(3);
@@ -47,11 +48,16 @@ pub(super) async fn read(
                 Stage::Closed => Some(Instant::now() + CLOSE_GRACE),
             };
         }
-        if give_up.is_none() && !exchange.progress().deltas.is_empty() {
+        if give_up.is_none() && waits_for_its_reader(exchange) {
             // Nothing more is read until the reader has taken this text.
             tokio::task::yield_now().await;
         }
     }
+}
+
+fn waits_for_its_reader(exchange: &Exchange<'_>) -> bool {
+    let progress = exchange.progress();
+    !progress.deltas.is_empty() || progress.frames.len() > MAX_UNTAKEN_FRAME_BYTES
 }
 
 /// As much of an error's body as comes soon.

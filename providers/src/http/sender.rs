@@ -17,7 +17,7 @@ use super::key::Source;
 use super::provider::Account;
 use super::refresher::{Credential, FetchError, Refresher};
 use super::response::{error_body, read, rejection};
-use super::{hints, shortage};
+use super::{hints, passed_on, shortage};
 use crate::secrets::Secrets;
 use crate::wire::row::Platform;
 use crate::wire::{Decoder, Target};
@@ -125,7 +125,13 @@ impl Sender {
         let mut request = Request::new(Method::POST, self.url.clone());
         *request.headers_mut() = self.headers.clone();
         *request.body_mut() = Some(self.target.encode(exchange).into());
+        let original = self.target.original(exchange);
+        if let Some(original) = original {
+            passed_on::adapt(&mut request, original, &self.target);
+        }
         let authenticated = self.authenticate(&mut request).await;
+        // After any signature, since a proxy may change these headers.
+        passed_on::add_trace(request.headers_mut());
         // Taken after the refresh, so that this request's own key is among them.
         let secrets = self.secrets();
         let result = match authenticated {
@@ -144,7 +150,10 @@ impl Sender {
             let message = &mut failure.message;
             secrets.mask_error(message);
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-            failure
+            match original {
+                Some(original) => passed_on::excuse(failure, original),
+                None => failure,
+            }
         })
     }
 
@@ -203,13 +212,15 @@ impl Sender {
         secrets: &Secrets,
     ) -> Result<Reply, Failure> {
         let pool = self.account.pool(&self.url)?;
+        let url = (*request.url() != self.url).then(|| request.url().clone());
         let mut response = self.account.connections.send(&pool, request).await?;
         let mut request_id = hints::request_id(response.headers());
         if let Some(id) = &mut request_id {
             secrets.mask(id);
         }
         exchange.report_response(response.status().as_u16(), request_id);
-        if response.status().is_redirection() || *response.url() != self.url {
+        if response.status().is_redirection() || response.url() != url.as_ref().unwrap_or(&self.url)
+        {
             return Err(Failure::new(
                 Reason::BadRequest,
                 "the server redirected, which is never followed",
@@ -229,7 +240,7 @@ impl Sender {
         let content_type = hints::text(response.headers(), "content-type").unwrap_or_default();
         let streamed = content_type.contains("event-stream")
             || content_type.contains("amazon.eventstream")
-            || (self.target.options.stream && !content_type.contains("json"));
+            || (self.target.streams(exchange) && !content_type.contains("json"));
         let decoder = Decoder::new(&self.target, exchange, secrets, streamed);
         read(response, decoder, exchange).await
     }

@@ -9,11 +9,16 @@ use std::sync::{Arc, Mutex, MutexGuard};
 #[cfg(feature = "http")]
 pub use self::codec::Codec;
 pub use crate::adapter::{Channel, Delta, Progress};
+#[cfg(feature = "inbound")]
+pub use crate::http::TRACE;
 #[cfg(feature = "http")]
 pub use crate::http::{Access, credential_variables, with_causes};
+pub use crate::original::Original;
 use crate::reply::{Body, Echo, Part};
-pub use crate::reply::{Count, MAX_CALLS};
+pub use crate::reply::{Count, MAX_CALLS, Written};
 pub use crate::request::{Load, is_legal_name};
+#[cfg(feature = "inbound")]
+pub use crate::wire::inbound::{Complaint, Received, ToolDemand, Writer, receive};
 #[cfg(feature = "bedrock")]
 pub use crate::wire::write_frame;
 pub use crate::words::{call_in_words, result_in_words};
@@ -37,6 +42,8 @@ pub struct View<'a> {
     pub messages: &'a [Message],
     /// What the conversation asks of a tier.
     pub load: Load,
+    /// What a client sent, if this is its translation.
+    pub original: Option<&'a Original>,
 }
 
 impl View<'_> {
@@ -56,6 +63,7 @@ pub fn view(request: &Request) -> View<'_> {
         settings,
         messages,
         load,
+        original,
         ..
     } = request;
     View {
@@ -65,6 +73,7 @@ pub fn view(request: &Request) -> View<'_> {
         settings,
         messages,
         load: *load,
+        original: original.as_deref(),
     }
 }
 
@@ -237,6 +246,16 @@ pub fn count(reply: &Reply) -> Option<Count> {
 /// The same, to be changed.
 pub fn count_mut(reply: &mut Reply) -> &mut Option<Count> {
     &mut reply.count
+}
+
+/// The reply as its provider wrote it, if its request was passed through.
+pub fn written(reply: &Reply) -> Option<&Written> {
+    reply.written.as_deref()
+}
+
+/// The same, taken out of the reply.
+pub fn take_written(reply: &mut Reply) -> Option<Written> {
+    reply.written.take().map(|written| *written)
 }
 
 /// A reply's text and calls, without anything that only its issuer would see again.

@@ -10,6 +10,7 @@ use super::lenient::undecodable;
 use super::partial::{MAX_REPLY_BYTES, PartialReply, Stage, oversized};
 use super::sse::Framer;
 use super::{Kind, Protocol, Target, classify};
+use crate::reply::Written;
 use crate::secrets::Secrets;
 use crate::{Exchange, Failure, Reason, Reply};
 
@@ -20,7 +21,21 @@ pub(crate) struct Decoder<'a> {
     body: Body,
     /// The schema from before its optional fields were made nullable, if they were.
     schema_with_nulls: Option<&'a Value>,
+    tap: MaybeTap<'a>,
 }
+
+/// Sees each part of a response once it has been decoded without error. `is_cut` says whether the
+/// output limit is known to have cut the reply off.
+pub(super) trait Tap: Send {
+    fn whole(&mut self, body: &str, is_cut: bool);
+
+    fn event(&mut self, data: &str, is_cut: bool) -> Result<(), Failure>;
+
+    /// Gives what is left for the client, or `None` if the response is not fit to be passed on.
+    fn finish(self: Box<Self>, reply: &Reply) -> Option<Written>;
+}
+
+type MaybeTap<'a> = Option<Box<dyn Tap + 'a>>;
 
 /// How far a reply has come.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,7 +74,7 @@ impl<'a> Decoder<'a> {
         secrets: &'a Secrets,
         streamed: bool,
     ) -> Self {
-        Self {
+        let decoder = Self {
             protocol: target.host.protocol,
             exchange,
             partial: PartialReply::new(exchange, secrets, target.output_limit(exchange), streamed),
@@ -69,6 +84,23 @@ impl<'a> Decoder<'a> {
             } else {
                 Body::Plain(Vec::new())
             },
+            tap: None,
+        };
+        #[cfg(feature = "inbound")]
+        if let Some(passage) = super::inbound::Passage::of(target, exchange, secrets, streamed) {
+            return decoder.tapped(Box::new(passage));
+        }
+        decoder
+    }
+
+    /// The client gets the text as it was written, so the gate must see it so too.
+    #[cfg(feature = "inbound")]
+    fn tapped(mut self, tap: Box<dyn Tap + 'a>) -> Self {
+        self.partial.opening = super::chat::Opening::verbatim();
+        Self {
+            schema_with_nulls: None,
+            tap: Some(tap),
+            ..self
         }
     }
 
@@ -90,7 +122,9 @@ impl<'a> Decoder<'a> {
             }
             Body::Streamed { framer, any_bytes } => {
                 *any_bytes |= !chunk.is_empty();
-                framer.feed(chunk, |data| event(self.protocol, data, &mut self.partial))
+                framer.feed(chunk, |data| {
+                    event(self.protocol, data, &mut self.partial, &mut self.tap)
+                })
             }
             #[cfg(feature = "bedrock")]
             Body::Framed(frames) => frames.feed(chunk, &mut self.partial),
@@ -112,13 +146,14 @@ impl<'a> Decoder<'a> {
             mut partial,
             body,
             schema_with_nulls,
+            mut tap,
         } = self;
         match body {
-            Body::Plain(body) => whole(protocol, &body, exchange, &mut partial)?,
+            Body::Plain(body) => whole(protocol, &body, exchange, &mut partial, &mut tap)?,
             Body::Streamed {
                 any_bytes: false, ..
             } => return Err(undecodable("the body is empty")),
-            Body::Streamed { framer, .. } => end_stream(protocol, framer, &mut partial)?,
+            Body::Streamed { framer, .. } => end_stream(protocol, framer, &mut partial, &mut tap)?,
             #[cfg(feature = "bedrock")]
             Body::Framed(frames) if frames.is_empty() => {
                 return Err(undecodable("the body is empty"));
@@ -130,7 +165,9 @@ impl<'a> Decoder<'a> {
         if let Some(schema) = schema_with_nulls {
             partial.drop_nulls(schema);
         }
-        partial.into_reply()
+        let mut reply = partial.into_reply()?;
+        reply.written = tap.and_then(|tap| tap.finish(&reply)).map(Box::new);
+        Ok(reply)
     }
 }
 
@@ -139,6 +176,7 @@ fn whole(
     body: &[u8],
     exchange: &Exchange<'_>,
     partial: &mut PartialReply<'_>,
+    tap: &mut MaybeTap<'_>,
 ) -> Result<(), Failure> {
     let body = str::from_utf8(body).map_err(undecodable)?;
     // The body's size stands for its output only if it cannot be read.
@@ -147,13 +185,18 @@ fn whole(
         if failure.reason == Reason::BadResponse {
             exchange.progress().output_bytes = body_bytes;
         }
-    })
+    })?;
+    if let Some(tap) = tap {
+        tap.whole(body, partial.is_cut());
+    }
+    Ok(())
 }
 
 fn event(
     protocol: &dyn Protocol,
     data: &[u8],
     partial: &mut PartialReply<'_>,
+    tap: &mut MaybeTap<'_>,
 ) -> Result<(), Failure> {
     let data = data.trim_ascii();
     if data.is_empty() || partial.stage() == Stage::Closed {
@@ -167,14 +210,20 @@ fn event(
         }
         return Ok(());
     }
-    protocol.event(str::from_utf8(data).map_err(undecodable)?, partial)?;
-    partial.check_size()
+    let data = str::from_utf8(data).map_err(undecodable)?;
+    protocol.event(data, partial)?;
+    partial.check_size()?;
+    match tap {
+        Some(tap) => tap.event(data, partial.is_cut()),
+        None => Ok(()),
+    }
 }
 
 fn end_stream(
     protocol: &dyn Protocol,
     mut framer: Framer,
     partial: &mut PartialReply<'_>,
+    tap: &mut MaybeTap<'_>,
 ) -> Result<(), Failure> {
     // A last event may lack its blank line. If it is not whole JSON, that is where the stream was
     // cut.
@@ -182,7 +231,7 @@ fn end_stream(
         let whole =
             data == b"[DONE]" || serde_json::from_slice::<serde::de::IgnoredAny>(data).is_ok();
         if whole {
-            event(protocol, data, partial)
+            event(protocol, data, partial, tap)
         } else {
             Ok(())
         }

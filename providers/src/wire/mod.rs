@@ -13,6 +13,8 @@ mod envelope;
 mod flat;
 #[cfg(feature = "gemini")]
 mod gemini;
+#[cfg(feature = "inbound")]
+pub(crate) mod inbound;
 mod json;
 mod lenient;
 mod live;
@@ -51,7 +53,7 @@ use self::classify::classify;
 use self::json::Json;
 use self::partial::PartialReply;
 use self::replay::Replay;
-use crate::{Exchange, Failure, Setting, SetupError, ToolSpec};
+use crate::{Api, Exchange, Failure, Setting, SetupError, ToolSpec};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -60,6 +62,18 @@ pub(crate) enum Kind {
     Messages,
     GenerateContent,
     Converse,
+}
+
+impl Kind {
+    /// The same protocol as a client would speak it, if one can.
+    pub(crate) fn api(self) -> Option<Api> {
+        match self {
+            Self::Chat => Some(Api::Chat),
+            Self::Responses => Some(Api::Responses),
+            Self::Messages => Some(Api::Messages),
+            Self::GenerateContent | Self::Converse => None,
+        }
+    }
 }
 
 /// Where requests go, below the base URL.

@@ -19,6 +19,7 @@ pub(crate) struct Options {
     pub(crate) stop: Option<Arc<[String]>>,
     pub(crate) effort: Option<Effort>,
     pub(crate) tool_choice: ToolChoice,
+    pub(crate) forbids_parallel_calls: bool,
     pub(crate) output_schema: Option<OutputSchema>,
     pub(crate) thinking_budget: Option<u32>,
     pub(crate) prompt_caching: Option<bool>,
@@ -40,6 +41,7 @@ impl Options {
             Setting::Reasoning(effort) => self.effort = Some(*effort),
             Setting::ToolChoice(choice) => self.tool_choice = *choice,
             Setting::OutputSchema(schema) => self.output_schema = Some(schema.clone()),
+            Setting::ParallelCalls(allowed) => self.forbids_parallel_calls = !allowed,
         }
     }
 

@@ -323,6 +323,10 @@ impl<'a> PartialReply<'a> {
         self.stage
     }
 
+    pub(super) fn is_cut(&self) -> bool {
+        self.finish == Some(Finish::Length)
+    }
+
     pub(super) fn size(&self) -> usize {
         self.bytes
     }

@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use super::converse::Habits;
 use super::row::{Platform, Row, SchemaOutput};
 use super::{Json, Kind, Options, Replay, flat, output, refusals, schema};
+use crate::original::Original;
 use crate::request::Encoded;
 use crate::rules::{Family, Sampling};
 use crate::{
@@ -135,6 +136,18 @@ impl Target {
         target
     }
 
+    /// The client's request, if that is what this target is sent.
+    pub(crate) fn original<'a>(&self, exchange: &Exchange<'a>) -> Option<&'a Original> {
+        let original = exchange.request.original.as_deref()?;
+        original.passes_to(&self.spec).then_some(original)
+    }
+
+    /// Whether `exchange` asks for a stream.
+    pub(crate) fn streams(&self, exchange: &Exchange<'_>) -> bool {
+        let original = self.original(exchange);
+        self.options.stream && original.is_none_or(|original| original.streams)
+    }
+
     /// The output limit that `exchange` is sent with.
     pub(super) fn output_limit(&self, exchange: &Exchange<'_>) -> u32 {
         exchange
@@ -168,6 +181,9 @@ impl Target {
     /// Finds what only a whole request shows: settings that the model refuses together, and files
     /// that the host does not take.
     pub(crate) fn check_exchange(&self, exchange: &Exchange<'_>) -> Result<(), SetupError> {
+        if self.original(exchange).is_some() {
+            return Ok(());
+        }
         let settings = exchange.settings();
         if settings.iter().any(is_sampling) {
             refusals::check(&self.with_settings(settings))?;
@@ -263,6 +279,10 @@ impl Target {
     /// The request's body. Messages that this endpoint was sent before are neither encoded nor
     /// copied again.
     pub(crate) fn encode(&self, exchange: &Exchange<'_>) -> Bytes {
+        #[cfg(feature = "inbound")]
+        if let Some(original) = self.original(exchange) {
+            return super::inbound::forward(original, self, exchange).into();
+        }
         let protocol = self.host.protocol;
         let mut cache = exchange
             .request
@@ -356,7 +376,7 @@ fn is_sampling(setting: &Setting) -> bool {
 }
 
 /// JSON Merge Patch (RFC 7396): objects merge, null removes, and anything else replaces.
-fn merge(into: &mut Value, patch: &Value) {
+pub(super) fn merge(into: &mut Value, patch: &Value) {
     let Value::Object(changes) = patch else {
         *into = patch.clone();
         return;

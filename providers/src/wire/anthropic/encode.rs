@@ -37,7 +37,7 @@ impl Encode for Messages {
             Setting::Stop(_) => "stop_sequences",
             Setting::Reasoning(Effort::None) => "thinking",
             Setting::Reasoning(_) => "output_config.effort",
-            Setting::ToolChoice(_) => "tool_choice",
+            Setting::ToolChoice(_) | Setting::ParallelCalls(_) => "tool_choice",
             Setting::OutputSchema(_) => "output_config.format",
         })
     }
@@ -114,12 +114,17 @@ impl Encode for Messages {
 
     fn tools(&self, out: &mut Json, target: &Target, exchange: &Exchange<'_>) {
         target.write_tools(out.next(r#""tools":"#), exchange.tools());
-        let choice = match (exchange.forced_tool(), target.options.tool_choice) {
+        let is_serial = target.options.forbids_parallel_calls;
+        let mut choice = match (exchange.forced_tool(), target.options.tool_choice) {
             (Some(name), _) => json!({"type": "tool", "name": name}),
             (None, ToolChoice::Required) => json!({"type": "any"}),
             (None, ToolChoice::None) => json!({"type": "none"}),
+            (None, ToolChoice::Auto) if is_serial => json!({"type": "auto"}),
             (None, ToolChoice::Auto) => return,
         };
+        if is_serial && choice["type"] != "none" {
+            choice["disable_parallel_tool_use"] = true.into();
+        }
         out.field("tool_choice", &choice);
     }
 }

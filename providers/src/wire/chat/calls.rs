@@ -18,6 +18,7 @@ pub(super) struct Fragment<'a> {
     index: Count,
     #[serde(borrow)]
     id: Text<'a>,
+    #[serde(alias = "custom")]
     function: Option<Function<'a>>,
     /// Where Gemini's compatible endpoint puts a signature, which it wants back.
     extra_content: Option<Value>,
@@ -29,6 +30,7 @@ struct Function<'a> {
     name: Text<'a>,
     /// OpenRouter omits this for a call without arguments, and LiteLLM has sent Ollama's as an
     /// object.
+    #[serde(alias = "input")]
     arguments: Option<&'a RawValue>,
 }
 

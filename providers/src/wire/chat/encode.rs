@@ -54,6 +54,9 @@ impl Encode for Chat {
             },
             Setting::ToolChoice(_) => "tool_choice",
             Setting::OutputSchema(_) => "response_format",
+            // A host that ignores `tool_choice` ignores this too.
+            Setting::ParallelCalls(_) if target.host.forcing == Forcing::Never => return None,
+            Setting::ParallelCalls(_) => "parallel_tool_calls",
         })
     }
 
@@ -121,6 +124,9 @@ impl Encode for Chat {
                     openai_tool_choice(options.tool_choice).as_ref(),
                 );
             }
+        }
+        if options.forbids_parallel_calls {
+            out.field("parallel_tool_calls", &false);
         }
         let effort_is_set =
             options.effort.is_some() || options.body.contains_key("reasoning_effort");

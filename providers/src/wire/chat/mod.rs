@@ -3,6 +3,8 @@
 mod calls;
 mod decode;
 mod encode;
+#[cfg(feature = "inbound")]
+mod inbound;
 mod refused;
 mod think;
 

@@ -18,6 +18,16 @@ pub(in crate::wire) struct Opening {
     held: String,
 }
 
+impl Opening {
+    /// For a reply whose text is all answer, whatever it starts with.
+    pub(in crate::wire) fn verbatim() -> Self {
+        Self {
+            state: State::Answer,
+            held: String::new(),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 enum State {
     /// A block may begin at this place in what is held. Before it is only white space.

@@ -44,6 +44,7 @@ impl Encode for Converse {
                 Dial::ReasoningConfig => "additionalModelRequestFields.reasoning_config",
                 Dial::Unknown => return None,
             },
+            Setting::ParallelCalls(_) => return None,
             Setting::ToolChoice(_) => "additionalModelRequestFields.tool_choice",
             Setting::OutputSchema(_) => "outputConfig.textFormat",
         })

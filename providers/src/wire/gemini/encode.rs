@@ -47,6 +47,7 @@ impl Encode for GenerateContent {
             Setting::Reasoning(_) => "generationConfig.thinkingConfig.thinkingLevel",
             Setting::ToolChoice(_) => "toolConfig",
             Setting::OutputSchema(_) => "generationConfig.responseJsonSchema",
+            Setting::ParallelCalls(_) => return None,
         })
     }
 

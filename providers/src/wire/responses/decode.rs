@@ -45,6 +45,7 @@ struct Item<'a> {
     phase: Text<'a>,
     name: Text<'a>,
     arguments: Option<&'a RawValue>,
+    input: Option<&'a RawValue>,
     content: Option<&'a RawValue>,
 }
 
@@ -87,6 +88,7 @@ impl Decode for Responses {
             "reasoning_summary_text.delta" | "reasoning_text.delta" => {
                 partial.preview_reasoning(&delta()?);
             }
+            "custom_tool_call_input.delta" => partial.alive(&delta()?),
             "output_item.added" => {
                 if let Some(raw) = event.item
                     && let Ok(item) = parse::<Item<'_>>(raw.get())
@@ -178,9 +180,9 @@ fn item(raw: &RawValue, partial: &mut PartialReply<'_>, is_final: bool) -> Resul
                 part.echo = echo([("id", &item.id), ("phase", &item.phase)]);
             }
         }
-        "function_call" => partial.call(
+        "function_call" | "custom_tool_call" => partial.call(
             &item.name,
-            &lenient::string_or_json(item.arguments)?,
+            &lenient::string_or_json(item.arguments.or(item.input))?,
             echo([("id", &item.id)]),
         ),
         "reasoning" => {

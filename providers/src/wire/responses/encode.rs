@@ -40,6 +40,7 @@ impl Encode for Responses {
             Setting::Reasoning(_) => Some("reasoning.effort"),
             Setting::ToolChoice(_) => Some("tool_choice"),
             Setting::OutputSchema(_) => Some("text.format"),
+            Setting::ParallelCalls(_) => Some("parallel_tool_calls"),
         }
     }
 
@@ -94,6 +95,9 @@ impl Encode for Responses {
                 .raw("}");
         } else if let Some(choice) = openai_tool_choice(target.options.tool_choice) {
             out.field("tool_choice", choice);
+        }
+        if target.options.forbids_parallel_calls {
+            out.field("parallel_tool_calls", &false);
         }
     }
 }

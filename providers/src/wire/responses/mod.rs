@@ -2,6 +2,8 @@
 
 mod decode;
 mod encode;
+#[cfg(feature = "inbound")]
+mod inbound;
 
 use super::{Kind, Protocol, RequestPath, Target};
 
