@@ -36,6 +36,7 @@
 //! | `bedrock`, `vertex` | those clouds' hosts, and their usual credentials |
 //! | `sqlite`, `postgres` | stores |
 //! | `config` | agents from a TOML file |
+//! | `relay` | requests in OpenAI's and Anthropic's protocols, answered by a chain |
 //! | `mcp` | tools from MCP servers |
 //! | `measure` | probes and latency measurements |
 //! | `async-openai` | a provider from an async-openai configuration |
@@ -61,6 +62,8 @@ pub mod measure;
 pub mod probe;
 pub mod providers;
 pub mod record;
+#[cfg(feature = "relay")]
+pub mod relay;
 mod room;
 mod run;
 pub mod store;

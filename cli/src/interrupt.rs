@@ -1,13 +1,15 @@
 //! Stopping on request, without cutting a write in half.
 //!
 //! An interrupt is Ctrl-C, the SIGTERM with which a service manager stops a process, or the SIGHUP
-//! of a terminal that has closed.
+//! of a terminal that has closed. Only a server gives SIGHUP another meaning.
 
+use std::future::pending;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{io, process};
 
+use tierline::Error;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
@@ -21,6 +23,7 @@ const GRACE: Duration = Duration::from_secs(2);
 static COUNT: LazyLock<watch::Sender<u32>> = LazyLock::new(watch::Sender::default);
 static HAS_HAD_CTRL_C: AtomicBool = AtomicBool::new(false);
 static COMMAND_ANSWERS: AtomicBool = AtomicBool::new(false);
+static COMMAND_TAKES_HANGUPS: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(not(unix), expect(dead_code))]
@@ -33,6 +36,9 @@ enum Source {
 /// Starts counting interrupts. It must be called on the runtime.
 pub(crate) fn listen() -> io::Result<()> {
     system::listen(|source| {
+        if source == Source::Hangup && COMMAND_TAKES_HANGUPS.load(Ordering::SeqCst) {
+            return;
+        }
         HAS_HAD_CTRL_C.fetch_or(source == Source::CtrlC, Ordering::SeqCst);
         COUNT.send_modify(|count| *count = count.saturating_add(1));
     })
@@ -66,6 +72,32 @@ pub(crate) fn take_on(agent: &FileAgent) -> impl Future<Output = ()> + use<> {
         counted(1).await;
         if !HAS_HAD_CTRL_C.load(Ordering::SeqCst) {
             agent.shut_down();
+        }
+    }
+}
+
+/// Leaves interrupts to a server from now on, and gives the wait for the first.
+pub(crate) fn take_on_serving() -> impl Future<Output = ()> {
+    COMMAND_ANSWERS.store(true, Ordering::SeqCst);
+    async {
+        counted(1).await;
+        terminal::note("stopping once the requests in flight have finished");
+    }
+}
+
+/// Each SIGHUP, which is no interrupt once one of these exists.
+pub(crate) struct Hangups(system::Hangups);
+
+impl Hangups {
+    pub(crate) fn take_on() -> Result<Self, Error> {
+        COMMAND_TAKES_HANGUPS.store(true, Ordering::SeqCst);
+        let deaf = |error| Error::bad_input(format!("cannot listen for SIGHUP: {error}"));
+        system::hangups().map(Self).map_err(deaf)
+    }
+
+    pub(crate) async fn next(&mut self) {
+        if self.0.recv().await.is_none() {
+            pending().await
         }
     }
 }
@@ -113,6 +145,7 @@ mod system {
     use std::io::{self, IsTerminal as _};
     use std::time::{Duration, Instant};
 
+    pub(super) use tokio::signal::unix::Signal as Hangups;
     use tokio::signal::unix::{SignalKind, signal};
 
     use super::Source;
@@ -150,6 +183,10 @@ mod system {
         Ok(())
     }
 
+    pub(super) fn hangups() -> io::Result<Hangups> {
+        signal(SignalKind::hangup())
+    }
+
     /// Whether SIGHUP was inherited as ignored. A system that does not say is taken to be so
     /// whenever it could be: `nohup` leaves no output on a terminal.
     fn is_under_nohup() -> bool {
@@ -171,6 +208,13 @@ mod system {
 #[cfg(not(unix))]
 mod system {
     use super::Source;
+
+    /// There are none here.
+    pub(super) type Hangups = tokio::sync::mpsc::Receiver<()>;
+
+    pub(super) fn hangups() -> std::io::Result<Hangups> {
+        Ok(tokio::sync::mpsc::channel(1).1)
+    }
 
     pub(super) fn listen(count: fn(Source)) -> std::io::Result<()> {
         tokio::spawn(async move {

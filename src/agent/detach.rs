@@ -23,7 +23,9 @@ where
 {
     require_store(&setup)?;
     let (once_stored, stored) = oneshot::channel();
-    setup.once_stored = Some(once_stored);
+    // The caller may have stopped waiting.
+    let report = move |turn| drop(once_stored.send(turn));
+    setup.once_stored.push(Box::new(report));
     let turn = run(setup);
     let task = async move {
         turn.await.inspect_err(|error| {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tracing::warn;
 
@@ -10,6 +9,8 @@ use super::Definition;
 use super::interrupt::CancelSignal;
 use crate::record::{Record, Start};
 use crate::{Budget, Error};
+
+type ReportId = Box<dyn FnOnce(Arc<str>) + Send + Sync>;
 
 pub(super) struct Setup<Ctx> {
     pub(super) definition: Arc<Definition<Ctx>>,
@@ -19,8 +20,7 @@ pub(super) struct Setup<Ctx> {
     pub(super) cancel_signal: Option<CancelSignal>,
     /// Only a child turn has one.
     pub(super) parent_deadline: Option<Instant>,
-    /// Gets the id of a detached turn.
-    pub(super) once_stored: Option<oneshot::Sender<Arc<str>>>,
+    pub(super) once_stored: Vec<ReportId>,
     /// Whether the command is only stored, and the work left to a worker.
     pub(super) is_enqueued: bool,
     /// Whether the turn added to the definition, which must then be checked again.
@@ -38,7 +38,7 @@ impl<Ctx> Setup<Ctx> {
             buffered: false,
             cancel_signal: None,
             parent_deadline: None,
-            once_stored: None,
+            once_stored: Vec::new(),
             is_enqueued: false,
             is_extended: false,
             fault: None,

@@ -45,6 +45,8 @@ pub(super) async fn compose<Ctx>(setup: &Setup<Ctx>, mut fresh: Fresh) -> Result
         agent: definition.id.clone(),
         chain: definition.chain.id().into(),
         actor: fresh.actor,
+        client: fresh.client,
+        api: None,
         grants: fresh.grants,
         instructions: fresh.instructions,
         tools: definition.offers.clone(),

@@ -42,6 +42,7 @@ pub struct Fresh {
     pub(super) owns_parent: bool,
     pub(super) instructions: Option<Arc<str>>,
     pub(super) actor: Option<Arc<str>>,
+    pub(super) client: Option<Arc<str>>,
     pub(super) grants: BTreeSet<String>,
     pub(super) pinned: Option<Arc<str>>,
 }
@@ -72,6 +73,7 @@ impl Fresh {
             owns_parent: false,
             instructions: None,
             actor: None,
+            client: None,
             grants: BTreeSet::new(),
             pinned: None,
         }
@@ -165,6 +167,14 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
         self
     }
 
+    /// Calls `report` with the turn's id as soon as the store has the turn, or the decision or
+    /// result, and before any model is asked. It is not called if the turn is turned away or has
+    /// nothing left to do.
+    pub fn once_stored(mut self, report: impl FnOnce(Arc<str>) + Send + Sync + 'static) -> Self {
+        self.setup.once_stored.push(Box::new(report));
+        self
+    }
+
     pub(super) fn into_parts(self) -> (Setup<Ctx>, Kind) {
         (self.setup, self.kind)
     }
@@ -215,6 +225,13 @@ impl<Ctx, Out> Turn<Ctx, Out> {
     /// Says on whose instruction the turn runs, for the tools and the record.
     pub fn actor(mut self, actor: impl Into<Arc<str>>) -> Self {
         self.kind.actor = Some(actor.into());
+        self
+    }
+
+    /// Says which service sent the turn, for the record. Another client that uses the same
+    /// [`id`](Self::id) gets a conflict, and not this turn's result.
+    pub fn client(mut self, client: impl Into<Arc<str>>) -> Self {
+        self.kind.client = Some(client.into());
         self
     }
 

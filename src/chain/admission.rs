@@ -142,6 +142,13 @@ impl<'a> Applicant<'a, '_> {
         {
             return Some(start.endpoint);
         }
+        if let Some(original) = self.request.original {
+            let has_its_reasoning =
+                |at: &&usize| original.follows(&self.tier.endpoints[**at].issuer);
+            if let Some(at) = fresh.iter().find(has_its_reasoning) {
+                return Some(*at);
+            }
+        }
         self.tier
             .pick(if fresh.is_empty() { &failed } else { &fresh })
     }

@@ -12,11 +12,11 @@ use tokio::time::{Sleep, sleep_until};
 use tracing::Span;
 
 use super::admission::Bill;
-use super::by_schema;
 use super::estimate::{self, Output};
 use super::request::{ChainRequest, Stopwatch};
 use super::shown::Shown;
 use super::tier::TierEndpoint;
+use super::{by_schema, relayed};
 use crate::providers::{Exchange, Failure, Finish, Reason, Reply, Usage};
 use crate::record::{Attempt, Estimate, Event};
 use crate::{clock, telemetry};
@@ -134,6 +134,12 @@ impl<'a> Flight<'a> {
 
     fn take_progress(&mut self) {
         let mut progress = internal::progress(self.exchange);
+        if let Some(outlet) = self.asked.outlet {
+            let request = internal::view(self.asked.request);
+            outlet.fill(&mut progress, || {
+                relayed::speaker(self.tier, self.endpoint, request)
+            });
+        }
         if !mem::take(&mut progress.advanced) {
             return;
         }
@@ -185,12 +191,18 @@ impl<'a> Flight<'a> {
     fn judge(&mut self, mut reply: Reply) -> Result<Reply, Failure> {
         self.reply_bytes = Some(internal::text_bytes(&reply));
         let bad = |message: &str| Err(Failure::new(Reason::BadResponse, message));
-        if reply.is_empty() && reply.finish() == Finish::Length {
+        let request = internal::view(self.asked.request);
+        let is_empty = reply.is_empty() && !relayed::may_be_empty(&reply, self.exchange, request);
+        if is_empty && reply.finish() == Finish::Length {
             return bad("the output limit was reached before any text or call");
-        } else if reply.is_empty() && !self.asked.may_be_silent {
+        } else if is_empty && !self.asked.may_be_silent {
             return bad("the reply is empty");
         } else if reply.calls().count() > MAX_CALLS {
             return bad(&format!("the reply has more than {MAX_CALLS} calls"));
+        }
+        if request.original.is_some() && internal::written(&reply).is_none() {
+            internal::repair_calls(&mut reply, request.tools);
+            relayed::check_writable(&reply, request)?;
         }
         if let Some(submission) = self.shown.by_schema {
             reply = by_schema::as_submission(reply, &submission.spec);
@@ -202,7 +214,7 @@ impl<'a> Flight<'a> {
 
     fn land(&mut self, reply: Reply) -> Reply {
         self.ending = Ending::Answered;
-        if self.asked.has_reader() {
+        if self.asked.has_reader() && self.asked.outlet.is_none() {
             self.shown.complete(&reply);
         }
         reply

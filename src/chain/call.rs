@@ -100,6 +100,7 @@ impl Call {
             may_be_silent: false,
             showing,
             for_summary: false,
+            outlet: None,
         };
         let answered = asked.run().await;
         log.settled().await;

@@ -84,7 +84,7 @@ impl<L: Level> Chain<L> {
 }
 
 /// Finds what no tier could make sense of in a direct call.
-pub(super) fn check_request(request: View<'_>) -> Result<(), String> {
+pub(crate) fn check_request(request: View<'_>) -> Result<(), String> {
     check_history(request.messages)?;
     if let Some(forced) = request.forced
         && request.tools.iter().all(|tool| tool.name() != forced)

@@ -38,7 +38,7 @@ impl ChainRequest<'_> {
                     match news {
                         None => {}
                         Some((role, News::Report(report))) => routing.observe(role, report, now),
-                        Some((_, News::StoreFailed(error))) => return Err(error),
+                        Some((_, News::Halted(error))) => return Err(error),
                         Some((role, News::Answered(answer))) => {
                             // The loser's attempt is recorded before the reply.
                             drop(runners);

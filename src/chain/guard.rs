@@ -3,9 +3,9 @@
 
 use tierline_providers::internal::View;
 
-use super::Chain;
 use super::tier::{AnyTier, TierEndpoint};
 use super::window::Window;
+use super::{Chain, relayed};
 use crate::providers::{
     Content, Failure, Message, ModelSpec, Reason, Setting, SetupError, ToolChoice,
 };
@@ -22,7 +22,9 @@ fn lack(tier: &AnyTier, request: View<'_>) -> Option<Failure> {
     let capability = tier.capability();
     let required = Setting::ToolChoice(ToolChoice::Required);
     let demands_a_tool = request.forced.is_some() || request.settings.contains(&required);
-    let (reason, message) = if !request.tools.is_empty() && !capability.supports_tools() {
+    let has_hosted_tools = request.original.is_some_and(|it| it.has_hosted_tools);
+    let has_tools = !request.tools.is_empty() || has_hosted_tools;
+    let (reason, message) = if has_tools && !capability.supports_tools() {
         (
             Reason::NoToolSupport,
             "the request carries tools, and this tier is text-only",
@@ -56,8 +58,13 @@ fn lack(tier: &AnyTier, request: View<'_>) -> Option<Failure> {
 
 fn endpoint_objection(endpoint: &TierEndpoint, request: View<'_>) -> Option<Failure> {
     let mut refused = Vec::new();
+    if !relayed::passes_through(endpoint, request) {
+        refused = relayed::untranslatable(endpoint, request);
+    }
     for setting in request.settings {
-        if let Err(why) = check_setting(endpoint, setting, request) {
+        if let Err(why) = check_setting(endpoint, setting, request)
+            && relayed::omitted_field(endpoint, setting, request).is_none()
+        {
             refused.push(format!("`{}` ({why})", setting.name()));
         }
     }
@@ -69,7 +76,7 @@ fn endpoint_objection(endpoint: &TierEndpoint, request: View<'_>) -> Option<Fail
     Some(Failure::new(Reason::ContextOverflow, overflow))
 }
 
-fn check_setting(
+pub(super) fn check_setting(
     endpoint: &TierEndpoint,
     setting: &Setting,
     request: View<'_>,
@@ -85,6 +92,10 @@ fn check_setting(
         {
             tools = &[];
         }
+    }
+    // The provider itself judges a request in its own protocol.
+    if relayed::passes_through(endpoint, request) {
+        return Ok(());
     }
     endpoint.adapter.check_setting(setting, tools)
 }

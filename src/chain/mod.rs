@@ -13,10 +13,14 @@ mod drive;
 mod estimate;
 mod exhausted;
 mod guard;
+#[cfg(feature = "config")]
+mod inherit;
 mod keys;
 mod needing;
+mod outlet;
 mod pacer;
 mod policy;
+mod relayed;
 mod request;
 mod routing;
 mod runner;
@@ -35,9 +39,11 @@ use std::time::Duration;
 pub use breaker::BreakerState;
 pub use call::{Answer, Call};
 pub(crate) use checks::bad_schema;
-#[cfg(all(feature = "config", feature = "mcp"))]
-pub(crate) use checks::check_specs;
+#[cfg(feature = "relay")]
+pub(crate) use checks::{check_request, check_specs};
 pub use needing::Needing;
+#[cfg(feature = "relay")]
+pub(crate) use outlet::{Outlet, Speaker};
 pub use policy::{Blame, Handling, Policy};
 pub(crate) use request::{ChainRequest, Place, Showing};
 pub(crate) use runner::Answered;

@@ -19,7 +19,7 @@ const SLICE: Duration = Duration::from_millis(100);
 /// A provider's mistaken count of tokens should not cost a tier for weeks.
 const LONGEST_DEBT: Duration = Duration::from_hours(1);
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Rates {
     pub(super) requests: Option<u64>,
     pub(super) tokens: Option<u64>,

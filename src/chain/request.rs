@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Chain;
+use super::outlet::Outlet;
 use crate::providers::Request;
 use crate::record::Offer;
 use crate::run::Log;
@@ -45,6 +46,8 @@ pub(crate) struct ChainRequest<'a> {
     pub(crate) may_be_silent: bool,
     pub(crate) showing: Showing,
     pub(crate) for_summary: bool,
+    /// Where the reply is shown in place of the log, if the request is relayed for a client.
+    pub(crate) outlet: Option<&'a Outlet>,
 }
 
 impl ChainRequest<'_> {

@@ -9,11 +9,12 @@ use tokio::time::sleep;
 
 use super::admission::{Admission, Applicant};
 use super::attempt::{Failed, Flight};
+use super::outlet::{Outlet, Speaker};
 use super::request::{ChainRequest, Place};
 use super::routing::{Blocked, Candidate, Order, Outcome, Phase, Remedy, Report, Setback};
 use super::tailoring::Tailored;
 use super::tier::AnyTier;
-use super::{Blame, Handling, guard};
+use super::{Blame, Handling, guard, relayed};
 use crate::providers::{Failure, Reason, Reply};
 use crate::record::Event;
 use crate::{BoxFuture, Error, lock};
@@ -30,7 +31,8 @@ pub(super) struct Runner<'a> {
 pub(super) enum News {
     Report(Report),
     Answered(Answered),
-    StoreFailed(Error),
+    /// The store failed, or a reply died that cannot be taken back.
+    Halted(Error),
 }
 
 /// A complete reply, and where it came from.
@@ -38,6 +40,9 @@ pub(crate) struct Answered {
     pub(crate) place: Place,
     forced: bool,
     pub(crate) reply: Reply,
+    /// Who gave it, if the request is relayed for a client.
+    #[cfg_attr(not(feature = "relay"), expect(dead_code))]
+    pub(crate) speaker: Option<Box<Speaker>>,
 }
 
 impl Answered {
@@ -131,7 +136,7 @@ impl<'a> LiveTier<'a> {
         let flight = Flight::new(asked, &tier.id, endpoint, &exchange, bill);
         reached(Phase::Sent);
         if let Err(error) = asked.log.flush().await {
-            return News::StoreFailed(error);
+            return News::Halted(error);
         }
         match flight.fly(|| reached(Phase::Answering)).await {
             Ok(reply) => {
@@ -145,7 +150,14 @@ impl<'a> LiveTier<'a> {
                     place,
                     forced: exchange.forced_tool().is_some() || tailored.is_by_schema(),
                     reply,
+                    speaker: asked
+                        .outlet
+                        .map(|_| Box::new(relayed::speaker(&tier.id, endpoint, tailored.view()))),
                 })
+            }
+            Err(failed) if asked.outlet.is_some_and(Outlet::has_speaker) => {
+                let failure = self.share_failure(admission, failed).failure;
+                News::Halted(relayed::broken_off(&tier.id, &failure))
             }
             Err(failed) => ended(Outcome::Failed(Setback {
                 remedy: tailored.remedy(endpoint, &failed.failure),

@@ -60,6 +60,9 @@ impl<'a> Shown<'a> {
     }
 
     pub(super) fn take_back(&self) {
+        if let Some(outlet) = self.asked.outlet {
+            outlet.take_back();
+        }
         if self.has_text || self.has_reasoning || !self.calls.is_empty() {
             self.asked.log.show([Event::Discard]);
         }

@@ -7,7 +7,7 @@ use super::request::{ChainRequest, Showing};
 use super::routing::Remedy;
 use super::tier::{AnyTier, TierEndpoint};
 use super::window::Window;
-use super::{by_schema, guard};
+use super::{by_schema, guard, relayed};
 use crate::providers::{Capability, Exchange, Failure, ModelSpec, Reason, Request, Setting};
 
 pub(super) struct Tailored<'a> {
@@ -16,6 +16,8 @@ pub(super) struct Tailored<'a> {
     remedies: &'a [Remedy],
     /// What is sent in the request's place, if the tier is held to the deliverable's schema.
     by_schema: Option<Box<Request>>,
+    /// What is sent in its place, if the tier cannot force the tool that a client demands.
+    told: Option<Box<Request>>,
 }
 
 impl<'a> Tailored<'a> {
@@ -31,6 +33,7 @@ impl<'a> Tailored<'a> {
             tier,
             remedies: &[],
             by_schema,
+            told: relayed::told(asked.request, tier).map(Box::new),
         }
     }
 
@@ -80,7 +83,8 @@ impl<'a> Tailored<'a> {
     }
 
     fn request(&self) -> &Request {
-        self.by_schema.as_deref().unwrap_or(self.asked.request)
+        let substitute = self.by_schema.as_deref().or(self.told.as_deref());
+        substitute.unwrap_or(self.asked.request)
     }
 
     /// Opens an attempt, with the output limit that fits this endpoint.
@@ -92,11 +96,16 @@ impl<'a> Tailored<'a> {
             limit = window.last_resort().or(limit);
         }
         let mut settings = self.view().settings.to_vec();
-        settings.retain(|setting| !matches!(setting, Setting::MaxOutputTokens(_)));
+        settings.retain(|setting| {
+            !matches!(setting, Setting::MaxOutputTokens(_))
+                && relayed::omitted_field(endpoint, setting, self.view()).is_none()
+        });
         settings.extend(limit.map(Setting::MaxOutputTokens));
 
         let forced = asked.force.filter(|_| tier.capability().can_force_tool());
-        let is_live = asked.has_reader() && asked.showing == Showing::Live;
+        let is_live = asked.has_reader()
+            && asked.showing == Showing::Live
+            && !relayed::passes_through(endpoint, self.view());
         let exchange = internal::exchange(self.request(), forced, &endpoint.issuer, is_live);
         internal::with_settings(exchange, settings)
     }

@@ -33,7 +33,7 @@ pub(super) struct AnyTier {
     pub(super) id: Arc<str>,
     /// Never empty.
     pub(super) endpoints: Vec<TierEndpoint>,
-    max_concurrency: Option<usize>,
+    pub(super) max_concurrency: Option<usize>,
     pub(super) slots: Option<Arc<Semaphore>>,
     pub(super) pacer: Option<Arc<Pacer>>,
     pub(super) max_queue_wait: Option<Duration>,

@@ -81,9 +81,15 @@ impl<'a> Window<'a> {
 
     /// The most that an attempt can use.
     pub(super) fn worst_case(&self) -> Amount {
-        let View { load, tools, .. } = self.request;
-        // No text has more tokens than bytes, and a file may have any number.
-        let input = if load.images || load.pdfs {
+        let View {
+            load,
+            tools,
+            original,
+            ..
+        } = self.request;
+        // No text has more tokens than bytes. A file, or a hosted tool's work, may have any number.
+        let has_hosted_tools = original.is_some_and(|original| original.has_hosted_tools);
+        let input = if load.images || load.pdfs || has_hosted_tools {
             u64::from(self.tokens)
         } else {
             let for_tools = if tools.is_empty() {
@@ -91,7 +97,8 @@ impl<'a> Window<'a> {
             } else {
                 TOKENS_FOR_TOOLS
             };
-            let most = self.prompt_bytes + self.template_tokens() + for_tools;
+            let as_written = original.map_or(0, |original| original.body.len());
+            let most = self.prompt_bytes.max(as_written) + self.template_tokens() + for_tools;
             u64::from(self.tokens).min(most as u64)
         };
         let fresh = Usage::new(input, self.limit.into());

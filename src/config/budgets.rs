@@ -20,13 +20,9 @@ pub(super) struct BudgetTable {
 
 impl BudgetTable {
     pub(super) fn read(table: &mut Table<'_>) -> Self {
-        let not_blank = |id: String| match id.trim() {
-            "" => Err("it is empty".to_owned()),
-            _ => Ok(id),
-        };
         Self {
             offset: table.offset(),
-            id: table.insist_on("id").convert("id", not_blank),
+            id: table.insist_on("id").name("id"),
             has_limit: table.has("max_tokens") || table.has("max_cost"),
             max_tokens: table.get("max_tokens"),
             max_cost: table.get("max_cost"),

@@ -1,6 +1,6 @@
 //! A tier's endpoints: what each takes from the tier's own, and where their secrets are.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter;
 
 use tierline_providers::internal;
@@ -15,6 +15,27 @@ pub(super) fn of(tier: &TierTable) -> impl Iterator<Item = EndpointTable> {
     let own = &tier.own_endpoint;
     let others = tier.other_endpoints.iter();
     iter::once(own.clone()).chain(others.map(|other| completed(other.clone(), own)))
+}
+
+/// Where a tier's requests go, and as whom. Its health is about this.
+#[derive(PartialEq)]
+pub(super) struct Destination {
+    endpoints: Vec<EndpointTable>,
+    headers: BTreeMap<String, String>,
+}
+
+/// Each tier's destination, by its id.
+pub(super) fn destinations(file: &File) -> BTreeMap<String, Destination> {
+    let destination = |tier: &TierTable| Destination {
+        endpoints: of(tier)
+            .map(|it| EndpointTable { weight: 1, ..it })
+            .collect(),
+        headers: tier.headers.clone(),
+    };
+    let tiers = file.tiers.iter();
+    tiers
+        .filter_map(|tier| Some((tier.id.clone()?, destination(tier))))
+        .collect()
 }
 
 /// An endpoint without an address shares the tier's, and then its credentials too, unless it has
@@ -57,7 +78,7 @@ pub(super) fn provider_to_check(host: AnyHost, endpoint: EndpointTable) -> Provi
     provider(host, endpoint).maybe(key, Provider::key)
 }
 
-/// Every variable that a tier's key or an MCP server's token may be in.
+/// Every variable that a tier's key, an MCP server's token or a client's key may be in.
 pub(super) fn key_variables(file: &File) -> BTreeSet<String> {
     let mut variables = BTreeSet::new();
     for tier in &file.tiers {
@@ -69,6 +90,7 @@ pub(super) fn key_variables(file: &File) -> BTreeSet<String> {
     for server in &file.servers {
         variables.extend(server.api_key_env.clone());
     }
+    variables.extend(file.clients.iter().map(|client| client.key_env.clone()));
     variables
 }
 

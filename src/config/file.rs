@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 
 use super::Maybe as _;
 use super::budgets::BudgetTable;
+use super::clients::ClientTable;
+use super::serving::{RouteTable, ServeTable};
 use super::table::Table;
 use crate::Tool;
 use crate::agent::WhenFull;
@@ -35,6 +37,9 @@ pub(super) struct File {
     pub(super) servers: Vec<McpTable>,
     pub(super) deliverable: Option<DeliverableTable>,
     pub(super) budgets: Vec<BudgetTable>,
+    pub(super) serve: ServeTable,
+    pub(super) routes: Vec<RouteTable>,
+    pub(super) clients: Vec<ClientTable>,
 }
 
 impl File {
@@ -47,6 +52,9 @@ impl File {
             servers: top.tables("mcp", McpTable::read),
             deliverable: top.table("deliverable", DeliverableTable::read),
             budgets: top.tables("budget", BudgetTable::read),
+            serve: top.table("serve", ServeTable::read).unwrap_or_default(),
+            routes: top.tables("route", RouteTable::read),
+            clients: top.tables("client", ClientTable::read),
         }
     }
 }
@@ -80,7 +88,7 @@ pub(super) enum Medium {
 }
 
 impl ChainTable {
-    fn read(table: &mut Table<'_>) -> Self {
+    pub(super) fn read(table: &mut Table<'_>) -> Self {
         Self {
             offset: table.offset(),
             id: table.get("id"),
@@ -183,7 +191,7 @@ fn price(table: &mut Table<'_>) -> Price {
     Price::new(input, output).with_cache(cached_input, cache_write)
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct EndpointTable {
     pub(super) base_url: Option<String>,
     pub(super) region: Option<String>,

@@ -2,6 +2,7 @@
 
 mod ambient;
 mod budgets;
+mod clients;
 mod command;
 mod content;
 mod descriptors;
@@ -11,11 +12,13 @@ mod file;
 mod key_command;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod serving;
 mod source;
 mod table;
 mod tiers;
 mod tools;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -24,13 +27,18 @@ use std::time::Duration;
 use serde_json::Value;
 
 use self::budgets::BudgetTable;
+pub use self::clients::Client;
+use self::clients::ClientTable;
 use self::command::Workplace;
+use self::endpoints::Destination;
 use self::file::{AgentTable, File};
+pub use self::serving::{ANY_MODEL, Recording};
 use self::source::Source;
 use self::table::Table;
 use self::tools::Offered;
 use crate::agent::{AgentBuilder, WhenFull};
 use crate::providers::{Capability, Dynamic};
+use crate::relay::Route;
 use crate::store::Store;
 use crate::{Agent, Budget, Chain, Deliverable, Error, Tool};
 
@@ -49,6 +57,10 @@ pub struct Config {
     /// Empty until there is a store.
     budgets: Vec<Budget>,
     store: Option<Arc<dyn Store>>,
+    destinations: BTreeMap<String, Destination>,
+    routes: Vec<Route>,
+    clients: Vec<ClientTable>,
+    recording: Recording,
     #[cfg(feature = "mcp")]
     servers: mcp::Servers,
 }
@@ -71,9 +83,12 @@ impl Config {
             key_variables: endpoints::key_variables(&file),
             cloud_variables: endpoints::cloud_variables(&file),
         });
-        let mut chain = tiers::chain(&file, &workplace, &source);
+        let mut chain = tiers::chain(&file, file.chain.connect_timeout, &workplace, &source);
         let offered = tools::offered(&file, &chain, &workplace, &source);
         budgets::check(&file.budgets, &chain, &source);
+        let routes = serving::routes(&file, &chain, &workplace, &source);
+        clients::check(&file, &source);
+        let destinations = endpoints::destinations(&file);
 
         #[cfg(feature = "mcp")]
         let servers = mcp::Servers::read(file.servers, &source, &workplace);
@@ -101,6 +116,10 @@ impl Config {
             budget_tables: file.budgets,
             budgets: Vec::new(),
             store: None,
+            destinations,
+            routes,
+            clients: file.clients,
+            recording: file.serve.record,
             #[cfg(feature = "mcp")]
             servers,
         })
@@ -124,6 +143,34 @@ impl Config {
         }
         self.store = Some(store);
         Ok(self)
+    }
+
+    /// Goes on with the health of `earlier`'s tiers, for a file that was read again. A tier whose
+    /// model, address or key has changed starts afresh. Call this before [`with_store`](Self::with_store).
+    #[must_use]
+    pub fn with_health_of(mut self, earlier: &Self) -> Self {
+        let is_same = |id: &str| self.destinations.get(id) == earlier.destinations.get(id);
+        self.chain.inherit_health(&earlier.chain, is_same);
+        for route in &mut self.routes {
+            route.chain.inherit_health(&self.chain, |_| true);
+        }
+        self
+    }
+
+    /// The file's routes. If it has none, there is one for [any model](ANY_MODEL), with the whole
+    /// chain.
+    pub fn routes(&self) -> &[Route] {
+        &self.routes
+    }
+
+    /// The file's clients. This reads their keys from the environment.
+    pub fn clients(&self) -> Result<Vec<Client>, Error> {
+        clients::with_keys(&self.clients)
+    }
+
+    /// What a server is to store of each model request.
+    pub fn recording(&self) -> Recording {
+        self.recording
     }
 
     /// Whether the file says `shared = true`. Its chain then needs a [store](Self::with_store).

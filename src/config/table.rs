@@ -73,6 +73,14 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// A string that is not blank.
+    pub(super) fn name(&mut self, key: &str) -> Option<String> {
+        self.convert(key, |name: String| match name.trim() {
+            "" => Err("it is empty".to_owned()),
+            _ => Ok(name),
+        })
+    }
+
     /// A number that is above zero.
     pub(super) fn count<T: DeserializeOwned + Default + PartialEq>(
         &mut self,

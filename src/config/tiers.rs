@@ -24,7 +24,12 @@ const STAND_IN_URL: &str = "http://localhost";
 
 /// The chain of the tiers that are sound. If none is, it has a stand-in, so that the tools can
 /// still be checked.
-pub(super) fn chain(file: &File, workplace: &Arc<Workplace>, source: &Source<'_>) -> Chain {
+pub(super) fn chain(
+    file: &File,
+    connect_timeout: Option<Duration>,
+    workplace: &Arc<Workplace>,
+    source: &Source<'_>,
+) -> Chain {
     let table = &file.chain;
     if file.tiers.is_empty() {
         source.report(table.offset, "the chain is empty: add a [[tier]]");
@@ -32,7 +37,7 @@ pub(super) fn chain(file: &File, workplace: &Arc<Workplace>, source: &Source<'_>
     let mut ids = HashSet::new();
     let mut sound = Vec::new();
     for tier in &file.tiers {
-        let checked = checked_tier(tier, table.connect_timeout, workplace, source);
+        let checked = checked_tier(tier, connect_timeout, workplace, source);
         let Some(id) = &tier.id else { continue };
         if ids.insert(id) {
             sound.extend(checked);
@@ -55,6 +60,11 @@ pub(super) fn chain(file: &File, workplace: &Arc<Workplace>, source: &Source<'_>
     if let Err(error) = chain.check(&[]) {
         source.report(table.offset, error);
     }
+    check_needs(&chain, table, source);
+    chain
+}
+
+pub(super) fn check_needs(chain: &Chain, table: &ChainTable, source: &Source<'_>) {
     for medium in &table.needs {
         let checked = match medium {
             Medium::Images => chain.clone().require_media::<Images>(),
@@ -64,10 +74,9 @@ pub(super) fn chain(file: &File, workplace: &Arc<Workplace>, source: &Source<'_>
             source.report(table.offset, error);
         }
     }
-    chain
 }
 
-fn with_settings(chain: Chain, table: &ChainTable) -> Chain {
+pub(super) fn with_settings(chain: Chain, table: &ChainTable) -> Chain {
     chain
         .maybe(table.retries, Chain::retries)
         .maybe(table.retry_budget, Chain::retry_budget)

@@ -4,6 +4,8 @@
 //! says what was true at one moment, and orders nothing. What is true *now* belongs in the system
 //! prompt.
 
+#[cfg(feature = "relay")]
+mod demand;
 mod room;
 
 use std::collections::BTreeSet;
@@ -13,6 +15,8 @@ use serde::de::IgnoredAny;
 use serde_json::{Deserializer, json};
 pub(crate) use tierline_providers::internal::{call_in_words, result_in_words};
 
+#[cfg(feature = "relay")]
+pub(crate) use self::demand::*;
 pub(crate) use self::room::*;
 use crate::providers::ToolSpec;
 

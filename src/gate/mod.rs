@@ -1,5 +1,7 @@
 //! The close gate: a turn that owes a deliverable closes only when a valid one was accepted.
 
+#[cfg(feature = "relay")]
+mod demand;
 mod preview;
 mod rounds;
 mod wrapper;
@@ -9,6 +11,8 @@ use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+#[cfg(feature = "relay")]
+pub(crate) use demand::{Demand, Shortfall};
 pub use preview::Preview;
 pub(crate) use rounds::{Recovery, Rounds};
 use schemars::JsonSchema;
@@ -20,6 +24,8 @@ use crate::record::{CallOutcome, Cause, Effect, Event, Offer};
 use crate::tool::{Check, Input};
 use crate::{Chain, Context, ToolError, facts};
 
+/// How many more replies a tier gets once one has failed to deliver.
+pub(crate) const RECOVERY_ROUNDS: u32 = 2;
 const CHECK_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// A value of type `Out` that a turn owes. The model is offered it as a submission tool, or is
@@ -66,7 +72,7 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Deliverable<Ct
             input,
             wrapper: Arc::default(),
             check: None,
-            recovery_rounds: 2,
+            recovery_rounds: RECOVERY_ROUNDS,
             out: PhantomData,
         }
     }

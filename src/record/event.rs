@@ -245,6 +245,12 @@ pub struct Start {
     pub chain: Arc<str>,
     /// On whose instruction the turn runs.
     pub actor: Option<Arc<str>>,
+    /// The service that sent the turn, which may act for many actors.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<Arc<str>>,
+    /// The client's protocol, if this is a model request that was relayed, and no turn of an agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub api: Option<Arc<str>>,
     /// The grants that the actor held.
     pub grants: BTreeSet<String>,
     /// The system prompt as it was sent.

@@ -14,6 +14,8 @@ const STRUCTURAL: &[&str] = &[
     "conversation",
     "agent",
     "chain",
+    "client",
+    "api",
     "grants",
     "tools",
     "deliverable",

@@ -95,6 +95,17 @@ impl<T> Events<T> {
     /// Skips the events that are left, and gives the result.
     pub async fn finish(mut self) -> Result<T, Error> {
         while self.next().await.is_some() {}
+        self.take_result()
+    }
+
+    /// Says that the reader was handed output by another way, and has stopped driving the work.
+    #[cfg(feature = "relay")]
+    pub(crate) fn leave(&mut self) {
+        self.left_at = Some(Instant::now());
+    }
+
+    /// The result, once there are no more events.
+    pub(crate) fn take_result(&mut self) -> Result<T, Error> {
         self.result.take().unwrap_or_else(|| Err(self.stalled()))
     }
 

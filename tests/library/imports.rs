@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 /// The library's modules, lowest first. Each may import only those before it.
 const LIBRARY: &str = "clock providers facts record store error telemetry budget run chain tool \
-    hook gate room agent child mcp probe testing measure config";
+    hook gate relay room agent child mcp probe testing measure config";
 
 /// The same for the providers crate. `wire` does no I/O, so it comes before `http`.
-const PROVIDERS: &str = "capability media usage failure settings rules offers words model catalog \
-    repair reply message encodings request adapter secrets wire host http internal";
+const PROVIDERS: &str = "api capability media usage failure settings rules offers words model \
+    catalog repair reply message original encodings request adapter secrets wire host http internal";
 
 #[test]
 fn the_providers_imports_run_one_way() {

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod bench;
+mod serve;
 mod studio;
 mod turns;
 
@@ -12,6 +13,7 @@ use clap::{Args, Parser, Subcommand, value_parser};
 use clap_complete::Shell;
 
 pub(crate) use self::bench::Bench;
+pub(crate) use self::serve::{Demo, Serve};
 pub(crate) use self::studio::Studio;
 pub(crate) use self::turns::Turns;
 use crate::terminal::Format;
@@ -26,6 +28,7 @@ Examples:
   tierline demo                        see what it does, with no key and no network
   tierline init                        write a tierline.toml to start from
   tierline run \"Where is order A-1?\"   run one turn
+  tierline serve                       answer SDKs in any language, over HTTP
   tierline studio                      see what happened, in a browser
 
 Exit status: 0 completed, 1 failed, 2 bad usage or configuration, 3 paused, 130 interrupted."
@@ -183,8 +186,9 @@ Examples:
     Check(Check),
     Bench(Bench),
     Studio(Studio),
+    Serve(Serve),
     /// Show the three promises against simulated providers, with no key and no network
-    Demo,
+    Demo(Demo),
     /// Write a configuration file to start from
     Init {
         #[command(flatten)]
@@ -382,7 +386,11 @@ impl Command {
             | Self::Check(Check { json, .. })
             | Self::Bench(Bench { json, .. })
             | Self::Init { json } => json,
-            Self::Batch(_) | Self::Studio(_) | Self::Demo | Self::Completions { .. } => {
+            Self::Batch(_)
+            | Self::Studio(_)
+            | Self::Serve(_)
+            | Self::Demo(_)
+            | Self::Completions { .. } => {
                 return Format::Human;
             }
         };

@@ -10,7 +10,7 @@ use tierline::probe::{Probe, WindowTest};
 use tierline::providers::{ToolSpec, Usage, catalog};
 use tierline::tool::ToolInfo;
 
-use super::budgets;
+use super::{budgets, serve};
 use crate::args::{Check, Places};
 use crate::setup::FileAgent;
 use crate::terminal::{BAD, BOLD, DIM, Exit, Format, GOOD, Plain, line, note};
@@ -36,11 +36,14 @@ pub(super) async fn check(places: &Places, args: &Check, format: Format) -> Resu
     }
     let agent = config.agent().await?.build()?;
     let budgets = config.budgets()?;
+    let clients = config.clients()?;
     format.result(
         || {
             let mut inventory = inventory(&agent);
             inventory["chain"]["shared"] = json!(config.is_shared());
             inventory["budgets"] = budgets.iter().map(budgets::terms).collect();
+            inventory["routes"] = config.routes().iter().map(serve::route).collect();
+            inventory["clients"] = clients.iter().map(serve::client).collect();
             inventory
         },
         || {
@@ -51,6 +54,7 @@ pub(super) async fn check(places: &Places, args: &Check, format: Format) -> Resu
             for budget in budgets {
                 line(format_args!("  {}", Plain(budgets::describe_terms(budget))));
             }
+            serve::print_terms(config.routes(), &clients);
         },
     );
     Ok(Exit::Completed)

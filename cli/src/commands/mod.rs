@@ -8,6 +8,7 @@ mod check;
 mod demo;
 mod init;
 mod records;
+mod serve;
 mod turn;
 mod turns;
 mod upkeep;
@@ -54,7 +55,9 @@ pub(crate) async fn dispatch(Cli { places, command }: Cli, format: Format) -> Re
         Command::Check(check) => check::check(&places, &check, format).await,
         Command::Bench(bench) => bench::bench(&places, bench, format).await,
         Command::Studio(args) => studio::serve(places, args).await,
-        Command::Demo => demo::demo(&places).await,
+        Command::Serve(args) => serve::serve(&places, args).await,
+        Command::Demo(demo) if demo.serve => demo::serve(&places, demo.port).await,
+        Command::Demo(_) => demo::demo(&places).await,
         Command::Init { .. } => init::init(&places, format),
         Command::Completions { shell } => {
             let mut script = Vec::new();

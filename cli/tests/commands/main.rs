@@ -14,6 +14,7 @@ mod output;
 #[path = "../../../tests/support/place.rs"]
 mod place;
 mod replay;
+mod serve;
 mod signals;
 mod store;
 mod turns;

@@ -68,6 +68,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             may_be_silent: false,
             showing: self.showing(),
             for_summary: false,
+            outlet: None,
         }
     }
 

@@ -102,7 +102,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     ///
     /// The rarer branches are boxed, so that their futures do not add to the size of every turn's.
     async fn drive(&mut self) -> Result<Option<Event>, Error> {
-        if self.delivery.is_some() || self.setup.once_stored.is_some() {
+        if self.delivery.is_some() || !self.setup.once_stored.is_empty() {
             Box::pin(self.take_command()).await?;
         }
         if self.setup.is_enqueued {
@@ -144,10 +144,11 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             Some(Delivery::ToChild(at, answer)) => for_child = Some((at, answer)),
             None => {}
         }
-        if let Some(detached) = self.setup.once_stored.take() {
+        if !self.setup.once_stored.is_empty() {
             self.log.flush().await?;
-            // The caller may have stopped waiting.
-            let _ = detached.send(self.machine.start.turn.clone());
+            for report in self.setup.once_stored.drain(..) {
+                report(self.machine.start.turn.clone());
+            }
         }
         match for_child {
             Some((at, answer)) => self.delegate(at, Some(answer)).await,

@@ -165,7 +165,8 @@ fn is_same_turn(fresh: &Fresh, start: &Start) -> bool {
     };
     let keeps_pin = fresh.pinned.is_none() || fresh.pinned == start.pinned;
     let asks_the_same = fresh.input == start.input && fresh.instructions == start.instructions;
-    asks_the_same && fresh.actor == start.actor && has_same_past && keeps_pin
+    let has_same_sender = fresh.actor == start.actor && fresh.client == start.client;
+    asks_the_same && has_same_sender && has_same_past && keeps_pin
 }
 
 /// Ends the attempts that were in flight at a crash, so that each request that was sent is listed.

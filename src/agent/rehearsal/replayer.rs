@@ -21,9 +21,6 @@ use crate::record::{
 use crate::tool::Input;
 use crate::{Chain, Deliverable, Error, Tool, run};
 
-/// How the records of requests that a server only passed on to a model name their agent.
-const ROUTE_PREFIX: &str = "route:";
-
 /// What a replay takes from an agent. None of it is the application's code, but for the types of
 /// inputs.
 pub(crate) struct Replayer {
@@ -87,8 +84,7 @@ impl Replayer {
     }
 
     fn check<'r>(&self, record: &'r Record) -> Result<&'r Start, String> {
-        let is_routed = |start: &&Start| start.agent.starts_with(ROUTE_PREFIX);
-        let Some(start) = record.start().filter(|start| !is_routed(start)) else {
+        let Some(start) = record.start().filter(|start| start.api.is_none()) else {
             return Err("is a request to a model, and not an agent's turn".to_owned());
         };
         if start.agent != *self.agent() {

@@ -5,12 +5,13 @@ mod recovery;
 mod shift;
 
 use std::fmt;
+use std::future::pending;
 use std::num::NonZeroUsize;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::select;
+use futures_util::future::{Either, select};
 use tokio::time::sleep;
 use tracing::warn;
 
@@ -117,7 +118,14 @@ impl<Ctx: Send + Sync + 'static, Out: 'static> Worker<Ctx, Out> {
     ///
     /// To drop this future is to drop its turns, which are then not recovered.
     pub async fn run(self) -> Result<Recovered, Error> {
+        self.run_until(pending::<()>()).await
+    }
+
+    /// As [`run`](Self::run), but it also stops looking once `stop` is ready, and then finishes the
+    /// turns that it has. This lets an agent be replaced while its process lives on.
+    pub async fn run_until(self, stop: impl Future) -> Result<Recovered, Error> {
         let pause = self.pause();
+        let mut stop = pin!(stop);
         let mut shift = Shift::begin(self)?;
         while !shift.busy.is_shutting_down() {
             match shift.sweep().await {
@@ -126,7 +134,10 @@ impl<Ctx: Send + Sync + 'static, Out: 'static> Worker<Ctx, Out> {
                 }
                 swept => swept?,
             }
-            select(pin!(sleep(pause)), pin!(shift.busy.shutdown())).await;
+            let (paused, shutdown) = (pin!(sleep(pause)), pin!(shift.busy.shutdown()));
+            if let Either::Left(_) = select(&mut stop, select(paused, shutdown)).await {
+                break;
+            }
         }
         shift.wait_until_at_most(0).await;
         Ok(shift.recovered)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tierline::measure::Replay;
 use tierline::providers::Reason;
 use tierline::record::Index;
+use tierline::relay::{Api, Items, ModelRequest, Route};
 use tierline::store::{self, Condition, Lease, Search, Store};
 use tierline::testing::{Say, Script};
 use tierline::{Agent, Chain, ErrorKind};
@@ -86,15 +87,24 @@ async fn requests_that_were_no_agents_turns_are_never_replayed() {
         agent_named("route:fast", &store),
     );
     record(own.turn((), "Hi.").id("own").await);
-    record(route.turn((), "Hi.").id("routed").await);
+    let body = br#"{"model": "fast", "input": "Hi."}"#;
+    let request = ModelRequest::read(Api::Responses, body, &Items::new()).unwrap();
+    let (keep, relayed) = tokio::sync::oneshot::channel();
+    let relay = Route::new("fast", own.chain().clone())
+        .unwrap()
+        .relay(request);
+    let relay = relay.record_content().on_end(|it| drop(keep.send(it)));
+    relay.whole().await.unwrap();
     let direct = own.chain().call("Hi.").await.unwrap().record;
-    let lease = Lease::new(direct.turn(), HOUR);
-    let stored = store.append(&lease, direct.entries(), Index::of(&direct));
-    stored.await.unwrap();
+    for record in [relayed.await.unwrap(), direct] {
+        let lease = Lease::new(record.turn(), HOUR);
+        let stored = store.append(&lease, record.entries(), Index::of(&record));
+        stored.await.unwrap();
+    }
 
     assert_eq!(replayed(&Trial::with(&own, &store).await), ["own"]);
     let error = error_of(Replay::new(&route, store, Search::newest(9))).await;
-    assert_says(error, "`routed` is a request to a model");
+    assert_says(error, "is a request to a model");
 }
 
 #[tokio::test]

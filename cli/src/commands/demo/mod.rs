@@ -1,5 +1,7 @@
 //! `demo`: the three promises, over real HTTP to simulated providers.
 
+mod serve;
+
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -12,6 +14,7 @@ use tierline::{Agent, Chain, Decision, Deliverable, Effect, Error, Outcome, Reco
 use tracing::instrument::WithSubscriber as _;
 use tracing::subscriber::NoSubscriber;
 
+pub(super) use self::serve::serve;
 use crate::args::Places;
 use crate::describe;
 use crate::terminal::{BAD, BOLD, DIM, Exit, GOOD, line};

@@ -1,0 +1,37 @@
+//! Answering a request in OpenAI's or Anthropic's protocol with a chain, behind the guard and the
+//! gate. This is what `tierline serve` does with a model request, without the HTTP.
+//!
+//! ```
+//! # use tierline::testing::{Say, Script};
+//! use tierline::Chain;
+//! use tierline::relay::{Api, Items, ModelRequest, Route};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let model = Script::new([Say::text("Hello.")]).text_only("small");
+//! let route = Route::new("fast", Chain::new("chain", model))?;
+//!
+//! let body = br#"{"model": "fast", "messages": [{"role": "user", "content": "Hi"}]}"#;
+//! let request = ModelRequest::read(Api::Chat, body, &Items::new())?;
+//! let (served, reply) = route.relay(request).whole().await?;
+//!
+//! assert_eq!(&*served.tier, "small");
+//! assert!(reply.contains(r#""content":"Hello.""#));
+//! # Ok(()) }
+//! ```
+
+mod answering;
+mod items;
+mod recording;
+mod refusal;
+mod request;
+mod response;
+mod route;
+mod trace;
+
+pub use items::Items;
+pub use refusal::Refusal;
+pub use request::ModelRequest;
+pub use response::{Frames, Served};
+pub use route::{Relay, Release, Route};
+pub use tierline_providers::Api;
+pub use trace::Trace;

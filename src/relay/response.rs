@@ -1,0 +1,173 @@
+//! What a client is sent.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::Stream;
+use tierline_providers::internal::{Original, Writer};
+
+use super::answering::Answer;
+use super::{Items, Refusal};
+use crate::Events;
+use crate::chain::{Outlet, Speaker};
+use crate::record::{Event, Fallback};
+
+/// Who answers a request, and how the chain came to them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Served {
+    /// The tier's id.
+    pub tier: Arc<str>,
+    /// Each time the chain moved past a tier.
+    pub fallbacks: Vec<Fallback>,
+    /// What the route's [`may_omit`](super::Route::may_omit) let the translation leave out.
+    pub omitted: Vec<String>,
+}
+
+/// Turns a reply into a body.
+pub(super) struct Response {
+    writer: Writer,
+    /// Where the reply's items are remembered, unless the client said not to.
+    items: Option<Items>,
+}
+
+impl Served {
+    fn by(speaker: &Speaker, fallbacks: Vec<Fallback>) -> Self {
+        Self {
+            tier: speaker.tier.clone(),
+            fallbacks,
+            omitted: speaker.omitted.clone(),
+        }
+    }
+}
+
+impl Response {
+    pub(super) fn new(original: Arc<Original>, items: Option<Items>) -> Self {
+        Self {
+            writer: Writer::new(original),
+            items,
+        }
+    }
+
+    /// All of the body that has not been sent yet.
+    pub(super) fn end(
+        &mut self,
+        ended: Result<Answer, Refusal>,
+    ) -> Result<(Served, String), Refusal> {
+        let answer = ended?;
+        let Speaker { model, issuer, .. } = &*answer.speaker;
+        let translate = || {
+            self.writer
+                .finish(model, issuer, &answer.reply, answer.usage)
+        };
+        let written = answer.written.unwrap_or_else(translate);
+        if let Some(items) = &self.items {
+            items.remember(written.items);
+        }
+        Ok((Served::by(&answer.speaker, answer.fallbacks), written.text))
+    }
+}
+
+/// The body of a streamed response, as a `Stream` of whole server-sent events.
+///
+/// The work goes on only while this is read, as with [`Events`]. An error is the last item. If the
+/// status line has been sent by then, send [`error_events`](Self::error_events) for it.
+#[must_use = "nothing happens until the frames are read"]
+pub struct Frames {
+    /// `None` once the work has ended.
+    events: Option<Events<Result<Answer, Refusal>>>,
+    ended: Option<Result<Answer, Refusal>>,
+    outlet: Arc<Outlet>,
+    response: Response,
+    fallbacks: Vec<Fallback>,
+    served: Option<Served>,
+}
+
+impl Frames {
+    pub(super) fn new(
+        events: Events<Result<Answer, Refusal>>,
+        outlet: Arc<Outlet>,
+        response: Response,
+    ) -> Self {
+        Self {
+            events: Some(events),
+            ended: None,
+            outlet,
+            response,
+            fallbacks: Vec::new(),
+            served: None,
+        }
+    }
+
+    /// Who answers. It is known from the first frame on.
+    pub fn served(&self) -> Option<&Served> {
+        self.served.as_ref()
+    }
+
+    /// The events with which this stream's protocol reports an error.
+    pub fn error_events(&mut self, refusal: &Refusal) -> String {
+        self.response.writer.error(&refusal.complaint)
+    }
+
+    /// Takes the work as far as it can go now.
+    fn drive(&mut self, cx: &mut Context<'_>) {
+        while let Some(events) = &mut self.events {
+            match Pin::new(&mut *events).poll_next(cx) {
+                Poll::Pending => return,
+                Poll::Ready(Some(Event::Fallback(fallback))) => self.fallbacks.push(fallback),
+                Poll::Ready(Some(_)) => {}
+                Poll::Ready(None) => {
+                    let stalled = |error: crate::Error| Err(Refusal::new(408, error.to_string()));
+                    self.ended = Some(events.take_result().unwrap_or_else(stalled));
+                    self.events = None;
+                }
+            }
+        }
+    }
+
+    fn take_output(&mut self) -> Option<String> {
+        let (speaker, unsent) = self.outlet.drain()?;
+        if self.served.is_none() {
+            self.served = Some(Served::by(&speaker, self.fallbacks.clone()));
+        }
+        let writer = &mut self.response.writer;
+        if unsent.frames.is_empty() {
+            return Some(writer.text(&speaker.model, &speaker.issuer, &unsent.text));
+        }
+        writer.passed(&unsent.frames);
+        Some(unsent.frames)
+    }
+}
+
+impl Stream for Frames {
+    type Item = Result<String, Refusal>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = self.get_mut();
+        this.drive(cx);
+        if let Some(output) = this.take_output() {
+            if let Some(events) = &mut this.events {
+                events.leave();
+            }
+            return Poll::Ready(Some(Ok(output)));
+        }
+        if this.events.is_some() {
+            return Poll::Pending;
+        }
+        Poll::Ready(this.ended.take().map(|ended| {
+            let (served, rest) = this.response.end(ended)?;
+            this.served.get_or_insert(served);
+            Ok(rest)
+        }))
+    }
+}
+
+impl fmt::Debug for Frames {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Frames")
+            .field("served", &self.served)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,155 @@
+//! A chain under the name that clients ask for, and one request on its way there.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::answering::Job;
+use super::recording::Recording;
+use super::{Frames, ModelRequest, Refusal, Served, Trace};
+use crate::providers::Level;
+use crate::record::Record;
+use crate::{Budget, Chain, Error, Events, run};
+
+/// A chain as clients see it: a model's name, and the terms on which it is served.
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub(super) model: Arc<str>,
+    pub(crate) chain: Chain,
+    pub(super) release: Release,
+    pub(super) may_omit: Arc<[String]>,
+}
+
+/// When a stream's text is sent. A client cannot be told to take text back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Release {
+    /// As it comes. A tier that dies after that ends the stream in an error.
+    #[default]
+    Live,
+    /// Once the reply is complete, so that a tier which dies is always replaced unseen.
+    Whole,
+}
+
+impl Route {
+    /// A route for the model's name `model`. The error says what is wrong with the chain.
+    pub fn new<L: Level>(model: impl Into<Arc<str>>, chain: Chain<L>) -> Result<Self, Error> {
+        chain.check(&[])?;
+        Ok(Self {
+            model: model.into(),
+            chain: chain.relabel(),
+            release: Release::default(),
+            may_omit: Arc::default(),
+        })
+    }
+
+    /// Says when a stream's text is sent. The default is as it comes.
+    #[must_use]
+    pub fn release(self, release: Release) -> Self {
+        Self { release, ..self }
+    }
+
+    /// Names the top-level fields and the types of tool that a translation may leave out. By
+    /// default a tier that cannot be sent one is skipped.
+    #[must_use]
+    pub fn may_omit(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let may_omit = names.into_iter().map(Into::into).collect();
+        Self { may_omit, ..self }
+    }
+
+    /// The name that clients ask for.
+    pub fn model(&self) -> &str {
+        &self.model
+    }
+
+    /// The chain.
+    pub fn chain(&self) -> &Chain {
+        &self.chain
+    }
+
+    /// Prepares to answer a request.
+    pub fn relay(&self, request: ModelRequest) -> Relay {
+        Relay {
+            route: self.clone(),
+            request,
+            budgets: Vec::new(),
+            trace: Trace::default(),
+            recording: Recording::new(run::new_id()),
+        }
+    }
+}
+
+/// A model request that has not started. Dropping it later closes its upstream request, and blames
+/// no tier.
+#[must_use = "nothing is sent until the reply is asked for"]
+pub struct Relay {
+    pub(super) route: Route,
+    pub(super) request: ModelRequest,
+    pub(super) budgets: Vec<Budget>,
+    pub(super) trace: Trace,
+    pub(super) recording: Recording,
+}
+
+impl Relay {
+    /// The id that its record will have.
+    pub fn id(&self) -> &str {
+        &self.recording.id
+    }
+
+    /// Says who sent it, for the record.
+    pub fn client(mut self, client: impl Into<Arc<str>>) -> Self {
+        self.recording.client = Some(client.into());
+        self
+    }
+
+    /// Draws on a budget. With several, each is checked and charged.
+    pub fn budget(mut self, budget: &Budget) -> Self {
+        budget.join(&mut self.budgets);
+        self
+    }
+
+    /// Passes a trace context on to the providers.
+    pub fn trace(self, trace: Trace) -> Self {
+        Self { trace, ..self }
+    }
+
+    /// Calls `take` with the record once the request has ended or was dropped, and its budgets have
+    /// been charged. The record has the attempts and the fallbacks, and nothing that anyone said.
+    pub fn on_end(mut self, take: impl FnOnce(Record) + Send + 'static) -> Self {
+        self.recording.on_end = Some(Box::new(take));
+        self
+    }
+
+    /// Has the record keep the prompt, the replies and the providers' error messages too.
+    pub fn record_content(mut self) -> Self {
+        self.recording.has_content = true;
+        self
+    }
+
+    /// Gives the whole body of the response.
+    pub async fn whole(self) -> Result<(Served, String), Refusal> {
+        let (job, mut response) = Job::prepare(self, false);
+        let ended = job.run(None).await;
+        response.end(ended)
+    }
+
+    /// Gives the body in pieces, each as soon as it may be sent.
+    pub fn stream(self) -> Frames {
+        let reader_timeout = self.route.chain.settings().reader_timeout;
+        let (job, response) = Job::prepare(self, true);
+        let outlet = job.outlet();
+        let work = move |listener| async move { Ok(job.run(Some(listener)).await) };
+        Frames::new(Events::new(reader_timeout, work), outlet, response)
+    }
+}
+
+impl fmt::Debug for Relay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Relay")
+            .field("id", &self.id())
+            .field("route", &self.route.model)
+            .finish_non_exhaustive()
+    }
+}
