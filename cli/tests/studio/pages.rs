@@ -4,6 +4,7 @@ use std::fs;
 
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions as _, Executor as _};
+use tierline::relay::Relay;
 
 use crate::browser::{Browser, assert_markup_is_inert, between};
 use crate::studio::Studio;
@@ -29,6 +30,33 @@ async fn the_model_panel_of_a_turn_that_fell_back_has_its_tools_and_the_replayed
     assert!(section("offered").contains("lookup_order") && section("offered").contains("refund"));
     assert!(section("replayed").contains(LOOKUP_RESULT));
     assert_markup_is_inert(&page);
+}
+
+#[tokio::test]
+async fn a_model_request_shows_what_was_stored_of_it_and_says_what_was_not() {
+    let Some(browser) = Browser::find() else {
+        return;
+    };
+    let studio = Studio::start();
+    let store = studio.create_store().await;
+    let page_of = |id: &str| browser.document(&studio.page("turn", &[("turn", id)]));
+
+    let bare = page_of(&turns::relayed(&store, |relay| relay).await);
+    for words in [
+        "model request",
+        "fast, over chat",
+        "billing",
+        "Not stored.",
+        "were not stored",
+    ] {
+        assert!(bare.contains(words), "{words}: {bare}");
+    }
+    assert!(!bare.contains("No tool was called") && !bare.contains("was empty"));
+
+    let full = page_of(&turns::relayed(&store, Relay::record_content).await);
+    assert!(between(&full, "<h2>Input</h2>", "<h2>Reply</h2>").contains(LOOKUP_RESULT));
+    assert!(between(&full, "<h2>Actions</h2>", "<h2>Waterfall</h2>").contains(">sent<"));
+    assert!(!full.contains("Not stored."));
 }
 
 #[tokio::test]

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tierline::providers::{Reason, ToolSpec};
-use tierline::store::Store;
+use tierline::record::Index;
+use tierline::relay::{Api, Items, ModelRequest, Relay, Route};
+use tierline::store::{Lease, Store};
 use tierline::testing::{Say, Script};
 use tierline::{Agent, Chain, Deliverable, Effect, Tool};
 
@@ -92,4 +94,36 @@ pub(crate) async fn long(store: &Arc<dyn Store>, id: &str) {
         .id(id)
         .await
         .unwrap();
+}
+
+/// Stores a model request from the middle of a client's tool loop, and gives its id.
+pub(crate) async fn relayed(store: &Arc<dyn Store>, prepare: fn(Relay) -> Relay) -> String {
+    let call = json!({"id": "c", "function": {"name": "lookup_order", "arguments": "{}"}});
+    let body = json!({
+        "model": "fast",
+        "tools": [{"type": "function", "function": {"name": "refund"}}],
+        "messages": [
+            {"role": "user", "content": "Refund it."},
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "c", "content": LOOKUP_RESULT},
+        ],
+    });
+    let request = ModelRequest::read(Api::Chat, body.to_string().as_bytes(), &Items::new());
+    let model = Script::new([Say::call("refund", "{}")]).forced("primary");
+    let route = Route::new("fast", Chain::new("support", model)).unwrap();
+    let (keep, kept) = tokio::sync::oneshot::channel();
+    let relay = prepare(route.relay(request.unwrap()).client("billing"));
+    relay
+        .on_end(|record| drop(keep.send(record)))
+        .whole()
+        .await
+        .unwrap();
+
+    let record = kept.await.unwrap();
+    let lease = Lease::new(record.turn(), std::time::Duration::ZERO);
+    store
+        .append(&lease, record.entries(), Index::of(&record))
+        .await
+        .unwrap();
+    record.turn().to_owned()
 }

@@ -10,6 +10,7 @@ use tierline::{Effect, Event, Record};
 
 use super::fields::{editable, fields, whole};
 use super::files::files;
+use super::relayed::Relayed;
 use super::{Activity, Commands, Standing, label, shown};
 
 pub(crate) struct Calls<'a> {
@@ -31,6 +32,8 @@ pub(super) enum State {
     Interrupted,
     /// It is still held, but can no longer be approved.
     Expired,
+    /// It went to the client of a model request, which runs its own tools.
+    Sent,
     Recorded(CallOutcome),
 }
 
@@ -78,6 +81,9 @@ impl<'a> Calls<'a> {
         let is_unfinished_write = outcome == CallOutcome::Unknown && action.result().is_none();
         let is_begun_read = self.begun_reads.contains(action.call());
         match self.standing.activity {
+            _ if outcome == CallOutcome::Queued && Relayed::of(self.record).is_some() => {
+                State::Sent
+            }
             Activity::Live if is_unfinished_write || is_begun_read => State::Running,
             Activity::Ownerless if is_begun_read => State::Interrupted,
             _ if outcome == CallOutcome::Held && action.pending().iter().all(has_expired) => {
@@ -225,6 +231,7 @@ impl fmt::Display for State {
             Self::Running => f.write_str("running"),
             Self::Interrupted => f.write_str("interrupted"),
             Self::Expired => f.write_str("expired"),
+            Self::Sent => f.write_str("sent"),
             Self::Recorded(outcome) => outcome.fmt(f),
         }
     }

@@ -5,6 +5,7 @@ mod commands;
 mod fields;
 mod files;
 mod model;
+mod relayed;
 mod sent;
 mod standing;
 mod step;

@@ -7,6 +7,7 @@ use tierline::record::{Attempt, Change, Entry, HookPoint, Method, Offer, Start};
 use tierline::{Event, Record};
 
 use super::files::{content_of, said};
+use super::relayed::Relayed;
 use super::sent::{self, Sender};
 use super::shown;
 
@@ -55,9 +56,14 @@ pub(super) fn panel(record: &Record, at: usize) -> Option<Value> {
         Ok(_) => Sender::BuiltIn,
         Err(_) => Sender::Custom,
     };
-    let start = record.start().filter(|_| !for_summary);
+    let relayed = Relayed::of(record);
+    let has_content = relayed.is_none_or(|request| request.has_content);
+    let start = record.start().filter(|_| has_content && !for_summary);
     let history = start.map(|_| sent::history(&record.history_at(request.seq), sender));
-    let remark = for_summary.then_some(FOR_SUMMARY);
+    let remark = relayed
+        .map(Relayed::remark)
+        .or(for_summary.then_some(FOR_SUMMARY));
+    let reply = answer.reply.filter(|_| has_content);
     Some(json!({
         "tier": tier,
         "model": model,
@@ -71,8 +77,9 @@ pub(super) fn panel(record: &Record, at: usize) -> Option<Value> {
         "sent": history,
         "attempt": answer.attempt,
         "failure": answer.attempt.and_then(why_no_reply),
-        "reply": answer.reply.map(sent::reply),
-        "calls": answer.reply.map(|reply| reply.calls().count()),
+        "reply": reply.map(sent::reply),
+        "is_stored": has_content,
+        "calls": reply.map(|reply| reply.calls().count()),
         "before_hooks": answer.before_hooks.map(shown),
         "summary": answer.summary.filter(|_| *for_summary),
     }))

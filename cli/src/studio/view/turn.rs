@@ -7,7 +7,8 @@ use tierline::{Event, Record};
 
 use super::calls::{Calls, State};
 use super::fields::fields;
-use super::files::{content_of, said};
+use super::files::said;
+use super::relayed::{Relayed, last_message};
 use super::tiers::Spending;
 use super::waterfall::Waterfall;
 use super::{Activity, Commands, Standing, began, label, model, shown};
@@ -51,7 +52,11 @@ pub(crate) fn turn(record: &Record, standing: Standing, commands: &Commands) -> 
 }
 
 pub(super) fn title(record: &Record) -> Option<String> {
-    Some(label(&describe::said(&record.start()?.input)))
+    let said = describe::said(&record.start()?.input);
+    Some(label(&match Relayed::of(record) {
+        Some(request) if said.is_empty() => format!("A request to the route {}", request.route),
+        _ => said,
+    }))
 }
 
 impl<'a> Folded<'a> {
@@ -81,6 +86,8 @@ impl<'a> Folded<'a> {
             "activity": self.standing.activity,
             "title": title(record),
             "agent": start.map(|start| &start.agent),
+            "relayed": Relayed::of(record),
+            "client": start.and_then(|start| start.client.as_deref()).map(label),
             "chain": start.map(|start| &start.chain),
             "actor": start.and_then(|start| start.actor.as_deref()).map(label),
             "parent": start.map(|start| &start.parent),
@@ -106,7 +113,7 @@ impl<'a> Folded<'a> {
         let listed = calls.actions.iter().take(most_calls);
         json!({
             "summary": self.summary(),
-            "input": record.start().map(|start| said(&content_of(&start.input))),
+            "input": record.start().map(|start| said(&last_message(&start.input))),
             "texts": texts(record),
             "finish": record.reply().map(Reply::finish),
             "no_reply": why_no_last_reply(record),

@@ -16,7 +16,7 @@ import { fields, json, paragraphs, phrase } from "./text.js";
  * @property {string} tool
  * @property {string} arguments Their start, on one line. A `FullCall` has all of them.
  * @property {string | null} effect
- * @property {Outcome | "running" | "interrupted" | "expired"} state
+ * @property {Outcome | "running" | "interrupted" | "expired" | "sent"} state
  * @property {string | null} cause
  * @property {string} tier
  * @property {string | null} actor
@@ -37,7 +37,7 @@ import { fields, json, paragraphs, phrase } from "./text.js";
  * @typedef {Call & Contents} FullCall
  */
 
-const TONES = { ran: "good", held: "warn", queued: "plain", running: "accent" };
+const TONES = { ran: "good", held: "warn", queued: "plain", sent: "plain", running: "accent" };
 const WARNINGS = {
   unknown:
     "This write started, and nothing says whether it took effect. Check the system that it writes to " +
@@ -89,7 +89,7 @@ export function callDetail(call) {
   return [
     facts([
       ["Outcome", stateBadge(call)],
-      ["Effect", call.effect ?? "no such tool"],
+      ["Effect", state === "sent" ? "up to the client" : (call.effect ?? "no such tool")],
       ["Proposed by", call.tier],
       ["For", call.actor && phrase("bdi", call.actor)],
       ["Decision", verdict(call)],

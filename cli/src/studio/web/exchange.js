@@ -16,11 +16,22 @@ import { fields, paragraphs } from "./text.js";
  * @property {number} calls How many it made, which may be more than are in `actions`.
  */
 
+export const NOT_STORED = "Not stored.";
+
+/**
+ * @param {import("./turns.js").Summary} summary
+ * @returns {boolean} Whether it is a model request of which only the attempts were stored.
+ */
+export function lacksContent({ relayed }) {
+  return relayed?.has_content === false;
+}
+
 /**
  * @param {Exchange} exchange
  * @returns {Child}
  */
 export function input({ summary, input }) {
+  if (lacksContent(summary)) return el("p.muted", NOT_STORED);
   return input && said(summary.turn, input);
 }
 
@@ -44,6 +55,7 @@ export function reply(exchange) {
  * @returns {string}
  */
 function silence({ summary, calls }) {
+  if (lacksContent(summary)) return NOT_STORED;
   if (calls) return "The model made calls, and wrote no text.";
   if (summary.activity === "live") return "No reply yet. A reply is stored once it is complete.";
   return "No reply is in the record.";

@@ -1,5 +1,6 @@
 // The Model panel: what one attempt was sent, and what came back.
 import { badge, el } from "./dom.js";
+import { NOT_STORED } from "./exchange.js";
 import { count, counted, dollars, duration, tokens } from "./format.js";
 import { attachments, facts, folded } from "./parts.js";
 import { json, paragraphs } from "./text.js";
@@ -38,6 +39,7 @@ import { json, paragraphs } from "./text.js";
  * @property {(Ending & Charge) | null} attempt
  * @property {string | null} failure
  * @property {Line[] | null} reply
+ * @property {boolean} is_stored Whether the record has what was said.
  * @property {number | null} calls
  * @property {string | null} before_hooks
  * @property {string | null} summary
@@ -80,8 +82,9 @@ export function modelPanel(turn, model) {
  * @param {Model} model
  * @returns {Child}
  */
-function answer(turn, { attempt, failure, reply, summary, before_hooks: beforeHooks }) {
+function answer(turn, { attempt, failure, reply, summary, before_hooks: beforeHooks, is_stored: isStored }) {
   if (failure) return paragraphs("p.failure", failure);
+  if (!isStored) return el("p.muted", NOT_STORED);
   if (reply) return reply.length ? lines(turn, "reply", reply) : el("p.muted", "The reply was empty.");
   if (summary) return paragraphs("pre", summary);
   if (beforeHooks != null) return el("p.muted", "A hook kept it from the conversation.");

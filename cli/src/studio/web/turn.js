@@ -2,7 +2,7 @@
 import { get } from "./api.js";
 import { callFlags, callLine, stateBadge } from "./calls.js";
 import { card, el, set } from "./dom.js";
-import { input, reply } from "./exchange.js";
+import { NOT_STORED, input, lacksContent, reply } from "./exchange.js";
 import { count, counted, knownCost, moment, tokens } from "./format.js";
 import { Inspector } from "./inspector.js";
 import { redraw, refresh } from "./live.js";
@@ -111,7 +111,7 @@ function choiceOf({ seq, call }) {
  */
 function overview(data) {
   const { summary, budgets } = data;
-  const { caller } = summary;
+  const { caller, relayed } = summary;
   const { cached_tokens: cached, reasoning_tokens: reasoning } = summary.usage;
   return el(
     "header.overview",
@@ -124,10 +124,11 @@ function overview(data) {
       ["Reasoning", reasoning ? count(reasoning) : null],
       ["Cost", knownCost(summary.spending)],
       ["Budgets", budgets.length > 0 && link("budgets", {}, budgets.join(", "))],
-      ["Agent", summary.agent],
+      relayed ? ["Route", `${relayed.route}, over ${relayed.api}`] : ["Agent", summary.agent],
       ["Chain", summary.chain],
       ["Answered by", summary.tier],
-      ["For", summary.actor && phrase("bdi", summary.actor)],
+      ["For", !relayed && summary.actor && phrase("bdi", summary.actor)],
+      ["Client", summary.client && phrase("bdi", summary.client)],
       ["Turn", phrase("code", summary.turn)],
       ["Called by", caller && link("turn", { turn: caller.turn, call: caller.call }, "Open the caller")],
       ["Conversation", neighbours(data)],
@@ -178,7 +179,8 @@ function alerts({ summary, resume }) {
  * @param {(choice: Choice) => void} choose
  * @returns {Child}
  */
-function actions({ actions }, choose) {
+function actions({ summary, actions }, choose) {
+  if (lacksContent(summary)) return el("p.nothing", NOT_STORED);
   if (!actions.length) return el("p.nothing", "No tool was called.");
   return actions.map((action) => {
     const onclick = () => {

@@ -17,6 +17,8 @@ import { phrase } from "./text.js";
  * @property {"at-rest" | "live" | "ownerless"} activity
  * @property {string | null} title
  * @property {string | null} agent
+ * @property {{api: string, route: string, has_content: boolean} | null} relayed Set for a model request.
+ * @property {string | null} client
  * @property {string | null} chain
  * @property {string | null} actor
  * @property {string | null} parent
@@ -160,5 +162,6 @@ export function flags(summary) {
     fallbacks > 0 && badge(counted(fallbacks, "fallback"), "warn"),
     compactions > 0 && badge("made room", "warn"),
     caller && badge("sub-agent"),
+    summary.relayed && badge("model request"),
   );
 }
