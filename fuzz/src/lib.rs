@@ -1,5 +1,7 @@
 //! What must hold for any bytes that a provider sends.
 
+pub mod inbound;
+
 use std::sync::Arc;
 
 use serde_json::json;
