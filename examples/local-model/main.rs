@@ -99,11 +99,11 @@ async fn main() -> Result<(), Box<dyn Error>> {
     match env::args().nth(1).as_deref() {
         Some("protocols") => protocols(&tools_url).await,
         Some("rates") => rates::measure(&tools_url, &text_url).await,
-        _ => promises(&tools_url, &text_url).await,
+        _ => guarantees(&tools_url, &text_url).await,
     }
 }
 
-async fn promises(tools_url: &str, text_url: &str) -> Result<(), Box<dyn Error>> {
+async fn guarantees(tools_url: &str, text_url: &str) -> Result<(), Box<dyn Error>> {
     let outage = Script::new([Say::fail(Reason::Unavailable)])
         .serve()
         .await?;

@@ -187,7 +187,7 @@ Examples:
     Bench(Bench),
     Studio(Studio),
     Serve(Serve),
-    /// Show the three promises against simulated providers, with no key and no network
+    /// Show the three guarantees and an outage, on simulated providers, with no key and no network
     Demo(Demo),
     /// Write a configuration file to start from
     Init {

@@ -9,6 +9,7 @@ mod descriptors;
 mod desk;
 mod first_steps;
 mod fleet;
+mod manual;
 mod output;
 #[expect(dead_code, reason = "the library's tests use the rest")]
 #[path = "../../../tests/support/place.rs"]

@@ -10,7 +10,7 @@ use tokio::process::Child;
 use crate::desk::{Desk, Ran, send, soon};
 
 /// Starts a server, and gives its address.
-async fn start(desk: &Desk, arguments: &[&str]) -> (Child, String) {
+pub(crate) async fn start(desk: &Desk, arguments: &[&str]) -> (Child, String) {
     let mut child = desk.command(arguments).spawn().unwrap();
     let url = line_with("", child.stdout.as_mut().unwrap()).await;
     (child, url)

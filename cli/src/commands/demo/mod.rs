@@ -1,4 +1,4 @@
-//! `demo`: the three promises, over real HTTP to simulated providers.
+//! `demo`: the three guarantees, over real HTTP to simulated providers.
 
 mod serve;
 

@@ -20,7 +20,7 @@ The providers behind this address are simulated. Any model's name and any key wi
 
   small    is text-only, so it answers plain requests and is skipped for tools.
   sloppy   takes tools, and only ever claims to have called one.
-  careful  calls the tool. The gate moves on to it when a request demands a call.
+  careful  calls the tool. The close gate moves on to it when a call is demanded.
 
 Try it, and look at the x-tierline headers:
 ";
@@ -72,7 +72,9 @@ fn small(_: &Seen) -> Say {
 
 fn sloppy(seen: &Seen) -> Say {
     match &*seen.results {
-        [] => Say::text("Done! (It is not. Demand a tool or a schema, and the gate catches this.)"),
+        [] => Say::text(
+            "Done! (It is not. Demand a tool or a schema, and the close gate catches it.)",
+        ),
         results => Say::text(format!("The tools said: {}", results.join(" "))),
     }
 }
