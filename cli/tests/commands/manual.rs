@@ -49,7 +49,7 @@ fn every_page_with_rust_is_a_doc_test() {
     untested.retain(|page| {
         read(page).contains("```rust") && !included.contains(&format!("../{}\"", page.display()))
     });
-    assert_eq!(untested, [Path::new(""); 0]);
+    assert!(untested.is_empty(), "not in `pages!`: {untested:?}");
 }
 
 #[tokio::test]
@@ -109,8 +109,9 @@ fn python() -> Option<String> {
     if python.is_none() {
         let unset = format!("{PYTHON_VARIABLE} is not set");
         assert!(env::var_os("CI").is_none(), "{unset}");
+        let notice = format!("the Python recipe is skipped, because {unset}\n");
         // The test harness would swallow `eprintln!`.
-        writeln!(io::stderr(), "the Python recipe is skipped: {unset}").unwrap();
+        io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     python
 }
