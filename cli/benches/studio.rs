@@ -47,11 +47,11 @@ async fn main() -> Result<()> {
     println!("| the megabyte is in | {names} |");
     println!("|---|{}", "--:|".repeat(PAGES.len()));
     for bulk in [
+        Bulk::Reply,
+        Bulk::Arguments,
         Bulk::Input,
         Bulk::Result,
         Bulk::Image,
-        Bulk::Reply,
-        Bulk::Arguments,
     ] {
         let folder = tempfile::tempdir()?;
         let file = folder.path().join("record.db");
@@ -103,6 +103,10 @@ async fn fill(file: &Path, bulk: Bulk) -> Result<()> {
         }
         let turn = agent.turn((), input).id(format!("t{number}"));
         turn.actor("ann").after("first").await?;
+    }
+    // Studio reads more turns at once after small ones, so this is its worst case.
+    for _ in 0..2 {
+        agent.turn((), "Hello.").actor("ann").await?;
     }
     store.close().await?;
     if fs::metadata(file)?.len() < (TURNS * MEGABYTE) as u64 {

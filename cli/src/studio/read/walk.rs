@@ -2,11 +2,15 @@
 
 use std::collections::VecDeque;
 
+use tierline::Event;
 use tierline::record::Outline;
 use tierline::store::{Condition, Search, Store, StoreError};
 
-/// An outline keeps its replies and arguments, which can be megabytes.
-const TURNS_PER_SEARCH: u32 = 10;
+/// An outline keeps its replies and arguments, which can be megabytes. So a walk starts with few
+/// turns, and each search takes as many as would fit if they were like the last.
+const TURNS_IN_FIRST_SEARCH: u32 = 2;
+const MOST_TURNS_PER_SEARCH: usize = 5;
+const BYTES_PER_SEARCH: usize = 2 << 20;
 const MOST_NAMED_UNREADABLE: usize = 20;
 
 /// Goes from the newest turn to the oldest.
@@ -27,7 +31,7 @@ impl<'a> Walk<'a> {
         conditions: impl IntoIterator<Item = Condition>,
         before: Option<String>,
     ) -> Self {
-        let mut search = Search::newest(TURNS_PER_SEARCH);
+        let mut search = Search::newest(TURNS_IN_FIRST_SEARCH);
         search.conditions.extend(conditions);
         search.before.clone_from(&before);
         Self {
@@ -42,9 +46,10 @@ impl<'a> Walk<'a> {
 
     pub(super) async fn peek(&mut self) -> Result<Option<&Outline>, StoreError> {
         while self.ready.is_empty()
-            && let Some(search) = self.search.take()
+            && let Some(mut search) = self.search.take()
         {
             let page = self.store.search(&search).await?;
+            search.limit = turns_that_fit(&page.turns);
             self.ready = page.turns.into();
             self.search = page.next.map(|last| search.before(last));
             self.unreadable_count += page.unreadable.len();
@@ -70,4 +75,20 @@ impl<'a> Walk<'a> {
         }
         lines
     }
+}
+
+fn turns_that_fit(like: &[Outline]) -> u32 {
+    let largest = like.iter().map(reply_bytes).max().unwrap_or(0);
+    (BYTES_PER_SEARCH / largest.max(1)).clamp(1, MOST_TURNS_PER_SEARCH) as u32
+}
+
+fn reply_bytes(outline: &Outline) -> usize {
+    let mut bytes = 0;
+    for entry in outline.abridged().entries() {
+        if let Event::Replied { reply, .. } = &entry.event {
+            let arguments: usize = reply.calls().map(|call| call.arguments().len()).sum();
+            bytes += reply.text().len() + arguments;
+        }
+    }
+    bytes
 }
