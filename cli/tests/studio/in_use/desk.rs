@@ -32,7 +32,7 @@ command = ["sh", "-c", "cat >> refunds; echo Refunded."]
 id = "hold_seat"
 description = "Hold a seat, if someone agrees at once."
 effect = "consequential"
-approval_expires_after = "1ms"
+approval_expires_after = "3s"
 input = { type = "object" }
 command = ["true"]
 

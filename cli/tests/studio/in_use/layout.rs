@@ -129,10 +129,7 @@ async fn badges_of_every_colour_have_enough_contrast() {
     let studio = desk.studio(&[]);
 
     tab.open(&studio.page("turns", &[]));
-    assert_eq!(
-        tab.run("new Set(all('.badge').map((it) => it.className)).size"),
-        5
-    );
+    tab.wait_until("new Set(all('.badge').map((it) => it.className)).size === 5");
     for scheme in ["light", "dark"] {
         tab.prefer(scheme);
         assert_eq!(tab.run(FAINT_BADGES), json!([]), "{scheme}");
