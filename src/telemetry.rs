@@ -107,14 +107,16 @@ pub(crate) fn attempt_content(span: &Span, exchange: &Exchange<'_>, reply: Optio
     );
 }
 
-pub(crate) fn fell_back(fallback: &Fallback) {
+/// `request` is the id of a relayed request, whose record may lack the fallback's message.
+pub(crate) fn fell_back(fallback: &Fallback, request: Option<&str>) {
     let Fallback {
         tier,
         reason,
         message,
         ..
     } = fallback;
-    warn!(%tier, %reason, "moving past tier `{tier}` ({reason}): {message}");
+    let of = request.map(|id| format!(" for {id}")).unwrap_or_default();
+    warn!(%tier, %reason, "moving past tier `{tier}` ({reason}){of}: {message}");
     event!(
         target: "tierline::metrics",
         Level::TRACE,

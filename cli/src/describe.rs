@@ -4,12 +4,20 @@ use std::time::SystemTime;
 
 use anstyle::Style;
 use tierline::providers::{Content, Message};
-use tierline::record::{Action, CallOutcome, Entry, Record, Status, Timestamp};
+use tierline::record::{Action, CallOutcome, Entry, Record, Start, Status, Timestamp};
 use tierline::{ErrorKind, Event};
 
 use crate::terminal::{BAD, DIM, GOOD, Plain, WARN, excerpt};
 
 const WIDTH: usize = 100;
+
+pub(crate) const CONTENT_NOT_STORED: &str =
+    "The prompt and the reply were not stored. `record = \"full\"` in `[serve]` keeps them.";
+
+/// Whether this is a model request of which only the attempts were stored.
+pub(crate) fn lacks_content(start: &Start) -> bool {
+    start.api.is_some() && start.input == Message::User(Vec::new())
+}
 
 /// One line for an event, or `None` for one that others already tell.
 pub(crate) fn entry(entry: &Entry, actions: &[Action]) -> Option<String> {

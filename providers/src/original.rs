@@ -25,9 +25,7 @@ pub struct Original {
     pub untranslatable: Vec<String>,
     /// The name of each thing that the translation lacks, and may.
     pub omitted: Vec<String>,
-    /// The settings that are left out for a tier which cannot be sent them, each with the name of
-    /// the field that it came from.
-    pub optional: Vec<(Setting, &'static str)>,
+    pub(crate) sources: Vec<Source>,
     /// Whether it has tools that only their provider knows, such as web search.
     pub has_hosted_tools: bool,
     /// What a tier that cannot force is told, if the request demands a tool.
@@ -43,6 +41,16 @@ pub struct Original {
     pub(crate) last_issuer: Option<u32>,
 }
 
+/// The client's field that a setting came from.
+#[derive(Clone, Copy, Debug)]
+pub struct Source {
+    pub(crate) setting: &'static str,
+    /// The field's name.
+    pub field: &'static str,
+    /// Whether it is left out for a tier that cannot be sent it.
+    pub may_be_omitted: bool,
+}
+
 impl Original {
     pub(crate) fn new(api: Api) -> Self {
         Self {
@@ -53,7 +61,7 @@ impl Original {
             is_live: false,
             untranslatable: Vec::new(),
             omitted: Vec::new(),
-            optional: Vec::new(),
+            sources: Vec::new(),
             has_hosted_tools: false,
             demand_notice: None,
             custom_tools: Vec::new(),
@@ -67,6 +75,12 @@ impl Original {
     /// Whether this model is sent the request as it is.
     pub fn passes_to(&self, model: &ModelSpec) -> bool {
         model.api == Some(self.api)
+    }
+
+    /// Where `setting` came from. Of two fields that set it, the later counts.
+    pub fn source_of(&self, setting: &Setting) -> Option<Source> {
+        let mut sources = self.sources.iter();
+        sources.rfind(|it| it.setting == setting.name()).copied()
     }
 
     /// Whether `issuer` made the conversation's latest call, and so has its reasoning and cache.

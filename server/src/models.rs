@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse as _, Response};
 use futures_util::StreamExt as _;
@@ -114,7 +114,6 @@ pub(crate) async fn count_tokens(State(shared): State<Arc<Shared>>, request: Req
     }
 }
 
-/// The list has the fields of both OpenAI's and Anthropic's, since they share the path.
 pub(crate) async fn list(State(shared): State<Arc<Shared>>, headers: HeaderMap) -> Response {
     let setup = shared.setup();
     let caller = match setup.callers.identify(&headers) {
@@ -122,23 +121,38 @@ pub(crate) async fn list(State(shared): State<Arc<Shared>>, headers: HeaderMap) 
         Err(refusal) => return refuse(api_of(&headers), &refusal),
     };
     let models: Vec<&str> = setup.routes_of(&caller).map(|it| it.model()).collect();
-    let describe = |model: &&str| {
-        json!({
-            "id": model,
-            "display_name": model,
-            "object": "model",
-            "type": "model",
-            "created": 0,
-            "created_at": "1970-01-01T00:00:00Z",
-            "owned_by": "tierline",
-        })
-    };
     Json(json!({
         "object": "list",
-        "data": models.iter().map(describe).collect::<Value>(),
+        "data": models.iter().copied().map(describe).collect::<Value>(),
         "has_more": false,
         "first_id": models.first(),
         "last_id": models.last(),
     }))
     .into_response()
+}
+
+pub(crate) async fn show(
+    State(shared): State<Arc<Shared>>,
+    Path(model): Path<String>,
+    headers: HeaderMap,
+) -> Response {
+    let setup = shared.setup();
+    let caller = setup.callers.identify(&headers);
+    match caller.and_then(|caller| setup.route(&model, &caller)) {
+        Ok(_) => Json(describe(&model)).into_response(),
+        Err(refusal) => refuse(api_of(&headers), &refusal),
+    }
+}
+
+/// It has the fields of both OpenAI's and Anthropic's, since they share the path.
+fn describe(model: &str) -> Value {
+    json!({
+        "id": model,
+        "display_name": model,
+        "object": "model",
+        "type": "model",
+        "created": 0,
+        "created_at": "1970-01-01T00:00:00Z",
+        "owned_by": "tierline",
+    })
 }

@@ -12,7 +12,7 @@ use tierline::relay::{Api, Refusal};
 
 use crate::headers::{api_of, refuse};
 use crate::server::Shared;
-use crate::turns::Visit;
+use crate::turns::{Problem, Visit};
 use crate::{models, openapi, turns};
 
 pub(crate) fn router(shared: Arc<Shared>) -> Router {
@@ -23,6 +23,7 @@ pub(crate) fn router(shared: Arc<Shared>) -> Router {
         .route("/v1/messages", relay(Api::Messages))
         .route("/v1/messages/count_tokens", post(models::count_tokens))
         .route("/v1/models", get(models::list))
+        .route("/v1/models/{*model}", get(models::show))
         .route("/v1/turns", post(turns::start))
         .route("/v1/turns/{turn}", get(turns::show))
         .route("/v1/turns/{turn}/events", get(turns::events))
@@ -60,14 +61,14 @@ fn unknown(
     uri: &Uri,
     headers: &HeaderMap,
 ) -> Response {
-    let refusal = shared.setup().callers.identify(headers).err();
-    let refusal = refusal.unwrap_or_else(|| {
-        let why = format!(
-            "{method} {:.200} is not served. Model requests go to POST /v1/chat/completions, \
-             /v1/responses or /v1/messages",
-            uri.path()
-        );
-        Refusal::new(status, why)
-    });
-    refuse(api_of(headers), &refusal)
+    let unidentified = shared.setup().callers.identify(headers).err();
+    let refusal = |advice: &str| {
+        let why = format!("{method} {:.200} is not served. {advice}", uri.path());
+        unidentified.unwrap_or(Refusal::new(status, why))
+    };
+    if uri.path().starts_with("/v1/turns") {
+        return Problem::from(refusal("/openapi.json has the turn routes")).into_response();
+    }
+    let advice = "Model requests go to POST /v1/chat/completions, /v1/responses or /v1/messages";
+    refuse(api_of(headers), &refusal(advice))
 }

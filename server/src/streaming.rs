@@ -16,10 +16,9 @@ pub(crate) const LONGEST_WAIT_FOR_STATUS: Duration = Duration::from_secs(10);
 /// Proxies and SDKs give up on a connection that is silent.
 pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(4);
 
-/// Output that comes this soon after a write is part of a burst. A write costs more than all else
-/// that is done with a delta, so a burst is gathered for a moment and written at once.
-const BURST_GAP: Duration = Duration::from_micros(250);
-const GATHER_FOR: Duration = Duration::from_millis(1);
+/// A write costs more than all else that is done with a delta. So deltas that come this soon after
+/// one are gathered for the next, which no screen is fast enough to show.
+const LEAST_WRITE_GAP: Duration = Duration::from_millis(5);
 const GATHER_BYTES: usize = 16 << 10;
 
 pub(crate) struct Streaming {
@@ -31,7 +30,7 @@ pub(crate) struct Streaming {
     owes_served: bool,
     written_at: Instant,
     ping: Pin<Box<Sleep>>,
-    gathering: Option<Pin<Box<Sleep>>>,
+    gap: Pin<Box<Sleep>>,
 }
 
 impl Streaming {
@@ -42,9 +41,9 @@ impl Streaming {
             frames: Some(frames),
             owes_served: first.is_none(),
             unwritten: first.unwrap_or_else(|| ping(api).to_owned()),
-            written_at: Instant::now() - BURST_GAP,
+            written_at: Instant::now() - LEAST_WRITE_GAP,
             ping: Box::pin(sleep(LONGEST_SILENCE)),
-            gathering: None,
+            gap: Box::pin(sleep(Duration::ZERO)),
         }
     }
 
@@ -86,14 +85,15 @@ impl Streaming {
         }
     }
 
-    fn poll_end_of_burst(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.gathering.is_none() && self.written_at.elapsed() >= BURST_GAP {
+    fn poll_gap(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let due = self.written_at + LEAST_WRITE_GAP;
+        if due <= Instant::now() {
             return Poll::Ready(());
         }
-        let gathering = self
-            .gathering
-            .get_or_insert_with(|| Box::pin(sleep(GATHER_FOR)));
-        gathering.as_mut().poll(cx)
+        if self.gap.deadline() != due {
+            self.gap.as_mut().reset(due);
+        }
+        self.gap.as_mut().poll(cx)
     }
 }
 
@@ -109,10 +109,9 @@ impl Stream for Streaming {
                 ready!(this.poll_silence(cx));
                 this.unwritten += ping(this.api);
             }
-            (false, true) => ready!(this.poll_end_of_burst(cx)),
+            (false, true) => ready!(this.poll_gap(cx)),
             (false, false) => {}
         }
-        this.gathering = None;
         this.written_at = Instant::now();
         Poll::Ready(Some(Ok(mem::take(&mut this.unwritten))))
     }

@@ -65,7 +65,7 @@ fn endpoint_objection(endpoint: &TierEndpoint, request: View<'_>) -> Option<Fail
         if let Err(why) = check_setting(endpoint, setting, request)
             && relayed::omitted_field(endpoint, setting, request).is_none()
         {
-            refused.push(format!("`{}` ({why})", setting.name()));
+            refused.push(format!("`{}` ({why})", relayed::name_of(setting, request)));
         }
     }
     if !refused.is_empty() {

@@ -1,6 +1,5 @@
 //! What is different about a request that a client wrote in a provider's protocol.
 
-use std::mem::discriminant;
 use std::sync::Arc;
 
 use tierline_providers::internal::{self, View};
@@ -37,10 +36,16 @@ pub(super) fn omitted_field(
     setting: &Setting,
     request: View<'_>,
 ) -> Option<&'static str> {
-    let mut optional = request.original?.optional.iter();
-    let (_, field) = optional.find(|(known, _)| discriminant(known) == discriminant(setting))?;
+    let source = request.original?.source_of(setting)?;
     let is_refused = || guard::check_setting(endpoint, setting, request).is_err();
-    (!passes_through(endpoint, request) && is_refused()).then_some(field)
+    (source.may_be_omitted && !passes_through(endpoint, request) && is_refused())
+        .then_some(source.field)
+}
+
+/// The name by which the sender of `request` knows `setting`.
+pub(super) fn name_of(setting: &Setting, request: View<'_>) -> &'static str {
+    let source = request.original.and_then(|it| it.source_of(setting));
+    source.map_or(setting.name(), |source| source.field)
 }
 
 /// The request for a tier that cannot force the tool which a client demands. The gate checks it.

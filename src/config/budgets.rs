@@ -26,7 +26,7 @@ impl BudgetTable {
             has_limit: table.has("max_tokens") || table.has("max_cost"),
             max_tokens: table.get("max_tokens"),
             max_cost: table.get("max_cost"),
-            period: table.get("period").unwrap_or(Period::Forever),
+            period: table.choice("period").unwrap_or(Period::Forever),
         }
     }
 

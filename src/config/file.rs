@@ -169,7 +169,7 @@ impl TierTable {
             stream: table.get("stream"),
             temperature: table.get("temperature"),
             top_p: table.get("top_p"),
-            reasoning: table.get("reasoning"),
+            reasoning: table.choice("reasoning"),
             thinking_budget: table.get("thinking_budget"),
             prompt_caching: table.get("prompt_caching"),
             headers: table.map("headers", Table::get),
@@ -225,7 +225,7 @@ impl EndpointTable {
             base_url: table.get("base_url"),
             region: table.get("region"),
             project: table.get("project"),
-            auth: table.get("auth"),
+            auth: table.choice("auth"),
             api_key_env: table.get("api_key_env"),
             api_key_command: table.convert("api_key_command", words),
             api_key_ttl: table.duration("api_key_ttl"),
@@ -265,7 +265,7 @@ impl AgentTable {
             turn_timeout: table.time_limit("turn_timeout"),
             lease: table.time_limit("lease"),
             recover_within: table.time_limit("recover_within"),
-            when_full: table.get("when_full"),
+            when_full: table.choice("when_full"),
             compact_at_tokens: table.count("compact_at_tokens"),
         }
     }
@@ -321,7 +321,7 @@ impl ToolTable {
             offset: table.offset(),
             id: table.require("id"),
             description: table.get("description").unwrap_or_default(),
-            effect: table.require("effect"),
+            effect: table.insist_on("effect").choice("effect"),
             input: table.get("input").unwrap_or_else(any_object),
             is_supplied,
             command: table.get("command"),
@@ -378,7 +378,7 @@ impl McpToolTable {
     fn read(table: &mut Table<'_>) -> Self {
         Self {
             offset: table.offset(),
-            effect: table.get("effect"),
+            effect: table.choice("effect"),
             gates: Gates::read(table),
         }
     }
@@ -402,7 +402,7 @@ impl Gates {
             grant: table.get("grant"),
             scope: table.get("scope"),
             failure_mode: table.get("failure_mode"),
-            approval: table.get("approval"),
+            approval: table.choice("approval"),
             approval_expires_after: table.duration("approval_expires_after"),
             idempotent: table.get("idempotent"),
         }

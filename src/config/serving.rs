@@ -16,6 +16,23 @@ use crate::relay::{Release, Route};
 /// The model's name of the route that takes any name which no other route has.
 pub const ANY_MODEL: &str = "*";
 
+/// The fields that a translation cannot do without, or that are always refused.
+const NEVER_OMITTED: [&str; 13] = [
+    "background",
+    "conversation",
+    "input",
+    "instructions",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "max_tokens",
+    "messages",
+    "model",
+    "previous_response_id",
+    "system",
+    "thread",
+    "tools",
+];
+
 /// What is stored of each model request that a server relays.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -39,8 +56,8 @@ pub(super) struct ServeTable {
 impl ServeTable {
     pub(super) fn read(table: &mut Table<'_>) -> Self {
         Self {
-            record: table.get("record").unwrap_or_default(),
-            release: table.get("release").unwrap_or_default(),
+            record: table.choice("record").unwrap_or_default(),
+            release: table.choice("release").unwrap_or_default(),
         }
     }
 }
@@ -61,7 +78,7 @@ impl RouteTable {
         Self {
             model: table.insist_on("model").name("model"),
             tiers: table.get("tiers"),
-            release: table.get("release"),
+            release: table.choice("release"),
             may_omit: table.get("may_omit").unwrap_or_default(),
             chain: ChainTable::read(table),
         }
@@ -89,6 +106,14 @@ pub(super) fn routes(
         };
         if table.model.is_some() && !models.insert(model) {
             report("another route has this model");
+        }
+        if model != ANY_MODEL && model.contains(ANY_MODEL) {
+            report("a model's name is not a pattern: `*` stands only by itself");
+        }
+        for name in &table.may_omit {
+            if NEVER_OMITTED.contains(&name.as_str()) {
+                report(&format!("may_omit has `{name}`, which is never left out"));
+            }
         }
         let ids = tier_ids(table, file, report);
         let reconnected = table.chain.connect_timeout.map(|timeout| {

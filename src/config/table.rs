@@ -21,6 +21,7 @@ pub(super) struct Table<'a> {
     unread: DeTable<'a>,
     /// The keys that were asked for. Any other is unknown.
     known: Vec<String>,
+    forbidden: Vec<String>,
 }
 
 impl<'a> Table<'a> {
@@ -36,6 +37,7 @@ impl<'a> Table<'a> {
             offset: 0,
             unread: keys,
             known: Vec::new(),
+            forbidden: Vec::new(),
         };
         table.read_whole(read)
     }
@@ -68,6 +70,7 @@ impl<'a> Table<'a> {
 
     /// Reports `key` if it is there. It then reads as absent.
     pub(super) fn forbid(&mut self, key: &str, why: &str) {
+        self.forbidden.push(key.to_owned());
         if let Some(value) = self.unread.remove(key) {
             self.report(value.span().start, &self.path_to(key), why);
         }
@@ -78,6 +81,18 @@ impl<'a> Table<'a> {
         self.convert(key, |name: String| match name.trim() {
             "" => Err("it is empty".to_owned()),
             _ => Ok(name),
+        })
+    }
+
+    /// One of an enum's words. Anything else, such as `false`, gets an error that lists them.
+    pub(super) fn choice<T: DeserializeOwned>(&mut self, key: &str) -> Option<T> {
+        self.convert(key, |value: Value| {
+            let word = match value {
+                Value::String(word) => word,
+                Value::Array(_) | Value::Object(_) => "…".to_owned(),
+                scalar => scalar.to_string(),
+            };
+            T::deserialize(Value::String(word)).map_err(|error| error.to_string())
         })
     }
 
@@ -177,12 +192,14 @@ impl<'a> Table<'a> {
             offset,
             unread,
             known: Vec::new(),
+            forbidden: Vec::new(),
         };
         Some(table.read_whole(read))
     }
 
     fn read_whole<T>(mut self, read: impl FnOnce(&mut Self) -> T) -> T {
         let value = read(&mut self);
+        self.known.retain(|key| !self.forbidden.contains(key));
         for (at, key) in self.unread.keys().enumerate() {
             let mistake = match at {
                 0 => format!("unknown key (the keys here: {})", self.known.join(", ")),

@@ -47,7 +47,9 @@ impl Demand {
         let demand = Self { owed, tools };
         match &demand.owed {
             Owed::Output(output) => {
-                output.compile()?;
+                output.validator().map_err(|fault| {
+                    Error::bad_input(format!("the schema of the output is not valid: {fault}"))
+                })?;
             }
             Owed::Call(_) => {
                 for tool in demand.allowed_tools() {

@@ -33,12 +33,16 @@ pub struct Refusal {
 impl Refusal {
     /// A refusal of your own, as for a key that is not known.
     pub fn new(status: u16, message: impl Into<String>) -> Self {
+        Self::saying(Complaint {
+            status,
+            code: None,
+            message: message.into(),
+        })
+    }
+
+    pub(super) fn saying(complaint: Complaint) -> Self {
         Self {
-            complaint: Complaint {
-                status,
-                code: None,
-                message: message.into(),
-            },
+            complaint,
             retry_after: None,
             is_final: false,
         }

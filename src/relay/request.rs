@@ -22,7 +22,7 @@ impl ModelRequest {
     pub fn read(api: Api, body: &[u8], items: &Items) -> Result<Self, Refusal> {
         let received = internal::receive(api, body, &|id| items.recall(id));
         Ok(Self {
-            received: received.map_err(|why| Refusal::new(400, why))?,
+            received: received.map_err(Refusal::saying)?,
             items: items.clone(),
         })
     }

@@ -75,7 +75,13 @@ impl Log {
     /// Records an event. It reaches the store with the next flush.
     pub(crate) fn note(&self, event: Event) {
         if let Event::Fallback(fallback) = &event {
-            telemetry::fell_back(fallback);
+            let request = self.read(|record| {
+                record
+                    .start()
+                    .filter(|it| it.api.is_some())
+                    .map(|it| it.turn.clone())
+            });
+            telemetry::fell_back(fallback, request.as_deref());
         }
         self.publish(self.stage(event));
     }

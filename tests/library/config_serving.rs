@@ -40,16 +40,21 @@ fn a_route_has_its_own_tiers_and_settings_over_the_chains() {
 #[test]
 fn every_mistake_is_reported_at_once() {
     let error = parse(
-        "[serve]\nrelease = 'soon'\n\
+        "[serve]\nrelease = 'soon'\nrecord = false\n\
          [[route]]\nmodel = 'x'\ntiers = ['a', 'gone']\nshared = true\nneeds = ['smell']\n\
          [[route]]\nmodel = 'x'\ntiers = []\n\
          [[route]]\nmodel = 'y'\ntiers = ['a', 'a']\n\
+         [[route]]\nmodel = 'gpt-*'\nmay_omit = ['messages']\nsize = 1\n\
          [[client]]\nid = 'c'\nkey_env = 'sk-a-real-key'\nroutes = ['z']\nbudget = 'none'\n\
          [[client]]\nid = 'c'\nrequests_per_minute = 0\n",
     )
     .unwrap_err();
     let mistakes = [
         "serve.release",
+        "`false`, expected one of `attempts`",
+        "not a pattern",
+        "`messages`, which is never left out",
+        "may_omit, needs,",
         "no tier `gone`",
         "route[0].shared",
         "smell",

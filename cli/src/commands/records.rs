@@ -63,6 +63,9 @@ fn print_record(record: &Record) {
     }
     print_pending(record);
     terminal::line(describe::footer(record));
+    if record.start().is_some_and(describe::lacks_content) {
+        terminal::note(describe::CONTENT_NOT_STORED);
+    }
     let text = || {
         record
             .reply()

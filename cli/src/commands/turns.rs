@@ -52,12 +52,24 @@ pub(super) async fn turns(places: &Places, turns: Turns, format: Format) -> Resu
 
 fn print_row(outline: &Outline) {
     let record = outline.abridged();
+    let title = match record.start() {
+        Some(start) if start.api.is_some() => {
+            let client = start.client.as_deref().map(|id| format!(" for {id}"));
+            format!(
+                "{}{}  {}",
+                start.agent,
+                client.unwrap_or_default(),
+                outline.title()
+            )
+        }
+        _ => outline.title(),
+    };
     terminal::line(format_args!(
         "{}  {DIM}{}{DIM:#}  {}  {}",
         Plain(outline.turn()),
         began_at(record),
         describe::status(record),
-        excerpt(&outline.title(), 50)
+        excerpt(&title, 50)
     ));
     print_pending(record);
 }

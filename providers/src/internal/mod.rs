@@ -314,7 +314,10 @@ pub fn check_history(messages: &[Message]) -> Result<(), String> {
     }
     match messages.last() {
         Some(Message::User(_) | Message::Tool(_)) => Ok(()),
-        _ => Err("the conversation must end with a user message or tool results".to_owned()),
+        _ => Err(
+            "the conversation must end with a user message that is not empty, or with tool results"
+                .to_owned(),
+        ),
     }
 }
 

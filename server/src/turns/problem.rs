@@ -8,11 +8,12 @@ use tierline::{Error, ErrorKind};
 use crate::headers::error_response;
 
 /// The `kind` of each status.
-pub(crate) const KINDS: [(u16, &str); 9] = [
+pub(crate) const KINDS: [(u16, &str); 10] = [
     (400, "config"),
     (401, "unauthorized"),
     (403, "forbidden"),
     (404, "not-found"),
+    (405, "wrong-method"),
     (408, "timeout"),
     (409, "conflict"),
     (413, "too-large"),

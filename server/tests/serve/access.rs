@@ -18,6 +18,7 @@ async fn only_the_health_check_needs_no_key() {
     ]);
     let gets = [
         "/v1/models",
+        "/v1/models/any",
         "/metrics",
         "/openapi.json",
         "/v1/turns/t",
@@ -46,6 +47,8 @@ async fn a_client_keeps_to_its_routes() {
     let site = Site::new(&[&says("Hello.")], &file).await;
     for (model, status) in [("fast", 200), ("private", 403), ("unknown", 404)] {
         assert_eq!(site.ask(CHAT, model).by(DESK).status().await, status);
+        let described = site.get(&format!("/v1/models/{model}")).by(DESK);
+        assert_eq!(described.status().await, status);
     }
     let models = site.get("/v1/models").by(DESK).value().await;
     assert_eq!(

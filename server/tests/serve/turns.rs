@@ -282,6 +282,11 @@ async fn the_description_fits_what_is_sent_and_answered() {
         Ok(())
     );
     assert!(fits("NewTurn", &approval).is_err());
+    let list = site.get("/v1/turns").by(DESK).value().await;
+    assert_eq!(
+        (fits("Error", &list), &list["error"]["kind"]),
+        (Ok(()), &json!("wrong-method"))
+    );
 
     let names = |object: &Value| Vec::from_iter(object.as_object().unwrap().keys().cloned());
     assert_eq!(

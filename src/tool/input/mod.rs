@@ -61,6 +61,12 @@ impl Input {
     }
 
     pub(crate) fn compile(&self) -> Result<&Validator, Error> {
+        self.validator()
+            .map_err(|fault| bad_schema(&self.spec, fault))
+    }
+
+    /// The error is what is wrong with the schema.
+    pub(crate) fn validator(&self) -> Result<&Validator, &str> {
         let compile = || {
             jsonschema::validator_for(self.spec.schema()).map_err(|error| {
                 match error.instance_path().as_str() {
@@ -69,10 +75,8 @@ impl Input {
                 }
             })
         };
-        self.validator
-            .get_or_init(compile)
-            .as_ref()
-            .map_err(|fault| bad_schema(&self.spec, fault))
+        let compiled = self.validator.get_or_init(compile).as_ref();
+        compiled.map_err(String::as_str)
     }
 
     /// The arguments if they pass, or a clause that names the field at fault. Broken JSON is never

@@ -7,6 +7,7 @@ use tierline::relay::Api;
 use tierline::testing::{Say, Script};
 
 use super::client::*;
+use crate::dialects::{delta, finish, stream};
 use crate::support::{assert_mentions, fails, look_up, provider, says, spec};
 
 #[tokio::test]
@@ -243,4 +244,20 @@ async fn a_reply_may_be_empty_at_the_clients_own_limit_or_after_results() {
         let request = answered(api, with_tools(api), &first);
         assert_eq!(gateway.send(api, &request).await.unwrap().text(), "");
     }
+}
+
+#[tokio::test]
+async fn a_function_call_with_a_blank_custom_part_stays_a_function_call() {
+    let call = json!({
+        "id": "c", "type": "function", "custom": {"name": "", "input": ""},
+        "function": {"name": "lookup", "arguments": "{}"},
+    });
+    let events = [delta(&json!({"tool_calls": [call]})), finish("tool_calls")];
+    let gateway = Gateway::on("openai-chat", &Script::new([stream(&events)])).await;
+    let got = gateway
+        .send(Api::Chat, &streamed(with_tools(Api::Chat)))
+        .await
+        .unwrap();
+    assert_eq!(got.calls(), ["lookup {}"]);
+    assert_mentions(got.body, &[r#""custom":{"input":"","name":""}"#]);
 }

@@ -124,6 +124,26 @@ fn a_malformed_request_is_refused_with_its_cause() {
         ),
         (
             Api::Messages,
+            chat(json!({"thread": {"type": "create"}})),
+            "`thread`",
+        ),
+        (
+            Api::Messages,
+            chat(json!({"max_tokens": "9"})),
+            "`max_tokens` is malformed",
+        ),
+        (
+            Api::Chat,
+            chat(json!({"max_tokens": -1})),
+            "a count of tokens",
+        ),
+        (
+            Api::Responses,
+            responses(json!({"max_output_tokens": 1.5})),
+            "a count of tokens",
+        ),
+        (
+            Api::Messages,
             chat(json!({"tool_choice": "required"})),
             "`tool_choice` is malformed",
         ),
@@ -140,4 +160,37 @@ fn a_byte_order_mark_and_brackets_in_text_are_no_fault() {
     let body = format!("\u{feff}{request}");
     let read = ModelRequest::read(Api::Chat, body.as_bytes(), &Items::new());
     assert_eq!(read.unwrap().model(), "route");
+}
+
+#[test]
+fn a_thread_is_refused_with_the_code_on_which_a_tool_runner_does_without_one() {
+    let request = ask(Api::Messages, json!({"thread": {"type": "create"}}));
+    let refusal = Gateway::default()
+        .read(Api::Messages, &request)
+        .unwrap_err();
+    let body: Value = refusal.body(Api::Messages).parse().unwrap();
+    assert_eq!(
+        body["error"]["details"]["error_code"],
+        "thread_unsupported_request"
+    );
+}
+
+#[tokio::test]
+async fn a_refusal_speaks_of_the_clients_own_fields() {
+    let gateway = Gateway::on("gemini", &says("Hello.")).await;
+    let one_call = json!({"parallel_tool_calls": false, "top_p": "high", "seed": 1});
+    let not_a_schema = under_schema(Api::Chat, &json!({"type": 7}));
+    for (request, words) in [
+        (
+            with(with_tools(Api::Chat), one_call),
+            &[
+                "`parallel_tool_calls`",
+                "this value of the field `top_p`",
+                "sent the field `seed`",
+            ][..],
+        ),
+        (ask(Api::Chat, not_a_schema), &["the schema of the output"]),
+    ] {
+        assert_mentions(gateway.send(Api::Chat, &request).await.unwrap_err(), words);
+    }
 }

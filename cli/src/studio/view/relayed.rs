@@ -5,6 +5,7 @@ use tierline::Record;
 use tierline::providers::{Content, Message};
 
 use super::files::content_of;
+use crate::describe;
 
 #[derive(Clone, Copy, Serialize)]
 pub(super) struct Relayed<'a> {
@@ -23,7 +24,7 @@ impl<'a> Relayed<'a> {
         Some(Self {
             api: start.api.as_deref()?,
             route: start.agent.strip_prefix("route:").unwrap_or(&start.agent),
-            has_content: start.input != Message::User(Vec::new()),
+            has_content: !describe::lacks_content(start),
         })
     }
 
@@ -34,7 +35,7 @@ impl<'a> Relayed<'a> {
              sent whatever could not be translated, and one that cannot force was told to call a \
              tool that the client demanded."
         } else {
-            "The prompt and the reply were not stored. `record = \"full\"` in `[serve]` keeps them."
+            describe::CONTENT_NOT_STORED
         }
     }
 }

@@ -18,8 +18,8 @@ pub(super) struct Fragment<'a> {
     index: Count,
     #[serde(borrow)]
     id: Text<'a>,
-    #[serde(alias = "custom")]
     function: Option<Function<'a>>,
+    custom: Option<Function<'a>>,
     /// Where Gemini's compatible endpoint puts a signature, which it wants back.
     extra_content: Option<Value>,
 }
@@ -32,6 +32,12 @@ struct Function<'a> {
     /// object.
     #[serde(alias = "input")]
     arguments: Option<&'a RawValue>,
+}
+
+impl Function<'_> {
+    fn is_blank(&self) -> bool {
+        self.name.is_empty() && self.arguments.is_none_or(|json| json.get() == r#""""#)
+    }
 }
 
 /// A fragment's fields, with empty text for those that it lacks.
@@ -47,7 +53,9 @@ pub(super) fn add_fragment(
     partial: &mut PartialReply<'_>,
     streamed: bool,
 ) -> Result<(), Failure> {
-    let function = fragment.function.unwrap_or_default();
+    // Snowflake sends both, and leaves blank the one that does not apply.
+    let mut bodies = [fragment.function, fragment.custom].into_iter().flatten();
+    let function = bodies.find(|it| !it.is_blank()).unwrap_or_default();
     let extra = fragment.extra_content;
     let fragment = Fields {
         index: fragment.index.0,

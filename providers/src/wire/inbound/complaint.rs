@@ -19,6 +19,19 @@ pub struct Complaint {
 impl Complaint {
     /// The code by which OpenAI's clients know to compact.
     pub const OVERFLOW: &str = "context_length_exceeded";
+    const STATEFUL: &str = "unsupported_parameter";
+
+    /// For a request whose `field` relies on state that one provider keeps.
+    pub(super) fn of_state(field: &str) -> Self {
+        Self {
+            status: 400,
+            code: Some(Self::STATEFUL),
+            message: format!(
+                "`{field}` is not served, since a fallback would not have that state: send the \
+                 whole conversation with each request, and wait for the reply"
+            ),
+        }
+    }
 
     /// The body of an error response.
     pub fn body(&self, api: Api) -> String {
@@ -79,6 +92,11 @@ impl Complaint {
             Some(Self::OVERFLOW) => "prompt is too long: ",
             _ => "",
         };
-        json!({"type": kind, "message": format!("{opening}{}", self.message)})
+        let mut error = json!({"type": kind, "message": format!("{opening}{}", self.message)});
+        // On this code, Anthropic's tool runner goes on without a thread.
+        if self.code == Some(Self::STATEFUL) {
+            error["details"] = json!({"error_code": "thread_unsupported_request"});
+        }
+        error
     }
 }

@@ -15,7 +15,11 @@ use crate::wire::lenient::Text;
 /// A field whose value has an unexpected form stays unread, as an unknown field does. Providers add
 /// forms to old fields too, and a tier of the same protocol may know them.
 #[derive(Default)]
-pub(crate) struct Fields<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+pub(crate) struct Fields<'a> {
+    unread: Vec<(Cow<'a, str>, &'a RawValue)>,
+    /// The names of those that are known, and had an unexpected form.
+    misshapen: Vec<Cow<'a, str>>,
+}
 
 impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -27,7 +31,10 @@ impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
             return Err(D::Error::custom(format_args!("{name:.64?} is there twice")));
         }
         entries.retain(|(_, value)| value.get() != "null");
-        Ok(Self(entries))
+        Ok(Self {
+            unread: entries,
+            misshapen: Vec::new(),
+        })
     }
 }
 
@@ -47,9 +54,14 @@ impl<'a> Fields<'a> {
         convert: impl FnOnce(T) -> Option<U>,
     ) -> Option<U> {
         let at = self.position(name)?;
-        let value = convert(serde_json::from_str(self.0[at].1.get()).ok()?)?;
-        self.0.remove(at);
-        Some(value)
+        let (name, json) = &self.unread[at];
+        let value = serde_json::from_str(json.get()).ok().and_then(convert);
+        if value.is_some() {
+            self.unread.remove(at);
+        } else {
+            self.misshapen.push(name.clone());
+        }
+        value
     }
 
     /// Takes a field that no provider would accept in another form.
@@ -60,7 +72,7 @@ impl<'a> Fields<'a> {
         let Some(at) = self.position(name) else {
             return Ok(None);
         };
-        let value = serde_json::from_str(self.0.remove(at).1.get());
+        let value = serde_json::from_str(self.unread.remove(at).1.get());
         value.map_err(|error| Malformed(format!("`{name}` is malformed: {error:.200}")))
     }
 
@@ -79,22 +91,27 @@ impl<'a> Fields<'a> {
     }
 
     pub(crate) fn ignore(&mut self, names: &[&str]) {
-        self.0.retain(|(name, _)| !names.contains(&&**name));
+        self.unread.retain(|(name, _)| !names.contains(&&**name));
     }
 
     /// Ignores each of these fields if it has this JSON, which asks for what happens anyway.
     pub(crate) fn ignore_defaults(&mut self, defaults: &[(&str, &str)]) {
-        self.0.retain(|(name, value)| {
+        self.unread.retain(|(name, value)| {
             let json = value.get().trim_end_matches(".0");
             !defaults.contains(&(name, json))
         });
     }
 
-    pub(super) fn unread(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|(name, _)| &**name)
+    /// The name of each field that is left, and the words to put before it. `field` is such words.
+    pub(super) fn unread(&self, field: &str) -> impl Iterator<Item = (&str, String)> {
+        self.unread.iter().map(move |(name, _)| {
+            let is_known = self.misshapen.contains(name);
+            let part = if is_known { "this value of " } else { "" };
+            (&**name, format!("{part}{field}"))
+        })
     }
 
     fn position(&self, name: &str) -> Option<usize> {
-        self.0.iter().position(|(known, _)| known == name)
+        self.unread.iter().position(|(known, _)| known == name)
     }
 }

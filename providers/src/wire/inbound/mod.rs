@@ -39,6 +39,11 @@ pub(super) trait Inbound: Read + Forward + Write + Sync {
 }
 
 pub(super) trait Read {
+    /// The field by which `body` relies on state that one provider keeps, if it has one.
+    fn stateful_field(&self, _body: &mut Fields<'_>) -> Option<&'static str> {
+        None
+    }
+
     /// Takes from `body` all that can be translated. Whatever it leaves there cannot be.
     fn read(&self, body: &mut Fields<'_>, reading: &mut Reading) -> Result<(), Malformed>;
 }

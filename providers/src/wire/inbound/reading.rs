@@ -4,13 +4,23 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use super::Fields;
 use super::transcript::{Transcript, joined_text};
+use super::{Complaint, Fields};
 use crate::original::Original;
 use crate::{Api, Content, Effort, Media, OutputSchema, Setting, ToolSpec};
 
 /// Why no tier could take a request.
 pub(crate) struct Malformed(pub(crate) String);
+
+impl From<Malformed> for Complaint {
+    fn from(Malformed(message): Malformed) -> Self {
+        Self {
+            status: 400,
+            code: None,
+            message,
+        }
+    }
+}
 
 /// A request's demand that its reply has a call.
 #[derive(Clone, Debug)]
@@ -76,15 +86,15 @@ impl Reading {
 
     /// Notes the fields that are left of a message, a part or a tool.
     pub(crate) fn unread(&mut self, fields: &Fields<'_>, of: &str) {
-        for name in fields.unread() {
-            self.untranslatable(&format!("{of}'s field"), name);
+        for (name, what) in fields.unread(&format!("{of}'s field")) {
+            self.untranslatable(&what, name);
         }
     }
 
     /// Notes the fields that are left of the object in the top-level field `parent`.
     pub(crate) fn unread_in(&mut self, fields: &Fields<'_>, parent: &str) {
-        for name in fields.unread() {
-            self.omittable("the field", &format!("{parent}.{name}"), parent);
+        for (name, what) in fields.unread("the field") {
+            self.omittable(&what, &format!("{parent}.{name}"), parent);
         }
     }
 
@@ -232,11 +242,20 @@ impl Reading {
         self.settings.push((setting, field));
     }
 
-    pub(crate) fn output_limit(&mut self, body: &mut Fields<'_>, field: &'static str) {
-        if let Some(tokens) = body.take::<u64>(field) {
-            let tokens = u32::try_from(tokens).unwrap_or(u32::MAX);
-            self.set(Setting::MaxOutputTokens(tokens), field);
+    /// One that cannot be read is not left to the provider, since the tier's would replace it.
+    pub(crate) fn output_limit(
+        &mut self,
+        body: &mut Fields<'_>,
+        field: &'static str,
+    ) -> Result<(), Malformed> {
+        let Some(tokens) = body.take_strictly::<f64>(field)? else {
+            return Ok(());
+        };
+        if tokens < 0.0 || tokens.fract() != 0.0 {
+            return Err(Malformed(format!("`{field}` must be a count of tokens")));
         }
+        self.set(Setting::MaxOutputTokens(tokens as u32), field);
+        Ok(())
     }
 
     pub(crate) fn sampling(&mut self, body: &mut Fields<'_>) {

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::reading::Foreign;
-use super::{Fields, Malformed, Object, Reading, ToolDemand, inbound};
-use crate::original::Original;
+use super::{Complaint, Fields, Malformed, Object, Reading, ToolDemand, inbound};
+use crate::original::{Original, Source};
 use crate::{Api, Request, Setting, ToolChoice};
 
 /// Below serde_json's own limit, so that any part of a body can be parsed whole.
@@ -37,15 +37,7 @@ pub fn receive(
     api: Api,
     body: &[u8],
     recall: &dyn Fn(&str) -> Option<Arc<str>>,
-) -> Result<Received, String> {
-    read(api, body, recall).map_err(|Malformed(why)| why)
-}
-
-fn read(
-    api: Api,
-    body: &[u8],
-    recall: &dyn Fn(&str) -> Option<Arc<str>>,
-) -> Result<Received, Malformed> {
+) -> Result<Received, Complaint> {
     let body = str::from_utf8(body).map_err(|_| Malformed("the body is not UTF-8".to_owned()))?;
     let body = body.trim_start_matches('\u{feff}');
     check_depth(body)?;
@@ -57,11 +49,14 @@ fn read(
     let mut fields: Fields<'_> = serde_json::from_str(&body)
         .map_err(|error| Malformed(format!("the body is not a JSON object: {error:.200}")))?;
     let model = fields.require("model")?;
+    if let Some(field) = inbound(api).stateful_field(&mut fields) {
+        return Err(Complaint::of_state(field));
+    }
     let mut reading = Reading::new(api);
     reading.original.streams = fields.take_strictly("stream")?.unwrap_or(false);
     inbound(api).read(&mut fields, &mut reading)?;
-    for name in fields.unread() {
-        reading.omittable("the field", name, name);
+    for (name, what) in fields.unread("the field") {
+        reading.omittable(&what, name, name);
     }
     reading.original.body = body;
     Ok(Received::new(model, reading))
@@ -196,9 +191,11 @@ impl Received {
                 setting,
                 Setting::OutputSchema(_) | Setting::MaxOutputTokens(_)
             );
-            if !is_needed && allowed(field).is_some() {
-                original.optional.push((setting, field));
-            }
+            original.sources.push(Source {
+                setting: setting.name(),
+                field,
+                may_be_omitted: !is_needed && allowed(field).is_some(),
+            });
         }
         let original = Arc::new(original);
         request.original = Some(original.clone());

@@ -8,8 +8,12 @@ use crate::{Content, Effort, Media, Setting};
 const HINTS: &[&str] = &["cache_control", "metadata", "service_tier", "speed"];
 
 impl Read for Messages {
+    fn stateful_field(&self, body: &mut Fields<'_>) -> Option<&'static str> {
+        body.has("thread").then_some("thread")
+    }
+
     fn read(&self, body: &mut Fields<'_>, reading: &mut Reading) -> Result<(), Malformed> {
-        reading.output_limit(body, "max_tokens");
+        reading.output_limit(body, "max_tokens")?;
         reading.sampling(body);
         reading.stop(body, "stop_sequences");
         // In this order, since a later word on the effort replaces an earlier one.

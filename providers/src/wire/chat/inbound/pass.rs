@@ -97,8 +97,7 @@ impl Chunks {
             return false;
         }
         for fragment in delta.objects("tool_calls") {
-            let inner = fragment.object("function").or(fragment.object("custom"));
-            if inner.is_some_and(|inner| !inner.text("name").is_empty()) {
+            if names_a_tool(&fragment, "function") || names_a_tool(&fragment, "custom") {
                 self.openers.push(fragment.into_owned());
             }
         }
@@ -129,8 +128,13 @@ impl Chunks {
     }
 }
 
+fn names_a_tool(fragment: &Object<'_>, kind: &str) -> bool {
+    let body = fragment.object(kind);
+    body.is_some_and(|body| !body.text("name").is_empty())
+}
+
 fn filled(opener: Object<'static>, call: &ToolCall) -> Object<'static> {
-    if opener.has("custom") {
+    if names_a_tool(&opener, "custom") {
         return opener.with(
             "custom",
             json!({"name": call.name(), "input": call.arguments}),

@@ -54,8 +54,8 @@ impl Read for Chat {
             return Err(Malformed(why.to_owned()));
         }
 
-        reading.output_limit(body, "max_tokens");
-        reading.output_limit(body, "max_completion_tokens");
+        reading.output_limit(body, "max_tokens")?;
+        reading.output_limit(body, "max_completion_tokens")?;
         reading.sampling(body);
         reading.stop(body, "stop");
         if let Some(effort) = body.take_as("reasoning_effort", effort) {
@@ -98,7 +98,9 @@ fn reply(message: &mut Fields<'_>, content: &[Content], reading: &mut Reading) {
     let calls: Vec<Fields<'_>> = message.take("tool_calls").unwrap_or_default();
     for mut call in calls {
         let id = call.word("id");
-        if let Some(mut custom) = call.take::<Fields<'_>>("custom") {
+        if call.word("type") != "function"
+            && let Some(mut custom) = call.take::<Fields<'_>>("custom")
+        {
             reading.custom_call(&id, &custom.word("name"), &custom.word("input"));
         } else {
             let mut function: Fields<'_> = call.take("function").unwrap_or_default();

@@ -15,25 +15,18 @@ const HINTS: &[&str] = &[
     "user",
 ];
 
-const DEFAULTS: &[(&str, &str)] = &[
-    ("background", "false"),
-    ("top_logprobs", "0"),
-    ("truncation", r#""disabled""#),
-];
-
-/// These need state that one provider keeps, and that no other tier could have.
-const STATEFUL: [&str; 3] = ["previous_response_id", "conversation", "background"];
+const DEFAULTS: &[(&str, &str)] = &[("top_logprobs", "0"), ("truncation", r#""disabled""#)];
 
 impl Read for Responses {
+    fn stateful_field(&self, body: &mut Fields<'_>) -> Option<&'static str> {
+        body.ignore_defaults(&[("background", "false")]);
+        let stateful = ["previous_response_id", "conversation", "background"];
+        stateful.into_iter().find(|name| body.has(name))
+    }
+
     fn read(&self, body: &mut Fields<'_>, reading: &mut Reading) -> Result<(), Malformed> {
         body.ignore(HINTS);
         body.ignore_defaults(DEFAULTS);
-        if let Some(name) = STATEFUL.iter().find(|name| body.has(name)) {
-            return Err(Malformed(format!(
-                "`{name}` is not served, since a fallback would not have that state: send the \
-                 whole conversation in `input`, and wait for the reply"
-            )));
-        }
         reading.is_remembered = body.take("store").unwrap_or(true);
         reading.original.returns_reasoning = true;
 
@@ -55,7 +48,7 @@ impl Read for Responses {
         }
         reading.openai_tool_choice(body);
 
-        reading.output_limit(body, "max_output_tokens");
+        reading.output_limit(body, "max_output_tokens")?;
         reading.sampling(body);
         if let Some(mut reasoning) = body.take::<Fields<'_>>("reasoning") {
             if let Some(effort) = reasoning.take_as("effort", effort) {
