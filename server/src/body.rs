@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody as _};
 use futures_util::StreamExt as _;
-use tierline::relay::Refusal;
+use tierline::relay::RelayError;
 use tokio::time::timeout;
 
 const MAX_BYTES: usize = 32 << 20;
 const TIME_LIMIT: Duration = Duration::from_mins(2);
 
-pub(crate) async fn read(body: Body) -> Result<Vec<u8>, Refusal> {
-    let too_large = || Refusal::new(413, format!("the body is over {} MiB", MAX_BYTES >> 20));
+pub(crate) async fn read(body: Body) -> Result<Vec<u8>, RelayError> {
+    let too_large = || RelayError::new(413, format!("the body is over {} MiB", MAX_BYTES >> 20));
     if body.size_hint().lower() > MAX_BYTES as u64 {
         return Err(too_large());
     }
@@ -19,7 +19,7 @@ pub(crate) async fn read(body: Body) -> Result<Vec<u8>, Refusal> {
     let read = async {
         let mut bytes = Vec::new();
         while let Some(chunk) = chunks.next().await {
-            let cut_off = |error| Refusal::new(400, format!("the body was cut off: {error}"));
+            let cut_off = |error| RelayError::new(400, format!("the body was cut off: {error}"));
             let chunk = chunk.map_err(cut_off)?;
             if bytes.len() + chunk.len() > MAX_BYTES {
                 return Err(too_large());
@@ -28,7 +28,7 @@ pub(crate) async fn read(body: Body) -> Result<Vec<u8>, Refusal> {
         }
         Ok(bytes)
     };
-    let too_slow = |_| Refusal::new(408, format!("the body did not arrive in {TIME_LIMIT:?}"));
+    let too_slow = |_| RelayError::new(408, format!("the body did not arrive in {TIME_LIMIT:?}"));
     timeout(TIME_LIMIT, read).await.map_err(too_slow)?
 }
 

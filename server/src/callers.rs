@@ -10,7 +10,7 @@ use sha2::{Digest as _, Sha256};
 use subtle::ConstantTimeEq as _;
 use tierline::config::{Client, Config};
 use tierline::record::Start;
-use tierline::relay::{Items, Refusal, Route};
+use tierline::relay::{ItemCache, RelayError, Route};
 use tierline::{Budget, Error, Record};
 
 use crate::headers::text;
@@ -28,7 +28,7 @@ pub(crate) enum Callers {
 pub(crate) struct Caller {
     client: Option<Client>,
     pub(crate) budget: Option<Budget>,
-    pub(crate) items: Items,
+    pub(crate) items: ItemCache,
     rate: Option<Arc<Rate>>,
 }
 
@@ -68,10 +68,10 @@ impl Callers {
         matches!(self, Self::Anyone(_))
     }
 
-    pub(crate) fn identify(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Refusal> {
+    pub(crate) fn identify(&self, headers: &HeaderMap) -> Result<Arc<Caller>, RelayError> {
         match self {
             Self::Anyone(anyone) if is_from_this_machine(headers) => Ok(anyone.clone()),
-            Self::Anyone(_) => Err(Refusal::new(
+            Self::Anyone(_) => Err(RelayError::new(
                 403,
                 "with no [[client]] in its file, this server answers only requests to localhost, \
                  and none from a web page",
@@ -88,7 +88,7 @@ impl Callers {
                 }
                 let why =
                     "the key is missing or unknown: send it as a bearer token or as x-api-key";
-                found.cloned().ok_or_else(|| Refusal::new(401, why))
+                found.cloned().ok_or_else(|| RelayError::new(401, why))
             }
         }
     }
@@ -133,13 +133,13 @@ impl Caller {
     }
 
     /// Counts a request against the caller's rate.
-    pub(crate) fn spend_request(&self) -> Result<(), Refusal> {
+    pub(crate) fn spend_request(&self) -> Result<(), RelayError> {
         let Some(rate) = &self.rate else {
             return Ok(());
         };
         rate.spend().map_err(|wait| {
             let why = format!("this key may send {} requests a minute", rate.per_minute);
-            Refusal::new(429, why).with_retry_after(wait)
+            RelayError::new(429, why).with_retry_after(wait)
         })
     }
 }

@@ -5,7 +5,7 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse as _, Response};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use tierline::relay::{Api, Refusal, Served, Trace};
+use tierline::relay::{Api, RelayError, Served, Trace};
 
 pub(crate) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
@@ -34,11 +34,11 @@ pub(crate) fn joined(headers: &HeaderMap, name: &str) -> Option<String> {
     (!values.is_empty()).then(|| values.join(","))
 }
 
-pub(crate) fn refuse(api: Api, refusal: &Refusal) -> Response {
+pub(crate) fn refuse(api: Api, refusal: &RelayError) -> Response {
     error_response(refusal, refusal.body(api))
 }
 
-pub(crate) fn error_response(refusal: &Refusal, body: String) -> Response {
+pub(crate) fn error_response(refusal: &RelayError, body: String) -> Response {
     let status = StatusCode::from_u16(refusal.status());
     let mut response = with_json(status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), body);
     if let Some(wait) = refusal.retry_after() {

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse as _, Response};
 use futures_util::StreamExt as _;
 use serde_json::{Value, json};
 use tierline::config::Recording;
-use tierline::relay::{Api, ModelRequest, Refusal, Relay};
+use tierline::relay::{Api, ModelRequest, Relay, RelayError};
 use tokio::time::{Instant, timeout};
 
 use crate::body;
@@ -39,7 +39,7 @@ async fn prepare(
     api: Api,
     shared: &Arc<Shared>,
     request: Request,
-) -> Result<(Relay, bool), Refusal> {
+) -> Result<(Relay, bool), RelayError> {
     let started = Instant::now();
     let (head, body) = request.into_parts();
     let setup = shared.setup();
@@ -79,7 +79,7 @@ async fn prepare(
     Ok((relay, is_streamed))
 }
 
-async fn whole(relay: Relay) -> Result<Response, Refusal> {
+async fn whole(relay: Relay) -> Result<Response, RelayError> {
     let (served, body) = relay.whole().await?;
     let mut response = with_json(StatusCode::OK, body);
     add_served(&mut response, &served);
@@ -87,7 +87,7 @@ async fn whole(relay: Relay) -> Result<Response, Refusal> {
 }
 
 /// The status line waits for the first output, so that a failure can still be an HTTP error.
-async fn stream(api: Api, relay: Relay) -> Result<Response, Refusal> {
+async fn stream(api: Api, relay: Relay) -> Result<Response, RelayError> {
     let mut frames = relay.stream();
     let first = timeout(LONGEST_WAIT_FOR_STATUS, frames.next()).await;
     let first = first.ok().flatten().transpose()?;

@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, Method, Uri};
 use axum::response::{IntoResponse as _, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use tierline::relay::{Api, Refusal};
+use tierline::relay::{Api, RelayError};
 
 use crate::headers::{api_of, refuse};
 use crate::server::Shared;
@@ -67,7 +67,7 @@ fn unknown(
              /v1/responses or /v1/messages",
             uri.path()
         );
-        Refusal::new(status, why)
+        RelayError::new(status, why)
     });
     refuse(api_of(headers), &refusal)
 }

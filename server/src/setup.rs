@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tierline::config::{ANY_MODEL, Config};
-use tierline::relay::{Refusal, Route};
+use tierline::relay::{RelayError, Route};
 use tierline::store::Store;
 use tierline::{Agent, Error};
 use tokio_util::sync::CancellationToken;
@@ -57,12 +57,12 @@ impl Setup {
     }
 
     /// The route for the model that `caller` asks for.
-    pub(crate) fn route(&self, model: &str, caller: &Caller) -> Result<&Route, Refusal> {
+    pub(crate) fn route(&self, model: &str, caller: &Caller) -> Result<&Route, RelayError> {
         let routes = self.config.routes();
         let named = |name: &str| routes.iter().find(|route| route.model() == name);
         let refuse = |status, why: &str| {
             let own = Vec::from_iter(self.routes_of(caller).map(Route::model)).join(", ");
-            Refusal::new(status, format!("{why} `{model:.100}` (yours: {own})"))
+            RelayError::new(status, format!("{why} `{model:.100}` (yours: {own})"))
         };
         match named(model).or_else(|| named(ANY_MODEL)) {
             Some(route) if caller.may_use(route) => Ok(route),

@@ -56,7 +56,7 @@ impl Streaming {
             match frames.poll_next_unpin(cx) {
                 Poll::Pending => return true,
                 Poll::Ready(None) => self.frames = None,
-                Poll::Ready(Some(Err(refusal))) => self.unwritten += &frames.error_events(&refusal),
+                Poll::Ready(Some(Err(refusal))) => self.unwritten += &frames.error_frame(&refusal),
                 Poll::Ready(Some(Ok(events))) => {
                     if mem::take(&mut self.owes_served) {
                         for (name, value) in frames.served().into_iter().flat_map(served_headers) {

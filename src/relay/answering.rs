@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tierline_providers::internal::{self, Original, Written};
 
-use super::recording::Recording;
+use super::recording::PendingRecord;
 use super::response::Response;
-use super::{Refusal, Relay, Release, Route, Trace};
+use super::{Relay, RelayError, Release, Route, Trace};
 use crate::chain::{
     Answered, ChainRequest, Outlet, Place, Showing, Speaker, check_request, check_specs,
 };
@@ -24,7 +24,7 @@ pub(super) struct Job {
     fault: Option<Error>,
     budgets: Vec<Budget>,
     trace: Trace,
-    recording: Recording,
+    recording: PendingRecord,
 }
 
 struct Task {
@@ -89,7 +89,7 @@ impl Job {
         self.task.outlet.clone()
     }
 
-    pub(super) async fn run(self, listener: Option<Arc<Listener>>) -> Result<Answer, Refusal> {
+    pub(super) async fn run(self, listener: Option<Arc<Listener>>) -> Result<Answer, RelayError> {
         let Self { task, budgets, .. } = self;
         let fault = self.fault.or_else(|| {
             let chain = &task.route.chain;
@@ -113,7 +113,7 @@ impl Job {
         });
         // So that the client's next request finds this one charged.
         log.settled().await;
-        answered.map_err(|error| Refusal::of(&error, &fallbacks(log), renewal(log.budgets())))
+        answered.map_err(|error| RelayError::of(&error, &fallbacks(log), renewal(log.budgets())))
     }
 }
 

@@ -14,7 +14,7 @@ const ENTRY_BYTES: usize = 96;
 /// Remembers one client's latest Responses items, so that an `item_reference` can be replaced. It
 /// holds about 16 MiB at most, and forgets first what has gone unused longest. Clones share it.
 #[derive(Clone, Default)]
-pub struct Items(Arc<Mutex<Generations>>);
+pub struct ItemCache(Arc<Mutex<Generations>>);
 
 #[derive(Default)]
 struct Generations {
@@ -23,7 +23,7 @@ struct Generations {
     old: HashMap<String, Arc<str>>,
 }
 
-impl Items {
+impl ItemCache {
     /// A memory with nothing in it.
     pub fn new() -> Self {
         Self::default()
@@ -63,9 +63,9 @@ impl Generations {
     }
 }
 
-impl fmt::Debug for Items {
+impl fmt::Debug for ItemCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Items").finish_non_exhaustive()
+        f.debug_struct("ItemCache").finish_non_exhaustive()
     }
 }
 
@@ -75,7 +75,7 @@ mod tests {
 
     #[test]
     fn an_item_is_kept_for_as_long_as_it_is_used() {
-        let items = Items::new();
+        let items = ItemCache::new();
         let item = |id: &str| (id.to_owned(), "x".repeat(1 << 20));
         items.remember(vec![item("used"), item("unused")]);
         for number in 0..20 {

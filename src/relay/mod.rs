@@ -4,14 +4,14 @@
 //! ```
 //! # use tierline::testing::{Say, Script};
 //! use tierline::Chain;
-//! use tierline::relay::{Api, Items, ModelRequest, Route};
+//! use tierline::relay::{Api, ItemCache, ModelRequest, Route};
 //!
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let model = Script::new([Say::text("Hello.")]).text_only("small");
 //! let route = Route::new("fast", Chain::new("chain", model))?;
 //!
 //! let body = br#"{"model": "fast", "messages": [{"role": "user", "content": "Hi"}]}"#;
-//! let request = ModelRequest::read(Api::Chat, body, &Items::new())?;
+//! let request = ModelRequest::read(Api::Chat, body, &ItemCache::new())?;
 //! let (served, reply) = route.relay(request).whole().await?;
 //!
 //! assert_eq!(&*served.tier, "small");
@@ -20,16 +20,16 @@
 //! ```
 
 mod answering;
+mod error;
 mod items;
 mod recording;
-mod refusal;
 mod request;
 mod response;
 mod route;
 mod trace;
 
-pub use items::Items;
-pub use refusal::Refusal;
+pub use error::RelayError;
+pub use items::ItemCache;
 pub use request::ModelRequest;
 pub use response::{Frames, Served};
 pub use route::{Relay, Release, Route};

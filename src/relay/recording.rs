@@ -17,7 +17,7 @@ const NOT_KEPT: &str = "its words are not in this record";
 type OnEnd = Box<dyn FnOnce(Record) + Send>;
 
 /// What a request's record is to hold, and who gets it.
-pub(super) struct Recording {
+pub(super) struct PendingRecord {
     pub(super) id: Arc<str>,
     pub(super) client: Option<Arc<str>>,
     pub(super) has_content: bool,
@@ -31,7 +31,7 @@ pub(super) struct OpenRecord {
     on_end: Option<OnEnd>,
 }
 
-impl Recording {
+impl PendingRecord {
     pub(super) fn new(id: Arc<str>) -> Self {
         Self {
             id,

@@ -2,7 +2,7 @@
 
 use tierline_providers::internal::{self, Received};
 
-use super::{Api, Items, Refusal};
+use super::{Api, ItemCache, RelayError};
 use crate::providers::{Content, Message};
 
 /// About what a provider counts for one image or one page.
@@ -14,15 +14,15 @@ const BYTES_PER_TOKEN: u64 = 4;
 #[derive(Debug)]
 pub struct ModelRequest {
     pub(super) received: Received,
-    pub(super) items: Items,
+    pub(super) items: ItemCache,
 }
 
 impl ModelRequest {
     /// Reads a body. `items` is the memory of the client that sent it.
-    pub fn read(api: Api, body: &[u8], items: &Items) -> Result<Self, Refusal> {
+    pub fn read(api: Api, body: &[u8], items: &ItemCache) -> Result<Self, RelayError> {
         let received = internal::receive(api, body, &|id| items.recall(id));
         Ok(Self {
-            received: received.map_err(|why| Refusal::new(400, why))?,
+            received: received.map_err(|why| RelayError::new(400, why))?,
             items: items.clone(),
         })
     }

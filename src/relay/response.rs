@@ -9,7 +9,7 @@ use futures_util::Stream;
 use tierline_providers::internal::{Original, Writer};
 
 use super::answering::Answer;
-use super::{Items, Refusal};
+use super::{ItemCache, RelayError};
 use crate::Events;
 use crate::chain::{Outlet, Speaker};
 use crate::record::{Event, Fallback};
@@ -30,7 +30,7 @@ pub struct Served {
 pub(super) struct Response {
     writer: Writer,
     /// Where the reply's items are remembered, unless the client said not to.
-    items: Option<Items>,
+    items: Option<ItemCache>,
 }
 
 impl Served {
@@ -44,7 +44,7 @@ impl Served {
 }
 
 impl Response {
-    pub(super) fn new(original: Arc<Original>, items: Option<Items>) -> Self {
+    pub(super) fn new(original: Arc<Original>, items: Option<ItemCache>) -> Self {
         Self {
             writer: Writer::new(original),
             items,
@@ -54,8 +54,8 @@ impl Response {
     /// All of the body that has not been sent yet.
     pub(super) fn end(
         &mut self,
-        ended: Result<Answer, Refusal>,
-    ) -> Result<(Served, String), Refusal> {
+        ended: Result<Answer, RelayError>,
+    ) -> Result<(Served, String), RelayError> {
         let answer = ended?;
         let Speaker { model, issuer, .. } = &*answer.speaker;
         let translate = || {
@@ -73,12 +73,12 @@ impl Response {
 /// The body of a streamed response, as a `Stream` of whole server-sent events.
 ///
 /// The work goes on only while this is read, as with [`Events`]. An error is the last item. If the
-/// status line has been sent by then, send [`error_events`](Self::error_events) for it.
+/// status line has been sent by then, send [`error_frame`](Self::error_frame) for it.
 #[must_use = "nothing happens until the frames are read"]
 pub struct Frames {
     /// `None` once the work has ended.
-    events: Option<Events<Result<Answer, Refusal>>>,
-    ended: Option<Result<Answer, Refusal>>,
+    events: Option<Events<Result<Answer, RelayError>>>,
+    ended: Option<Result<Answer, RelayError>>,
     outlet: Arc<Outlet>,
     response: Response,
     fallbacks: Vec<Fallback>,
@@ -87,7 +87,7 @@ pub struct Frames {
 
 impl Frames {
     pub(super) fn new(
-        events: Events<Result<Answer, Refusal>>,
+        events: Events<Result<Answer, RelayError>>,
         outlet: Arc<Outlet>,
         response: Response,
     ) -> Self {
@@ -107,8 +107,8 @@ impl Frames {
     }
 
     /// The events with which this stream's protocol reports an error.
-    pub fn error_events(&mut self, refusal: &Refusal) -> String {
-        self.response.writer.error(&refusal.complaint)
+    pub fn error_frame(&mut self, error: &RelayError) -> String {
+        self.response.writer.error(&error.complaint)
     }
 
     /// Takes the work as far as it can go now.
@@ -119,7 +119,8 @@ impl Frames {
                 Poll::Ready(Some(Event::Fallback(fallback))) => self.fallbacks.push(fallback),
                 Poll::Ready(Some(_)) => {}
                 Poll::Ready(None) => {
-                    let stalled = |error: crate::Error| Err(Refusal::new(408, error.to_string()));
+                    let stalled =
+                        |error: crate::Error| Err(RelayError::new(408, error.to_string()));
                     self.ended = Some(events.take_result().unwrap_or_else(stalled));
                     self.events = None;
                 }
@@ -142,7 +143,7 @@ impl Frames {
 }
 
 impl Stream for Frames {
-    type Item = Result<String, Refusal>;
+    type Item = Result<String, RelayError>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();

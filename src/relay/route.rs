@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::answering::Job;
-use super::recording::Recording;
-use super::{Frames, ModelRequest, Refusal, Served, Trace};
+use super::recording::PendingRecord;
+use super::{Frames, ModelRequest, RelayError, Served, Trace};
 use crate::providers::Level;
 use crate::record::Record;
 use crate::{Budget, Chain, Error, Events, run};
@@ -76,7 +76,7 @@ impl Route {
             request,
             budgets: Vec::new(),
             trace: Trace::default(),
-            recording: Recording::new(run::new_id()),
+            recording: PendingRecord::new(run::new_id()),
         }
     }
 }
@@ -89,7 +89,7 @@ pub struct Relay {
     pub(super) request: ModelRequest,
     pub(super) budgets: Vec<Budget>,
     pub(super) trace: Trace,
-    pub(super) recording: Recording,
+    pub(super) recording: PendingRecord,
 }
 
 impl Relay {
@@ -129,7 +129,7 @@ impl Relay {
     }
 
     /// Gives the whole body of the response.
-    pub async fn whole(self) -> Result<(Served, String), Refusal> {
+    pub async fn whole(self) -> Result<(Served, String), RelayError> {
         let (job, mut response) = Job::prepare(self, false);
         let ended = job.run(None).await;
         response.end(ended)

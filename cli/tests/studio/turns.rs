@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 use tierline::providers::{Reason, ToolSpec};
 use tierline::record::Index;
-use tierline::relay::{Api, Items, ModelRequest, Relay, Route};
+use tierline::relay::{Api, ItemCache, ModelRequest, Relay, Route};
 use tierline::store::{Lease, Store};
 use tierline::testing::{Say, Script};
 use tierline::{Agent, Chain, Deliverable, Effect, Tool};
@@ -108,7 +108,7 @@ pub(crate) async fn relayed(store: &Arc<dyn Store>, prepare: fn(Relay) -> Relay)
             {"role": "tool", "tool_call_id": "c", "content": LOOKUP_RESULT},
         ],
     });
-    let request = ModelRequest::read(Api::Chat, body.to_string().as_bytes(), &Items::new());
+    let request = ModelRequest::read(Api::Chat, body.to_string().as_bytes(), &ItemCache::new());
     let model = Script::new([Say::call("refund", "{}")]).forced("primary");
     let route = Route::new("fast", Chain::new("support", model)).unwrap();
     let (keep, kept) = tokio::sync::oneshot::channel();

@@ -2,7 +2,7 @@
 
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
-use tierline::relay::Refusal;
+use tierline::relay::RelayError;
 use tierline::{Error, ErrorKind};
 
 use crate::headers::error_response;
@@ -20,16 +20,16 @@ pub(crate) const KINDS: [(u16, &str); 9] = [
     (503, "store"),
 ];
 
-pub(crate) struct Problem(Refusal);
+pub(crate) struct Problem(RelayError);
 
 impl Problem {
     pub(super) fn new(status: u16, message: impl Into<String>) -> Self {
-        Self(Refusal::new(status, message))
+        Self(RelayError::new(status, message))
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
+impl From<RelayError> for Problem {
+    fn from(refusal: RelayError) -> Self {
         Self(refusal)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::StreamExt as _;
 use serde_json::{Value, json};
 use tierline::providers::{Capability, Dynamic, HttpModel, ModelSpec, Reply, Request};
-use tierline::relay::{Api, Items, ModelRequest, Refusal, Relay, Route, Served};
+use tierline::relay::{Api, ItemCache, ModelRequest, Relay, RelayError, Route, Served};
 use tierline::testing::{Script, Server};
 use tierline::{Chain, Tier};
 use tierline_providers::internal::{self, Codec};
@@ -139,7 +139,7 @@ pub(super) fn answered(api: Api, mut request: Value, got: &Got) -> Value {
 pub(super) struct Gateway {
     chain: Option<Chain>,
     servers: Vec<Server>,
-    pub(super) items: Items,
+    pub(super) items: ItemCache,
 }
 
 impl Gateway {
@@ -176,11 +176,11 @@ impl Gateway {
         self.route().relay(self.read(api, request).unwrap())
     }
 
-    pub(super) fn read(&self, api: Api, request: &Value) -> Result<ModelRequest, Refusal> {
+    pub(super) fn read(&self, api: Api, request: &Value) -> Result<ModelRequest, RelayError> {
         ModelRequest::read(api, request.to_string().as_bytes(), &self.items)
     }
 
-    pub(super) async fn send(&self, api: Api, request: &Value) -> Result<Got, Refusal> {
+    pub(super) async fn send(&self, api: Api, request: &Value) -> Result<Got, RelayError> {
         send(&self.route(), api, self.read(api, request)?).await
     }
 }
@@ -191,7 +191,11 @@ pub(super) fn able(host: &str, url: &str, capability: Capability) -> Model {
 }
 
 /// Reads the response as a server would. After output, an error becomes part of the body.
-pub(super) async fn send(route: &Route, api: Api, request: ModelRequest) -> Result<Got, Refusal> {
+pub(super) async fn send(
+    route: &Route,
+    api: Api,
+    request: ModelRequest,
+) -> Result<Got, RelayError> {
     if !request.is_streamed() {
         let (served, body) = route.relay(request).whole().await?;
         return Ok(Got { api, served, body });
@@ -199,7 +203,7 @@ pub(super) async fn send(route: &Route, api: Api, request: ModelRequest) -> Resu
     let mut frames = route.relay(request).stream();
     let mut body = frames.next().await.unwrap()?;
     while let Some(frame) = frames.next().await {
-        body += &frame.unwrap_or_else(|refusal| frames.error_events(&refusal));
+        body += &frame.unwrap_or_else(|refusal| frames.error_frame(&refusal));
     }
     let served = frames.served().unwrap().clone();
     Ok(Got { api, served, body })

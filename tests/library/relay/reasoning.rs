@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tierline::providers::{Capability, Reason};
-use tierline::relay::{Api, Items, Route};
+use tierline::relay::{Api, ItemCache, Route};
 use tierline::testing::{Say, Script};
 use tierline::{Chain, Tier};
 
@@ -158,7 +158,7 @@ async fn a_reference_is_replaced_by_its_item_for_the_client_that_got_it() {
             gateway.read(API, &referring(&unstored)).unwrap_err(),
             &["store: false"],
         );
-        gateway.items = Items::new();
+        gateway.items = ItemCache::new();
         assert_eq!(
             gateway.read(API, &referring(&first)).unwrap_err().status(),
             400

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tierline::Budget;
 use tierline::providers::Reason;
-use tierline::relay::{Api, Items, ModelRequest};
+use tierline::relay::{Api, ItemCache, ModelRequest};
 use tierline::testing::{Say, Script};
 
 use super::client::*;
@@ -128,7 +128,7 @@ fn a_malformed_request_is_refused_with_its_cause() {
             "`tool_choice` is malformed",
         ),
     ] {
-        let refusal = ModelRequest::read(api, body.as_bytes(), &Items::new()).unwrap_err();
+        let refusal = ModelRequest::read(api, body.as_bytes(), &ItemCache::new()).unwrap_err();
         assert_eq!(refusal.status(), 400);
         assert_mentions(refusal, &[cause]);
     }
@@ -138,6 +138,6 @@ fn a_malformed_request_is_refused_with_its_cause() {
 fn a_byte_order_mark_and_brackets_in_text_are_no_fault() {
     let request = ask(Api::Chat, json!({"user": "\\\"[".repeat(500)}));
     let body = format!("\u{feff}{request}");
-    let read = ModelRequest::read(Api::Chat, body.as_bytes(), &Items::new());
+    let read = ModelRequest::read(Api::Chat, body.as_bytes(), &ItemCache::new());
     assert_eq!(read.unwrap().model(), "route");
 }

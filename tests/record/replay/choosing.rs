@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tierline::measure::Replay;
 use tierline::providers::Reason;
 use tierline::record::Index;
-use tierline::relay::{Api, Items, ModelRequest, Route};
+use tierline::relay::{Api, ItemCache, ModelRequest, Route};
 use tierline::store::{self, Condition, Lease, Search, Store};
 use tierline::testing::{Say, Script};
 use tierline::{Agent, Chain, ErrorKind};
@@ -88,7 +88,7 @@ async fn requests_that_were_no_agents_turns_are_never_replayed() {
     );
     record(own.turn((), "Hi.").id("own").await);
     let body = br#"{"model": "fast", "input": "Hi."}"#;
-    let request = ModelRequest::read(Api::Responses, body, &Items::new()).unwrap();
+    let request = ModelRequest::read(Api::Responses, body, &ItemCache::new()).unwrap();
     let (keep, relayed) = tokio::sync::oneshot::channel();
     let relay = Route::new("fast", own.chain().clone())
         .unwrap()

@@ -24,13 +24,13 @@ const REJECTIONS: [Reason; 8] = [
 /// Why a model request got no reply, as an HTTP error.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", .complaint.message)]
-pub struct Refusal {
+pub struct RelayError {
     pub(super) complaint: Complaint,
     retry_after: Option<Duration>,
     is_final: bool,
 }
 
-impl Refusal {
+impl RelayError {
     /// A refusal of your own, as for a key that is not known.
     pub fn new(status: u16, message: impl Into<String>) -> Self {
         Self {
