@@ -22,10 +22,10 @@ where
     Fut: Future<Output = Result<Outcome<Value>, Error>> + Send + 'static,
 {
     require_store(&setup)?;
-    let (once_stored, stored) = oneshot::channel();
+    let (on_stored, stored) = oneshot::channel();
     // The caller may have stopped waiting.
-    let report = move |turn| drop(once_stored.send(turn));
-    setup.once_stored.push(Box::new(report));
+    let report = move |turn| drop(on_stored.send(turn));
+    setup.on_stored.push(Box::new(report));
     let turn = run(setup);
     let task = async move {
         turn.await.inspect_err(|error| {

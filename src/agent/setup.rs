@@ -20,7 +20,7 @@ pub(super) struct Setup<Ctx> {
     pub(super) cancel_signal: Option<CancelSignal>,
     /// Only a child turn has one.
     pub(super) parent_deadline: Option<Instant>,
-    pub(super) once_stored: Vec<ReportId>,
+    pub(super) on_stored: Vec<ReportId>,
     /// Whether the command is only stored, and the work left to a worker.
     pub(super) is_enqueued: bool,
     /// Whether the turn added to the definition, which must then be checked again.
@@ -38,7 +38,7 @@ impl<Ctx> Setup<Ctx> {
             buffered: false,
             cancel_signal: None,
             parent_deadline: None,
-            once_stored: Vec::new(),
+            on_stored: Vec::new(),
             is_enqueued: false,
             is_extended: false,
             fault: None,

@@ -170,8 +170,8 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
     /// Calls `report` with the turn's id as soon as the store has the turn, or the decision or
     /// result, and before any model is asked. It is not called if the turn is turned away or has
     /// nothing left to do.
-    pub fn once_stored(mut self, report: impl FnOnce(Arc<str>) + Send + Sync + 'static) -> Self {
-        self.setup.once_stored.push(Box::new(report));
+    pub fn on_stored(mut self, report: impl FnOnce(Arc<str>) + Send + Sync + 'static) -> Self {
+        self.setup.on_stored.push(Box::new(report));
         self
     }
 

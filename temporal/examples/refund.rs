@@ -56,7 +56,7 @@ async fn main() -> Result<(), Failure> {
     let client = Client::new(agent.clone(), queue.clone());
     let worker = Worker::new(agent.clone(), customer_of);
     tokio::select! {
-        worked = worker.run(&queue, pending::<()>()) => Ok(worked?),
+        worked = worker.run_until(&queue, pending::<()>()) => Ok(worked?),
         asked = ask_for_a_refund(&agent, &client) => asked,
     }
 }

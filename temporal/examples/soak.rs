@@ -43,7 +43,7 @@ async fn work(desk: &Desk) -> Result<(), Failure> {
         }
     };
     let worker = Worker::new(desk.open().await?, async |_| Ok(())).concurrency(Desk::CONCURRENCY);
-    Ok(worker.run(&queue, pending::<()>()).await?)
+    Ok(worker.run_until(&queue, pending::<()>()).await?)
 }
 
 struct ThroughTemporal {

@@ -77,7 +77,7 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Worker<Ctx, Ou
     ///
     /// The SDK's worker cannot move between threads, so await this where you made it, and do not
     /// spawn it.
-    pub async fn run(self, queue: &Queue, stop: impl Future) -> Result<(), Error> {
+    pub async fn run_until(self, queue: &Queue, stop: impl Future) -> Result<(), Error> {
         let agent = self.agent.clone();
         let options = self.options(queue)?;
         let runtime = Runtime::from_current_tokio(Default::default()).map_err(Error::temporal)?;

@@ -37,7 +37,7 @@ impl Run {
         let publish = feeder.publisher();
         let (report, stored) = oneshot::channel();
         let turn = turn.cancel_when(feeder.cancel_signal());
-        let mut events = stream(turn.once_stored(move |id| {
+        let mut events = stream(turn.on_stored(move |id| {
             publish(id.clone());
             // The client may not be waiting for it.
             let _ = report.send(id);

@@ -102,7 +102,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     ///
     /// The rarer branches are boxed, so that their futures do not add to the size of every turn's.
     async fn drive(&mut self) -> Result<Option<Event>, Error> {
-        if self.delivery.is_some() || !self.setup.once_stored.is_empty() {
+        if self.delivery.is_some() || !self.setup.on_stored.is_empty() {
             Box::pin(self.take_command()).await?;
         }
         if self.setup.is_enqueued {
@@ -144,9 +144,9 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             Some(Delivery::ToChild(at, answer)) => for_child = Some((at, answer)),
             None => {}
         }
-        if !self.setup.once_stored.is_empty() {
+        if !self.setup.on_stored.is_empty() {
             self.log.flush().await?;
-            for report in self.setup.once_stored.drain(..) {
+            for report in self.setup.on_stored.drain(..) {
                 report(self.machine.start.turn.clone());
             }
         }

@@ -43,7 +43,7 @@ async fn a_write_runs_once_though_its_worker_is_killed() {
         let queue = queue(&address).await.unwrap();
         // It ends by itself if the test that started it is killed.
         return worker
-            .run(&queue, sleep(Duration::from_mins(5)))
+            .run_until(&queue, sleep(Duration::from_mins(5)))
             .await
             .unwrap();
     }
@@ -77,7 +77,7 @@ async fn a_write_runs_once_though_its_worker_is_killed() {
 async fn a_worker_that_stops_finishes_its_write_and_leaves_the_rest() {
     let world = World::new().await;
     let (stop, stopped) = tokio::sync::oneshot::channel();
-    let first = world.desk.worker().await.run(&world.queue, stopped);
+    let first = world.desk.worker().await.run_until(&world.queue, stopped);
     let stop_it = async {
         get_into_an_approved_write(&world).await;
         stop.send(()).unwrap();
@@ -103,7 +103,7 @@ async fn a_worker_that_stops_finishes_its_write_and_leaves_the_rest() {
 async fn a_write_goes_on_while_temporal_is_down() {
     let mut world = World::new().await;
     let queue = world.queue.clone();
-    let worker = world.desk.worker().await.run(&queue, pending::<()>());
+    let worker = world.desk.worker().await.run_until(&queue, pending::<()>());
     let test = async {
         get_into_an_approved_write(&world).await;
         // That is longer than the activity may go without a heartbeat.
@@ -145,7 +145,7 @@ async fn a_turn_waits_for_a_worker_that_has_what_it_brought() {
     };
     let unable = world.desk.worker().await;
     unable
-        .run(&world.queue, timeout(PATIENCE, without_it))
+        .run_until(&world.queue, timeout(PATIENCE, without_it))
         .await
         .unwrap();
     assert!(world.desk.model.requests().is_empty());
@@ -164,7 +164,7 @@ async fn a_turn_waits_for_a_worker_that_has_what_it_brought() {
     let storeless = Worker::new(storeless.build().unwrap(), async |_| Ok(()));
     assert_says(
         storeless
-            .run(&world.queue, pending::<()>())
+            .run_until(&world.queue, pending::<()>())
             .await
             .unwrap_err(),
         "no store",

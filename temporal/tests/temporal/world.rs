@@ -56,7 +56,7 @@ impl World {
 
     pub(crate) async fn with(&self, worker: Worker<Tenant>, test: impl Future<Output = ()>) {
         tokio::select! {
-            ended = worker.run(&self.queue, pending::<()>()) => unreachable!("{ended:?}"),
+            ended = worker.run_until(&self.queue, pending::<()>()) => unreachable!("{ended:?}"),
             tested = timeout(PATIENCE, test) => tested.unwrap(),
         }
     }
