@@ -1,6 +1,5 @@
 //! What the activities ask of an agent, and the caller's functions that make its turns.
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -101,9 +100,12 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> AgentHost<Ctx,
     pub(crate) fn new(
         agent: Agent<Ctx, Out>,
         makers: Makers<Ctx, Out>,
-        concurrency: NonZeroUsize,
+        concurrency: usize,
     ) -> Result<Self, Error> {
         store_of(&agent)?;
+        if concurrency == 0 {
+            return Err(Error::bad_input("concurrency must be above zero"));
+        }
         let makers = Arc::new(makers);
         let for_worker = makers.clone();
         let worker = agent.worker(move |orphan: Orphan<Ctx, Out>| {

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::future::ready;
-use std::num::NonZeroUsize;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -17,7 +16,7 @@ use crate::host::{AgentHost, Makers};
 use crate::workflow::TurnWorkflow;
 use crate::{Error, Job, Queue};
 
-const DEFAULT_CONCURRENCY: NonZeroUsize = NonZeroUsize::new(100).unwrap();
+const DEFAULT_CONCURRENCY: usize = 100;
 /// Places for each kind of task that is not a turn. This is the SDK's own default.
 const OTHER_PLACES: usize = 100;
 const HEARTBEATS_PER_LEASE: u32 = 3;
@@ -28,7 +27,7 @@ const HEARTBEATS_PER_LEASE: u32 = 3;
 pub struct Worker<Ctx = (), Out = String> {
     agent: Agent<Ctx, Out>,
     makers: Makers<Ctx, Out>,
-    concurrency: NonZeroUsize,
+    concurrency: usize,
 }
 
 impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Worker<Ctx, Out> {
@@ -66,8 +65,8 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Worker<Ctx, Ou
         self
     }
 
-    /// How many turns it runs at once. The default is 100.
-    pub fn concurrency(mut self, turns: NonZeroUsize) -> Self {
+    /// Sets how many turns it runs at once. The default is 100, and zero is an error when it runs.
+    pub fn concurrency(mut self, turns: usize) -> Self {
         self.concurrency = turns;
         self
     }
@@ -105,7 +104,7 @@ impl<Ctx: Send + Sync + 'static, Out: DeserializeOwned + 'static> Worker<Ctx, Ou
         let lease = self.agent.lease().max(Duration::from_secs(1));
         let between_heartbeats = lease / HEARTBEATS_PER_LEASE;
         let places = TunerHolder::builder()
-            .activity_task_slot_supplier(FixedSizeSlotSupplier::new(self.concurrency.get()))
+            .activity_task_slot_supplier(FixedSizeSlotSupplier::new(self.concurrency))
             .workflow_task_slot_supplier(FixedSizeSlotSupplier::new(OTHER_PLACES))
             .local_activity_task_slot_supplier(FixedSizeSlotSupplier::new(OTHER_PLACES))
             .nexus_task_slot_supplier(FixedSizeSlotSupplier::new(OTHER_PLACES));

@@ -1,6 +1,5 @@
 //! Workers, and which turns they take.
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -250,8 +249,7 @@ async fn named_turns_share_the_workers_places_and_a_suspect_takes_them_all() {
     }
     kill_recoveries(&store, 3).await;
     let model = Script::new([Say::text("Done.").after(10 * SECOND)]);
-    let two = NonZeroUsize::new(2).unwrap();
-    let named = worker(&replica(&store, &model), &Desk::default()).concurrency(two);
+    let named = worker(&replica(&store, &model), &Desk::default()).concurrency(2);
     let began = Instant::now();
     let seconds = turns.map(async |id| {
         named.run_turn(id).await.unwrap();
@@ -270,7 +268,7 @@ async fn a_backlog_of_newer_turns_does_not_hold_up_an_older_one() {
     for _ in 0..100 {
         agent.turn(desk.clone(), "Help.").enqueue().await.unwrap();
     }
-    let work = worker(&agent, &desk).concurrency(NonZeroUsize::MIN);
+    let work = worker(&agent, &desk).concurrency(1);
     timeout(25 * SECOND, work.run()).await.unwrap_err();
     assert_eq!(status(&store, "older").await, Status::Completed);
 }
@@ -389,11 +387,20 @@ async fn a_worker_runs_no_more_turns_at_once_than_it_may() {
         crash_at_start(&store, id).await;
     }
     let model = Script::new([Say::text("Done.").after(10 * SECOND)]);
-    let two = NonZeroUsize::new(2).unwrap();
-    let work = worker(&replica(&store, &model), &Desk::default()).concurrency(two);
+    let work = worker(&replica(&store, &model), &Desk::default()).concurrency(2);
     let mut work = Box::pin(work.run_until_idle());
     timeout(19 * SECOND, &mut work).await.unwrap_err();
     assert_eq!(timeout(2 * SECOND, work).await.unwrap().unwrap().turns, 4);
+}
+
+#[tokio::test]
+async fn a_worker_with_no_room_for_a_turn_is_an_error() {
+    let agent = replica(&store::memory(), &note_taker());
+    let work = worker(&agent, &Desk::default()).concurrency(0);
+    let named = work.run_turn("A").await.unwrap_err();
+    for error in [named, work.run().await.unwrap_err()] {
+        assert_eq!(error.to_string(), "concurrency must be above zero");
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,5 @@
 //! The agent that every process runs, on two scripted models.
 
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,7 +48,7 @@ struct Amount {
 
 impl Desk {
     /// How many turns each worker runs at once.
-    pub const CONCURRENCY: NonZeroUsize = NonZeroUsize::new(32).unwrap();
+    pub const CONCURRENCY: usize = 32;
 
     /// A new agent with its ledger in `folder`, on which nothing is slow and nothing fails.
     pub(crate) fn new(folder: &Path) -> Self {

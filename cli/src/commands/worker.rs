@@ -21,7 +21,7 @@ pub(super) async fn worker(
     let (config, _) = places.open().await?;
     let agent = config.agent().await?.build()?;
     let worker = agent.worker(async |orphan: Orphan<_, _>| Ok(orphan.resume(())));
-    let worker = worker.concurrency(concurrency);
+    let worker = worker.concurrency(concurrency.get());
     let mut work = pin!(async {
         if once {
             worker.run_until_idle().await

@@ -6,7 +6,6 @@ mod shift;
 
 use std::fmt;
 use std::future::pending;
-use std::num::NonZeroUsize;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -82,14 +81,18 @@ impl<Ctx, Out> Worker<Ctx, Out> {
         }
     }
 
-    /// How many turns it runs at once. The default is 8.
-    pub fn concurrency(mut self, turns: NonZeroUsize) -> Self {
-        self.concurrency = turns.get();
-        self.places = Places::new(turns.get());
+    /// Sets how many turns it runs at once. The default is 8, and zero is an error when it runs.
+    pub fn concurrency(mut self, turns: usize) -> Self {
+        self.concurrency = turns;
+        self.places = Places::new(turns);
         self
     }
 
-    fn store(&self) -> Result<&Arc<dyn Store>, Error> {
+    /// Gives the store, if the worker is fit to run.
+    fn check(&self) -> Result<&Arc<dyn Store>, Error> {
+        if self.concurrency == 0 {
+            return Err(Error::bad_input("concurrency must be above zero"));
+        }
         let definition = &self.agent.definition;
         definition.store.as_ref().ok_or_else(|| {
             let agent = &definition.id;

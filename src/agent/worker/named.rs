@@ -58,7 +58,7 @@ async fn claim_and_run<Ctx: Send + Sync + 'static, Out>(
     worker: &Worker<Ctx, Out>,
     turn: &str,
 ) -> Result<Option<Fate>, Error> {
-    let store = worker.store()?;
+    let store = worker.check()?;
     let places = &worker.places;
     let busy = worker.agent.definition.background.enter();
     let claiming = places.claiming.lock().await;

@@ -33,7 +33,7 @@ pub(super) struct Shift<Ctx, Out> {
 impl<Ctx: Send + Sync + 'static, Out: 'static> Shift<Ctx, Out> {
     pub(super) fn begin(worker: Worker<Ctx, Out>) -> Result<Self, Error> {
         Ok(Self {
-            store: worker.store()?.clone(),
+            store: worker.check()?.clone(),
             busy: worker.agent.definition.background.enter(),
             worker,
             running: JoinSet::new(),

@@ -1,7 +1,5 @@
 //! What a program in another language does, played by Temporal's command, which is written in Go.
 
-use std::num::NonZeroUsize;
-
 use serde_json::{Value, json};
 use tierline::ErrorKind;
 use tierline::record::Cause;
@@ -204,6 +202,6 @@ async fn cancelling_the_workflow_cancels_the_turn_though_the_worker_is_full() {
         }
         assert_eq!(world.desk.model.requests().len(), 2);
     };
-    let worker = world.desk.worker().await.concurrency(NonZeroUsize::MIN);
+    let worker = world.desk.worker().await.concurrency(1);
     world.with(worker, test).await;
 }
