@@ -109,6 +109,15 @@ impl<L: Level> Tier<L> {
     ) -> Needing<N, Self> {
         Needing::new(Self::new(id, adapter))
     }
+
+    /// As [`Tier::weighted`], for a chain that was started with [`Chain::needing`].
+    pub fn weighted_needing<N: Need>(
+        id: impl Into<Arc<str>>,
+        weight: u32,
+        adapter: impl Adapter<Level = L> + Takes<N>,
+    ) -> Needing<N, Self> {
+        Needing::new(Self::weighted(id, weight, adapter))
+    }
 }
 
 impl<N: Need, L: Level> Needing<N, Tier<L>> {
@@ -120,6 +129,16 @@ impl<N: Need, L: Level> Needing<N, Tier<L>> {
     /// As [`Tier::max_concurrency`].
     pub fn max_concurrency(self, requests: usize) -> Self {
         Self::new(self.inner.max_concurrency(requests))
+    }
+
+    /// As [`Tier::requests_per_minute`].
+    pub fn requests_per_minute(self, requests: u64) -> Self {
+        Self::new(self.inner.requests_per_minute(requests))
+    }
+
+    /// As [`Tier::tokens_per_minute`].
+    pub fn tokens_per_minute(self, tokens: u64) -> Self {
+        Self::new(self.inner.tokens_per_minute(tokens))
     }
 
     /// As [`Tier::max_queue_wait`].

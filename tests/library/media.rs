@@ -1,11 +1,11 @@
 //! Chains that need images or PDFs of every tier. What does not compile is in `ui-tests`.
 
-use tierline::Chain;
 use tierline::config::Config;
-use tierline::providers::host::LlamaCpp;
+use tierline::providers::host::{LlamaCpp, OpenAi};
 use tierline::providers::{
-    Capability, ForcedTools, Images, Model, ModelSpec, Pdfs, Provider, TakesImages,
+    Capability, ForcedTools, Images, Model, ModelSpec, Pdfs, Provider, TakesImages, catalog,
 };
+use tierline::{Chain, Tier};
 
 use crate::support::*;
 
@@ -22,6 +22,17 @@ fn a_marker_that_the_spec_denies_is_an_error() {
     }
     let chain = Chain::needing::<Images>("c", Provider::new(LlamaCpp).model(Boastful));
     assert_mentions(chain.build().unwrap_err(), &["images", "`boastful`"]);
+}
+
+#[test]
+fn a_tier_with_a_need_takes_rates() {
+    let model = Provider::new(OpenAi).model(catalog::Gpt6Luna);
+    let tier = Tier::weighted_needing::<Images>("a", 3, model)
+        .requests_per_minute(60)
+        .tokens_per_minute(6000);
+    let tiers = Chain::needing::<Images>("c", tier).build().unwrap().tiers();
+    assert_eq!(tiers[0].requests_per_minute, Some(60));
+    assert_eq!(tiers[0].tokens_per_minute, Some(6000));
 }
 
 #[test]
