@@ -13,6 +13,11 @@ mod sealed {
     impl Sealed for super::Images {}
     impl Sealed for super::Pdfs {}
     impl Sealed for (super::Images, super::Pdfs) {}
+
+    pub trait HasMarkers<N> {}
+    impl<T: super::TakesImages> HasMarkers<super::Images> for T {}
+    impl<T: super::TakesPdfs> HasMarkers<super::Pdfs> for T {}
+    impl<T: super::TakesImages + super::TakesPdfs> HasMarkers<(super::Images, super::Pdfs)> for T {}
 }
 
 /// What a chain can need of every tier: [`Images`], [`Pdfs`] or `(Images, Pdfs)`.
@@ -52,8 +57,9 @@ pub trait TakesImages {}
 )]
 pub trait TakesPdfs {}
 
-/// Whatever has the markers that `N` asks for.
-pub trait Takes<N: Need> {}
+/// A model, an adapter or a tier that takes the files which `N` names. To get it, implement
+/// [`TakesImages`] or [`TakesPdfs`]: it cannot be implemented directly.
+pub trait Takes<N: Need>: sealed::HasMarkers<N> {}
 
 impl<T: TakesImages> Takes<Images> for T {}
 impl<T: TakesPdfs> Takes<Pdfs> for T {}

@@ -116,7 +116,7 @@ impl Conversation {
             };
             let mut plan = Plan::new(&request, self.input_at, &offers(), pressure).unwrap();
             let compactions = make_room(&mut plan, self.window);
-            assert!(compactions.is_sorted_by_key(|compaction| compaction.method));
+            assert!(compactions.is_sorted_by_key(|compaction| compaction.method as u8));
 
             let before = self.history.clone();
             let input = before[self.input_at].clone();

@@ -319,6 +319,7 @@ impl<Ctx: Send + Sync + 'static> Tool<Ctx> {
 
 impl<Args> Tool<(), Args> {
     /// Makes a tool that needs no context, such as a file's, fit an agent that has one.
+    #[must_use]
     pub fn with_context<Ctx>(self) -> Tool<Ctx, Args> {
         let ignoring_context =
             |rule: Rule<()>| -> Rule<Ctx> { Arc::new(move |_, arguments| rule(&(), arguments)) };

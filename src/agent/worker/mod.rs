@@ -48,7 +48,7 @@ pub struct Orphan<Ctx = (), Out = String> {
 }
 
 /// What a worker did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Recovered {
     /// How many turns it ran until they completed, paused or failed.
@@ -150,7 +150,7 @@ impl<Ctx: Send + Sync + 'static, Out: 'static> Worker<Ctx, Out> {
     pub async fn run_until_idle(self) -> Result<Recovered, Error> {
         let mut shift = Shift::begin(self)?;
         loop {
-            let before = shift.recovered;
+            let before = shift.recovered.clone();
             let swept = shift.sweep().await;
             shift.wait_until_at_most(0).await;
             swept?;
