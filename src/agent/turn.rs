@@ -328,6 +328,12 @@ impl From<String> for TurnRef {
     }
 }
 
+impl From<Arc<str>> for TurnRef {
+    fn from(id: Arc<str>) -> Self {
+        Self { id, record: None }
+    }
+}
+
 impl From<Record> for TurnRef {
     fn from(record: Record) -> Self {
         Self {
