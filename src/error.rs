@@ -118,8 +118,9 @@ impl Error {
         self.0.retry_after
     }
 
-    /// Whether nothing went wrong just now: a draft was decided, and this is only how its turn had
-    /// failed before. The [record](Self::record) says what became of the draft.
+    /// Whether this only repeats an earlier failure. Deciding a draft of a failed turn acts on the
+    /// decision, and then gives the turn's old error. The [record](Self::record) says what became
+    /// of the draft.
     pub fn is_earlier_failure(&self) -> bool {
         self.0.is_earlier
     }

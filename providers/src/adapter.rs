@@ -37,8 +37,8 @@ pub trait Adapter: Send + Sync + 'static {
         Err(SetupError::new("its adapter does not take it"))
     }
 
-    /// This adapter with another key, for a turn that brings its own. By default there is none, and
-    /// such a turn is an error.
+    /// A copy of this adapter that uses another key, for a turn that brings its own. By default
+    /// there is none, and such a turn is an error.
     fn for_key(&self, key: &str) -> Option<Self>
     where
         Self: Sized,

@@ -42,7 +42,8 @@ pub struct OutputSchema {
 }
 
 impl OutputSchema {
-    /// `name` follows the rule for a tool's. OpenAI wants the root to be an object.
+    /// A schema with a name, which must also be legal as a tool's name. OpenAI wants the schema's
+    /// root to be an object.
     pub fn new(name: impl Into<Arc<str>>, schema: Value) -> Self {
         Self {
             name: name.into(),

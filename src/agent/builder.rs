@@ -149,9 +149,9 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         self
     }
 
-    /// Tells the agent of [named](Budget::named) budgets, so that a turn which began with one gets
-    /// it back when it is resumed, decided on or recovered. A new turn draws only on those that it
-    /// is [given](super::Turn::budget).
+    /// Gives the agent the [named](Budget::named) budgets that its turns may have begun with, so
+    /// that a turn draws on them again when it is resumed, decided on or recovered. A new turn
+    /// draws only on those that it is [given](super::Turn::budget).
     pub fn known_budgets(mut self, budgets: impl IntoIterator<Item = Budget>) -> Self {
         self.known_budgets.extend(budgets);
         self
@@ -164,21 +164,24 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         self
     }
 
-    /// How far to go to make room when no tier that is up has any. By default, as far as a summary.
+    /// Says what may be left out of a conversation that is too large for every tier that is up. The
+    /// default is [`WhenFull::Summarise`].
     pub fn when_full(mut self, when_full: WhenFull) -> Self {
         self.definition.when_full = when_full;
         self
     }
 
-    /// Makes room when a request reaches about this many tokens, though a tier has more. Off by
-    /// default.
+    /// Makes room in the conversation once a request reaches about this many tokens, even if a tier
+    /// could take more. Off by default.
     pub fn compact_at_tokens(mut self, tokens: u64) -> Self {
         self.definition.compact_at_tokens = Some(tokens);
         self
     }
 
-    /// Has this function write the summaries, in place of the chain. It gets the turn's context.
-    /// What it spends is not in the turn's record, and if it fails, the turn does.
+    /// Has this function write the summaries that make room in a conversation, in place of the
+    /// chain. It gets the turn's context. What it spends is not in the turn's record, and if it
+    /// fails, so does the turn.
+    #[doc(alias = "summarizer")]
     pub fn summariser<Fut>(
         mut self,
         summarise: impl Fn(Arc<Ctx>, Excerpt) -> Fut + Send + Sync + 'static,
@@ -204,8 +207,8 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
         self
     }
 
-    /// A [worker](crate::Agent::worker) leaves a turn whose work has waited for longer than this,
-    /// since its user has probably moved on. The default is 24 hours.
+    /// Limits how long a turn's work may have waited for a [worker](crate::Agent::worker) to still
+    /// take it, since after that its user has probably moved on. The default is 24 hours.
     pub fn recover_within(mut self, limit: Duration) -> Self {
         self.definition.recover_within = clock::bounded(limit);
         self

@@ -16,7 +16,8 @@ use crate::store::Store;
 const SHORTEST_WAIT: Duration = Duration::from_millis(25);
 const LONGEST_WAIT: Duration = Duration::from_millis(400);
 
-/// Follows a stored turn from the event with the number `seq` on, wherever it runs.
+/// Gives a stored turn's events as they happen, from the number `seq` on, whichever process runs
+/// it.
 ///
 /// A reader that loses its connection goes on from one past the last `seq` that it had. Pieces of
 /// text are not stored, so a follower gets each reply whole.

@@ -13,7 +13,7 @@ const TURNS_PER_PAGE: u32 = 500;
 /// Each may wait for a dead owner's lease to run out.
 const CANCELS_AT_ONCE: usize = 32;
 
-/// Erases all of a subject's turns, and all text that only they hold.
+/// Erases all the turns of an actor or a conversation, and all text that only they hold.
 ///
 /// It first [cancels](crate::cancel()) those that are running or paused, so it may wait for a write
 /// to finish or for a dead owner's lease to run out. The answer names what it could not erase.

@@ -134,8 +134,8 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
         Turn::new(self.definition.clone(), context, resumed)
     }
 
-    /// How a stored turn has paused or ended, or `None` while it has work. This runs nothing, so a
-    /// turn that has failed gives its error and stays failed.
+    /// Reads the outcome of a stored turn, or gives `None` while it has work left. This runs
+    /// nothing, so a turn that has failed gives its error and stays failed.
     pub async fn outcome(&self, turn: &str) -> Result<Option<Outcome<Out>>, Error>
     where
         Out: DeserializeOwned,
@@ -155,17 +155,20 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
         self.definition.chain.flush_health().await;
     }
 
-    /// Stops this agent's stored turns and its workers, for good, and leaves those turns for a
-    /// [worker](Self::worker) in another process. A write that has started finishes first, so
-    /// [`drain`](Self::drain) next. Each turn ends as a [conflict](crate::ErrorKind::Conflict).
+    /// Stops this agent's workers and its running turns that have a store, and leaves those turns
+    /// for a [worker](Self::worker) in another process. It cannot be undone.
+    ///
+    /// Each turn ends as a [conflict](crate::ErrorKind::Conflict). A write that has started
+    /// finishes first, so call [`drain`](Self::drain) next.
     pub fn shut_down(&self) {
         self.definition.background.shut_down();
     }
 
-    /// A worker that finishes the turns of this agent which lost their owner, or were enqueued.
+    /// A worker that finishes this agent's turns that lost their owner or were enqueued.
     ///
-    /// `resume` makes each turn's context, and calls [`Orphan::resume`]. It can then add what the turn
-    /// had brought, such as a key. If it gives an error, the turn is left for later.
+    /// For each turn, your function `resume` makes the context and calls [`Orphan::resume`]. It can
+    /// then add again what is never stored, such as a key. If it gives an error, the turn is left
+    /// for later.
     pub fn worker<Fut>(
         &self,
         resume: impl Fn(Orphan<Ctx, Out>) -> Fut + Send + Sync + 'static,
@@ -194,7 +197,8 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
         self.definition.store.as_ref()
     }
 
-    /// How long a turn stays its owner's after that has [died](AgentBuilder::lease).
+    /// The length of a [lease](AgentBuilder::lease): how long after its owner dies a turn can be
+    /// taken over.
     pub fn lease(&self) -> Duration {
         self.definition.lease
     }

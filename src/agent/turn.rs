@@ -117,8 +117,8 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
         self
     }
 
-    /// Sends `key` to this tier in the place of its own, as for a tenant who brings one. The key
-    /// has breakers of its own, so what goes wrong with it shuts out no other.
+    /// Uses `key` as this tier's API key, as for a tenant who brings their own. The key has
+    /// breakers of its own, so its failures do not affect other keys.
     ///
     /// It is never stored. The turn goes on after a pause or a failure only if it is given a key
     /// for that tier again.
@@ -167,9 +167,9 @@ impl<Ctx: Send + Sync + 'static, Out, Kind> Turn<Ctx, Out, Kind> {
         self
     }
 
-    /// Calls `report` with the turn's id as soon as the store has the turn, or the decision or
-    /// result, and before any model is asked. It is not called if the turn is turned away or has
-    /// nothing left to do.
+    /// Calls `report` with the turn's id as soon as the store has the new turn, the decision or the
+    /// supplied result, and before any model is asked. It is not called if the turn fails before
+    /// that, or has nothing left to do.
     pub fn on_stored(mut self, report: impl FnOnce(Arc<str>) + Send + Sync + 'static) -> Self {
         self.setup.on_stored.push(Box::new(report));
         self

@@ -59,8 +59,8 @@ impl Budget {
         Self::default()
     }
 
-    /// A budget that is kept in `store`, so that it outlives this process and all who use its `id`
-    /// share it. The store holds what was spent; the period and the limits are this value's.
+    /// A budget that is kept in `store`, so that it outlives this process, and is shared by all who
+    /// use its `id`. Only the spending is stored: each process gives the period and the limits.
     ///
     /// While the store cannot be read, no request is sent.
     pub fn named(
@@ -126,7 +126,8 @@ impl Budget {
         self.account.spent().cost
     }
 
-    /// Reads what a named budget has spent in its present period.
+    /// Updates [`spent_tokens`](Self::spent_tokens) and [`spent_cost`](Self::spent_cost) from the
+    /// store. It does nothing unless the budget is named.
     pub async fn refresh(&self) -> Result<(), Error> {
         if let Some(home) = self.account.home() {
             self.account.learn(home.spent().await?);

@@ -11,7 +11,8 @@ use crate::providers::{
     Adapter, AtLeast, Images, Level, ModelSpec, Need, Pdfs, Takes, TakesImages, TakesPdfs,
 };
 
-/// A [`Chain`] or a [`Tier`] to which only models that take `N` can be added.
+/// A [`Chain`] or a [`Tier`] that is being built, and that accepts only models which take the files
+/// that `N` names. Start one with [`Chain::needing`] or [`Tier::needing`].
 ///
 /// ```
 /// use tierline::providers::{Images, Provider, catalog, host};
@@ -95,7 +96,8 @@ impl<N: Need, L: Level> Needing<N, Chain<L>> {
         Needing::new(self.inner.widen())
     }
 
-    /// The chain. It is an error if a model's spec denies what its type claims.
+    /// Gives the chain, on which you can then make its settings. It is an error if a model's type
+    /// says that it takes `N` and its spec does not.
     pub fn build(self) -> Result<Chain<L>, Error> {
         self.inner.require_media::<N>()
     }

@@ -84,8 +84,8 @@ impl<L: Level> Chain<L> {
         Ok(self)
     }
 
-    /// Tells the store of a [shared](Self::share) chain what it has not heard yet. Call this before
-    /// the process exits, unless you [drain](crate::Agent::drain) an agent on the chain.
+    /// Writes a [shared](Self::share) chain's latest health to its store. Call this before the
+    /// process exits, unless you [drain](crate::Agent::drain) an agent on the chain.
     pub async fn flush_health(&self) {
         if let Sharing::On(link) = &self.inner.sharing {
             link.exchange(Purpose::OnlyToTell).await;

@@ -168,8 +168,8 @@ impl<L: Level> Tier<L> {
         self.paced(|rates| rates.requests = Some(requests))
     }
 
-    /// Does the same for input and output tokens together. A request counts with an estimate of its
-    /// prompt, and with the rest once it has ended.
+    /// Spaces the requests out to this rate of input and output tokens together. A request counts
+    /// first with an estimate of its prompt, and with the rest once it has ended.
     #[must_use]
     pub fn tokens_per_minute(self, tokens: u64) -> Self {
         self.paced(|rates| rates.tokens = Some(tokens))

@@ -11,13 +11,13 @@ use super::source::Source;
 use super::table::Table;
 use crate::Error;
 
-/// A service that may use a server, and the terms on which it may.
+/// A `[[client]]` of the file: a service that has a key to the server, and what it may do.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Client {
     /// Its name in records.
     pub id: String,
-    /// The models' names of the routes that it may use. With `None` it may use all.
+    /// The routes that it may use, by model name. With `None` it may use all.
     pub routes: Option<Vec<String>>,
     /// The id of the budget that it draws on.
     pub budget: Option<String>,
@@ -31,7 +31,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// The key by which it is known.
+    /// The secret key that it sends to the server.
     pub fn key(&self) -> &str {
         &self.key
     }

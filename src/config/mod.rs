@@ -145,8 +145,9 @@ impl Config {
         Ok(self)
     }
 
-    /// Goes on with the health of `earlier`'s tiers, for a file that was read again. A tier whose
-    /// model, address or key has changed starts afresh. Call this before [`with_store`](Self::with_store).
+    /// Takes over the breakers and rates of `earlier`'s tiers, for a file that was read again. A
+    /// tier whose model, address or key has changed starts afresh. Call this before
+    /// [`with_store`](Self::with_store).
     #[must_use]
     pub fn with_health_of(mut self, earlier: &Self) -> Self {
         let is_same = |id: &str| self.destinations.get(id) == earlier.destinations.get(id);
@@ -168,7 +169,7 @@ impl Config {
         clients::with_keys(&self.clients)
     }
 
-    /// What a server is to store of each model request.
+    /// What a server should store of each model request: `record` under `[serve]`.
     pub fn recording(&self) -> Recording {
         self.recording
     }
@@ -225,7 +226,8 @@ impl Config {
         self.agent_with_context().await
     }
 
-    /// The same [agent](Self::agent), to which tools and hooks with a context can be added.
+    /// As [`agent`](Self::agent), but with a context of type `Ctx` for the tools and hooks that you
+    /// add.
     pub async fn agent_with_context<Ctx: Send + Sync + 'static>(
         &self,
     ) -> Result<AgentBuilder<Dynamic, Ctx, Value>, Error> {

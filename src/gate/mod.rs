@@ -167,7 +167,7 @@ impl<Ctx> Deliverable<Ctx> {
 }
 
 impl<Out> Deliverable<(), Out> {
-    /// Makes a deliverable that needs no context fit an agent that has one.
+    /// Converts a deliverable that needs no context, for an agent that has one.
     #[must_use]
     pub fn with_context<Ctx>(self) -> Deliverable<Ctx, Out> {
         Deliverable {

@@ -37,6 +37,8 @@ pub use self::subjects::{AfterCall, AfterReply, BeforeCall, BeforeRequest};
 use crate::ToolError;
 use crate::record::{Action, Start};
 
+/// Your code that runs around each request and each tool call of a turn.
+///
 /// Add one with [`AgentBuilder::hook`](crate::agent::AgentBuilder::hook). Every method does nothing
 /// by default.
 ///
@@ -92,7 +94,7 @@ pub trait Hook<Ctx = ()>: Send + Sync + 'static {
     }
 }
 
-/// The turn's context, which it dereferences to, and the facts of the turn so far.
+/// What a hook knows of the turn so far. It dereferences to the turn's context.
 pub struct TurnContext<Ctx = ()> {
     pub(crate) app: Arc<Ctx>,
     pub(crate) start: Arc<Start>,

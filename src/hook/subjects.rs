@@ -34,7 +34,7 @@ impl BeforeRequest {
         }
     }
 
-    /// All of it, oldest first.
+    /// The whole conversation, oldest message first.
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }
@@ -107,7 +107,7 @@ impl AfterReply {
         &self.reply
     }
 
-    /// Who gave it.
+    /// The id of the tier that gave the reply.
     pub fn tier(&self) -> &str {
         &self.tier
     }
@@ -202,7 +202,7 @@ impl AfterCall {
         &self.settlement.told.text
     }
 
-    /// The images and PDFs that go with that.
+    /// The images and PDFs in the result.
     pub fn files(&self) -> &[Content] {
         &self.settlement.told.files
     }

@@ -121,7 +121,7 @@ impl Server {
         }
     }
 
-    /// Passes the images and PDFs in its results on to the model, where they would be left out.
+    /// Passes the images and PDFs in its results on to the model. By default they are left out.
     ///
     /// Once a conversation has one, a tier that cannot take it is skipped.
     #[must_use]

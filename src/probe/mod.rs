@@ -86,7 +86,8 @@ impl<L: Level> Chain<L> {
         Ok(join_all(self.each_alone().map(with_window)).await)
     }
 
-    /// What [`probe_with_windows`](Self::probe_with_windows) adds to a probe. This sends nothing.
+    /// The extra requests that [`probe_with_windows`](Self::probe_with_windows) would send, with
+    /// their cost. This sends nothing.
     pub fn window_tests(&self) -> Vec<WindowTest> {
         self.tiers().iter().map(WindowTest::of).collect()
     }

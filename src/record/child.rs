@@ -10,7 +10,7 @@ use super::{Amount, CallOutcome, Effect, Event, Record, Status, Timestamp};
 use crate::facts;
 use crate::providers::Usage;
 
-/// The call that a child turn answers.
+/// The tool call that started a child turn, when [an agent is a tool](crate::Tool::agent).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Caller {

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::providers::Message;
 
-/// One step of making room. It changes the conversation from here on, and no earlier event.
+/// One step that made a conversation smaller, so that it fits a window. It changes what the model
+/// is sent from here on, and no earlier event.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Compaction {
@@ -20,7 +21,7 @@ pub struct Compaction {
     pub(crate) edits: Vec<Edit>,
 }
 
-/// The ways to make room, in the order in which they are tried.
+/// How a [`Compaction`] made room. The methods are tried in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]

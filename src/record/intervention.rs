@@ -36,7 +36,7 @@ pub enum HookPoint {
     AfterCall,
 }
 
-/// What a hook did.
+/// What a hook did in an [`Intervention`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 #[non_exhaustive]

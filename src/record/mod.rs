@@ -322,7 +322,7 @@ impl Record {
             .collect()
     }
 
-    /// Each step that the turn took to make room.
+    /// Each step that the turn took to make room in its conversation.
     pub fn compactions(&self) -> impl Iterator<Item = &Compaction> {
         self.events().filter_map(|event| match event {
             Event::Compacted(compaction) => Some(&**compaction),

@@ -40,9 +40,10 @@ impl Outline {
         self.0.summary()
     }
 
-    /// Every event of the turn, with the title as its input and with the large parts empty. The
-    /// status, times, replies, attempts, usage and actions are those of the whole record, but for
-    /// the actions' results. Load the turn to resume it or to get its history.
+    /// The turn as a record with its large parts empty, and the title as its input.
+    ///
+    /// The status, times, replies, attempts, usage and actions are those of the whole record,
+    /// except that the actions have no results. Load the turn to resume it or to get its history.
     pub fn abridged(&self) -> &Record {
         &self.0
     }

@@ -21,7 +21,7 @@ const REJECTIONS: [Reason; 8] = [
     Reason::ContentFilter,
 ];
 
-/// Why a model request got no reply, as an HTTP error.
+/// Why a model request got no reply, with the HTTP status and body to send its client.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", .complaint.message)]
 pub struct RelayError {
@@ -31,7 +31,7 @@ pub struct RelayError {
 }
 
 impl RelayError {
-    /// A refusal of your own, as for a key that is not known.
+    /// An error of your own, such as a 401 for an unknown key.
     pub fn new(status: u16, message: impl Into<String>) -> Self {
         Self {
             complaint: Complaint {
@@ -44,7 +44,7 @@ impl RelayError {
         }
     }
 
-    /// Says how long the client should stay away.
+    /// Says how long the client should wait before it tries again.
     #[must_use]
     pub fn with_retry_after(self, wait: Duration) -> Self {
         Self {
@@ -58,7 +58,7 @@ impl RelayError {
         self.complaint.status
     }
 
-    /// How long the client should stay away, if that is known.
+    /// How long the client should wait before it tries again, if that is known.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }

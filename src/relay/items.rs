@@ -11,8 +11,11 @@ const GENERATION_BYTES: usize = 8 << 20;
 /// What an entry takes besides its text.
 const ENTRY_BYTES: usize = 96;
 
-/// Remembers one client's latest Responses items, so that an `item_reference` can be replaced. It
-/// holds about 16 MiB at most, and forgets first what has gone unused longest. Clones share it.
+/// Remembers the output items of one client's latest Responses replies, since its later requests
+/// may give only their ids, as an `item_reference`.
+///
+/// Keep one for each client, so that none can read another's items. It holds about 16 MiB at most,
+/// and forgets first what has gone unused longest. Clones share it.
 #[derive(Clone, Default)]
 pub struct ItemCache(Arc<Mutex<Generations>>);
 
@@ -24,7 +27,7 @@ struct Generations {
 }
 
 impl ItemCache {
-    /// A memory with nothing in it.
+    /// An empty cache.
     pub fn new() -> Self {
         Self::default()
     }

@@ -1,5 +1,9 @@
 //! Answering a request in OpenAI's or Anthropic's protocol with a chain, behind the guard and the
-//! gate. This is what `tierline serve` does with a model request, without the HTTP.
+//! close gate. This is what `tierline serve` does with a model request, without the HTTP.
+//!
+//! Read the body into a [`ModelRequest`], and give that to a [`Route`]. The [`Relay`] that you get
+//! sends it, and gives the response's body [whole](Relay::whole) or as [`Frames`]. A [`RelayError`]
+//! has the status and the body to send in their place.
 //!
 //! ```
 //! # use tierline::testing::{Say, Script};

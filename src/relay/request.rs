@@ -10,7 +10,7 @@ const TOKENS_PER_FILE: u64 = 1600;
 const TOKENS_PER_MESSAGE: u64 = 4;
 const BYTES_PER_TOKEN: u64 = 4;
 
-/// A request in a client's protocol that is well formed. Nothing has been sent.
+/// A client's request in OpenAI's or Anthropic's protocol, read and found to be well formed.
 #[derive(Debug)]
 pub struct ModelRequest {
     pub(super) received: Received,
@@ -18,7 +18,7 @@ pub struct ModelRequest {
 }
 
 impl ModelRequest {
-    /// Reads a body. `items` is the memory of the client that sent it.
+    /// Reads the JSON body of a request. `items` is the cache of the client that sent it.
     pub fn read(api: Api, body: &[u8], items: &ItemCache) -> Result<Self, RelayError> {
         let received = internal::receive(api, body, &|id| items.recall(id));
         Ok(Self {
@@ -27,8 +27,9 @@ impl ModelRequest {
         })
     }
 
-    /// Takes the headers that choose features of the protocol, such as `anthropic-beta`. They go to
-    /// tiers that speak it. `value_of` is asked for each by its lower-case name.
+    /// Takes the headers that choose features of the protocol, such as `anthropic-beta`, for the
+    /// tiers that speak it. `value_of` is given each header's lower-case name, and returns its
+    /// value.
     #[must_use]
     pub fn with_headers(mut self, value_of: impl Fn(&str) -> Option<String>) -> Self {
         let original = &mut self.received.original;

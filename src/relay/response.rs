@@ -14,7 +14,7 @@ use crate::Events;
 use crate::chain::{Outlet, Speaker};
 use crate::record::{Event, Fallback};
 
-/// Who answers a request, and how the chain came to them.
+/// The tier that answered a model request, and the fallbacks on the way to it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Served {
@@ -70,10 +70,11 @@ impl Response {
     }
 }
 
-/// The body of a streamed response, as a `Stream` of whole server-sent events.
+/// The body of a streamed response, as a `Stream`. Each item is a frame: text that holds whole
+/// server-sent events.
 ///
 /// The work goes on only while this is read, as with [`Events`]. An error is the last item. If the
-/// status line has been sent by then, send [`error_frame`](Self::error_frame) for it.
+/// response's status has been sent by then, send [`error_frame`](Self::error_frame) for it.
 #[must_use = "nothing happens until the frames are read"]
 pub struct Frames {
     /// `None` once the work has ended.
@@ -101,12 +102,12 @@ impl Frames {
         }
     }
 
-    /// Who answers. It is known from the first frame on.
+    /// The tier that is answering. It is known from the first frame on.
     pub fn served(&self) -> Option<&Served> {
         self.served.as_ref()
     }
 
-    /// The events with which this stream's protocol reports an error.
+    /// The frame that reports `error` in this stream's protocol.
     pub fn error_frame(&mut self, error: &RelayError) -> String {
         self.response.writer.error(&error.complaint)
     }

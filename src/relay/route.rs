@@ -12,7 +12,7 @@ use crate::providers::Level;
 use crate::record::Record;
 use crate::{Budget, Chain, Error, Events, run};
 
-/// A chain as clients see it: a model's name, and the terms on which it is served.
+/// A model name that clients ask for, and the chain that answers to it.
 #[derive(Clone, Debug)]
 pub struct Route {
     pub(super) model: Arc<str>,
@@ -21,7 +21,7 @@ pub struct Route {
     pub(super) may_omit: Arc<[String]>,
 }
 
-/// When a stream's text is sent. A client cannot be told to take text back.
+/// When a stream's text is sent to the client, which cannot be told to take text back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -34,7 +34,8 @@ pub enum Release {
 }
 
 impl Route {
-    /// A route for the model's name `model`. The error says what is wrong with the chain.
+    /// A route on which `chain` answers to the name `model`. It is an error if the chain cannot be
+    /// used as it is set up.
     pub fn new<L: Level>(model: impl Into<Arc<str>>, chain: Chain<L>) -> Result<Self, Error> {
         chain.check(&[])?;
         Ok(Self {
@@ -51,8 +52,9 @@ impl Route {
         Self { release, ..self }
     }
 
-    /// Names the top-level fields and the types of tool that a translation may leave out. By
-    /// default a tier that cannot be sent one is skipped.
+    /// Names the top-level fields and the types of tool that may be left out when a request is
+    /// translated for a tier of another protocol. By default a tier that cannot be sent one is
+    /// skipped.
     #[must_use]
     pub fn may_omit(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let may_omit = names.into_iter().map(Into::into).collect();
@@ -81,7 +83,10 @@ impl Route {
     }
 }
 
-/// A model request that has not started. Dropping it later closes its upstream request, and blames
+/// A model request that is ready to be sent. Send it with [`whole`](Self::whole) or
+/// [`stream`](Self::stream).
+///
+/// Dropping the future or the stream that those give closes the request to the provider, and blames
 /// no tier.
 #[must_use = "nothing is sent until the reply is asked for"]
 pub struct Relay {
@@ -110,7 +115,7 @@ impl Relay {
         self
     }
 
-    /// Passes a trace context on to the providers.
+    /// Passes the client's trace headers on to the providers.
     pub fn trace(self, trace: Trace) -> Self {
         Self { trace, ..self }
     }
@@ -128,14 +133,14 @@ impl Relay {
         self
     }
 
-    /// Gives the whole body of the response.
+    /// Sends the request, and gives the tier that answered and the whole body of the response.
     pub async fn whole(self) -> Result<(Served, String), RelayError> {
         let (job, mut response) = Job::prepare(self, false);
         let ended = job.run(None).await;
         response.end(ended)
     }
 
-    /// Gives the body in pieces, each as soon as it may be sent.
+    /// Sends the request as the frames are read, and gives each as soon as it may go to the client.
     pub fn stream(self) -> Frames {
         let reader_timeout = self.route.chain.settings().reader_timeout;
         let (job, response) = Job::prepare(self, true);

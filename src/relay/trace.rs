@@ -5,13 +5,13 @@ use tierline_providers::internal::TRACE;
 /// A `tracestate` may be dropped beyond this size, as its standard says.
 const MAX_STATE_BYTES: usize = 512;
 
-/// The trace that a client's request belongs to.
+/// The W3C trace headers of a client's request, to pass on to providers.
 #[derive(Clone, Debug, Default)]
 pub struct Trace(Vec<(&'static str, String)>);
 
 impl Trace {
-    /// The trace in the headers `traceparent` and `tracestate`. There is none if `traceparent` is
-    /// malformed, as its standard says.
+    /// Takes the values of the headers `traceparent` and `tracestate`. If `traceparent` is
+    /// malformed, neither is passed on, as the standard says.
     pub fn new(traceparent: &str, tracestate: Option<&str>) -> Self {
         let is_hex = |text: &str| {
             text.bytes()
@@ -29,7 +29,8 @@ impl Trace {
         Self(headers)
     }
 
-    /// Has each request that `work` sends to a provider carry this trace, as those of a turn do.
+    /// Runs `work`, such as a turn, so that the requests which it sends to providers carry these
+    /// headers. For a model request, use [`Relay::trace`](super::Relay::trace).
     pub fn scope<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
         TRACE.scope(self.0, work)
     }

@@ -21,7 +21,7 @@ pub enum Subject {
 pub struct Erased {
     /// How many turns were erased.
     pub turns: u64,
-    /// The kept turns whose history still holds what was said in those.
+    /// The ids of the kept turns whose history still holds what was said in the erased ones.
     pub still_held_by: Vec<Arc<str>>,
     /// The turns that were kept because they cannot be read, so that nobody can tell whose they
     /// are.

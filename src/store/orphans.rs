@@ -13,9 +13,9 @@ pub struct OrphanSearch {
     pub agent: Arc<str>,
     /// Only one whose work has waited for no longer than this.
     pub within: Duration,
-    /// Only one that is newer than this one.
+    /// Only one that is newer than the turn with this id.
     pub after: Option<Arc<str>>,
-    /// Only this one.
+    /// Only the turn with this id.
     pub only: Option<Arc<str>>,
     /// The lease to give it, but for the turn's id.
     lease: Lease,
@@ -52,7 +52,7 @@ pub struct ClaimedOrphan {
 }
 
 impl ClaimedOrphan {
-    /// For a store to answer with.
+    /// The answer of a [`Store::claim_orphan`](super::Store::claim_orphan) that has claimed `turn`.
     pub fn new(turn: impl Into<Arc<str>>, deaths: u32) -> Self {
         Self {
             turn: turn.into(),

@@ -90,7 +90,7 @@ pub async fn postgres(url: &str) -> Result<Arc<dyn Store>, StoreError> {
     .await
 }
 
-/// The store in the database of the application's own sqlx 0.9 pool, as [`postgres`] opens it.
+/// As [`postgres`], but on your application's own pool, which must be sqlx 0.9's.
 ///
 /// It stays in the schema in which it was opened, whatever `search_path` a connection has later. It
 /// leaves no setting behind on a connection, and [`Store::close`] leaves the pool open. Its

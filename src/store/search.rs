@@ -18,7 +18,7 @@ pub struct Search {
     pub limit: u32,
 }
 
-/// Something that a turn must meet to be found.
+/// Something that must be true of a turn for a [`Search`] to find it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Condition {

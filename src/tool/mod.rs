@@ -260,7 +260,7 @@ impl<Ctx: Send + Sync + 'static> Tool<Ctx> {
         Self::assemble(Input::untyped(spec), effect, handler::erase(Ok, run))
     }
 
-    /// A [supplied](Self::supplied) tool that only run time knows.
+    /// A [supplied](Self::supplied) tool whose name and schema are known only at run time.
     pub fn supplied_from_spec(spec: ToolSpec, effect: Effect) -> Self {
         Self::supplied_with(Input::untyped(spec), effect)
     }
@@ -318,7 +318,7 @@ impl<Ctx: Send + Sync + 'static> Tool<Ctx> {
 }
 
 impl<Args> Tool<(), Args> {
-    /// Makes a tool that needs no context, such as a file's, fit an agent that has one.
+    /// Converts a tool that needs no context, such as one from the file, for an agent that has one.
     #[must_use]
     pub fn with_context<Ctx>(self) -> Tool<Ctx, Args> {
         let ignoring_context =

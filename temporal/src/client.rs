@@ -19,8 +19,9 @@ use crate::messages::ID_PREFIX;
 use crate::workflow::TurnWorkflow;
 use crate::{Error, Queue, host};
 
-/// Has an agent's turns run by the [workers](crate::Worker) on a queue. It needs the same agent and
-/// store as they have, but asks no model and runs no tool. Cloning is cheap.
+/// Starts an agent's turns and decides on their calls, for the [workers](crate::Worker) on a queue
+/// to run. It needs the same agent and store as they have, but asks no model and runs no tool.
+/// Cloning is cheap.
 ///
 /// Each method but [`wait`](Self::wait) returns once the store and Temporal have what it sent.
 pub struct Client<Ctx = (), Out = String> {

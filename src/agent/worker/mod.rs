@@ -41,7 +41,7 @@ pub struct Worker<Ctx = (), Out = String> {
     places: Places,
 }
 
-/// A turn that a worker has claimed.
+/// A turn that had work left and no live owner, and that a worker has claimed.
 pub struct Orphan<Ctx = (), Out = String> {
     agent: Agent<Ctx, Out>,
     record: Record,
@@ -53,9 +53,9 @@ pub struct Orphan<Ctx = (), Out = String> {
 pub struct Recovered {
     /// How many turns it ran until they completed, paused or failed.
     pub turns: u64,
-    /// How many it gave up on, since they kept killing their owners.
+    /// How many it failed, since their owners kept dying while they ran.
     pub given_up: u64,
-    /// How many it could not resume, as for want of a tool or a key. They still have work.
+    /// How many it could not resume, as when a tool or a key was missing. They still have work.
     pub left: u64,
 }
 
@@ -65,7 +65,7 @@ impl<Ctx: Send + Sync + 'static, Out> Orphan<Ctx, Out> {
         &self.record
     }
 
-    /// The turn, to go on with this context.
+    /// Gives the turn, ready to go on with this context. Return it to the worker, which runs it.
     pub fn resume(self, context: Ctx) -> Turn<Ctx, Out, Resumed> {
         self.agent.resume(context, self.record.turn())
     }

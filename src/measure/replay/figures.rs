@@ -9,7 +9,7 @@ use crate::ToolError;
 use crate::measure::Latency;
 use crate::record::{Record, Status};
 
-/// How far one tier agreed with the record. Each number counts turns.
+/// How far one tier's replays agreed with the stored turns. Each number counts turns.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Agreement {
@@ -31,7 +31,7 @@ pub struct Agreement {
     /// The time of all a turn's requests, for each turn that it did not fail.
     #[serde(rename = "turn_ms")]
     pub turn_time: Latency,
-    /// What your [scorer](super::Replay::score) made of it.
+    /// The scores that your [function](super::Replay::score) gave, if you set one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scores: Option<Scores>,
 }
@@ -50,7 +50,7 @@ pub struct Scores {
     pub first_error: Option<String>,
 }
 
-/// The stored turns that were replayed, as they first ran.
+/// The figures of the stored turns that a replay ran again, as they were recorded.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Traffic {

@@ -114,7 +114,8 @@ impl Replay {
         self.run_with(|_| {}).await
     }
 
-    /// As [`run`](Self::run), and shows `inspect` each comparison, which the report does not keep.
+    /// As [`run`](Self::run), and calls `inspect` with each comparison, since the report keeps
+    /// none.
     pub async fn run_with(&self, mut inspect: impl FnMut(&Comparison)) -> Result<Report, Error> {
         if self.concurrency == 0 {
             return Err(Error::bad_input("concurrency must be above zero"));
