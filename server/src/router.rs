@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, Method, Uri};
 use axum::response::{IntoResponse as _, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use tierline::relay::{Api, Refusal};
+use tierline::relay::{Api, RelayError};
 
 use crate::headers::{api_of, refuse};
 use crate::server::Shared;
@@ -64,7 +64,7 @@ fn unknown(
     let unidentified = shared.setup().callers.identify(headers).err();
     let refusal = |advice: &str| {
         let why = format!("{method} {:.200} is not served. {advice}", uri.path());
-        unidentified.unwrap_or(Refusal::new(status, why))
+        unidentified.unwrap_or(RelayError::new(status, why))
     };
     if uri.path().starts_with("/v1/turns") {
         return Problem::from(refusal("/openapi.json has the turn routes")).into_response();

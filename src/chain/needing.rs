@@ -11,7 +11,8 @@ use crate::providers::{
     Adapter, AtLeast, Images, Level, ModelSpec, Need, Pdfs, Takes, TakesImages, TakesPdfs,
 };
 
-/// A [`Chain`] or a [`Tier`] to which only models that take `N` can be added.
+/// A [`Chain`] or a [`Tier`] that is being built, and that accepts only models which take the files
+/// that `N` names. Start one with [`Chain::needing`] or [`Tier::needing`].
 ///
 /// ```
 /// use tierline::providers::{Images, Provider, catalog, host};
@@ -95,7 +96,8 @@ impl<N: Need, L: Level> Needing<N, Chain<L>> {
         Needing::new(self.inner.widen())
     }
 
-    /// The chain. It is an error if a model's spec denies what its type claims.
+    /// Gives the chain, on which you can then make its settings. It is an error if a model's type
+    /// says that it takes `N` and its spec does not.
     pub fn build(self) -> Result<Chain<L>, Error> {
         self.inner.require_media::<N>()
     }
@@ -109,6 +111,15 @@ impl<L: Level> Tier<L> {
     ) -> Needing<N, Self> {
         Needing::new(Self::new(id, adapter))
     }
+
+    /// As [`Tier::weighted`], for a chain that was started with [`Chain::needing`].
+    pub fn weighted_needing<N: Need>(
+        id: impl Into<Arc<str>>,
+        weight: u32,
+        adapter: impl Adapter<Level = L> + Takes<N>,
+    ) -> Needing<N, Self> {
+        Needing::new(Self::weighted(id, weight, adapter))
+    }
 }
 
 impl<N: Need, L: Level> Needing<N, Tier<L>> {
@@ -120,6 +131,16 @@ impl<N: Need, L: Level> Needing<N, Tier<L>> {
     /// As [`Tier::max_concurrency`].
     pub fn max_concurrency(self, requests: usize) -> Self {
         Self::new(self.inner.max_concurrency(requests))
+    }
+
+    /// As [`Tier::requests_per_minute`].
+    pub fn requests_per_minute(self, requests: u64) -> Self {
+        Self::new(self.inner.requests_per_minute(requests))
+    }
+
+    /// As [`Tier::tokens_per_minute`].
+    pub fn tokens_per_minute(self, tokens: u64) -> Self {
+        Self::new(self.inner.tokens_per_minute(tokens))
     }
 
     /// As [`Tier::max_queue_wait`].

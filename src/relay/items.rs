@@ -11,10 +11,13 @@ const GENERATION_BYTES: usize = 8 << 20;
 /// What an entry takes besides its text.
 const ENTRY_BYTES: usize = 96;
 
-/// Remembers one client's latest Responses items, so that an `item_reference` can be replaced. It
-/// holds about 16 MiB at most, and forgets first what has gone unused longest. Clones share it.
+/// Remembers the output items of one client's latest Responses replies, since its later requests
+/// may give only their ids, as an `item_reference`.
+///
+/// Keep one for each client, so that none can read another's items. It holds about 16 MiB at most,
+/// and forgets first what has gone unused longest. Clones share it.
 #[derive(Clone, Default)]
-pub struct Items(Arc<Mutex<Generations>>);
+pub struct ItemCache(Arc<Mutex<Generations>>);
 
 #[derive(Default)]
 struct Generations {
@@ -23,8 +26,8 @@ struct Generations {
     old: HashMap<String, Arc<str>>,
 }
 
-impl Items {
-    /// A memory with nothing in it.
+impl ItemCache {
+    /// An empty cache.
     pub fn new() -> Self {
         Self::default()
     }
@@ -63,9 +66,9 @@ impl Generations {
     }
 }
 
-impl fmt::Debug for Items {
+impl fmt::Debug for ItemCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Items").finish_non_exhaustive()
+        f.debug_struct("ItemCache").finish_non_exhaustive()
     }
 }
 
@@ -75,7 +78,7 @@ mod tests {
 
     #[test]
     fn an_item_is_kept_for_as_long_as_it_is_used() {
-        let items = Items::new();
+        let items = ItemCache::new();
         let item = |id: &str| (id.to_owned(), "x".repeat(1 << 20));
         items.remember(vec![item("used"), item("unused")]);
         for number in 0..20 {

@@ -6,7 +6,6 @@ mod shift;
 
 use std::fmt;
 use std::future::pending;
-use std::num::NonZeroUsize;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,21 +41,21 @@ pub struct Worker<Ctx = (), Out = String> {
     places: Places,
 }
 
-/// A turn that a worker has claimed.
+/// A turn that had work left and no live owner, and that a worker has claimed.
 pub struct Orphan<Ctx = (), Out = String> {
     agent: Agent<Ctx, Out>,
     record: Record,
 }
 
 /// What a worker did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Recovered {
     /// How many turns it ran until they completed, paused or failed.
     pub turns: u64,
-    /// How many it gave up on, since they kept killing their owners.
+    /// How many it failed, since their owners kept dying while they ran.
     pub given_up: u64,
-    /// How many it could not resume, as for want of a tool or a key. They still have work.
+    /// How many it could not resume, as when a tool or a key was missing. They still have work.
     pub left: u64,
 }
 
@@ -66,7 +65,7 @@ impl<Ctx: Send + Sync + 'static, Out> Orphan<Ctx, Out> {
         &self.record
     }
 
-    /// The turn, to go on with this context.
+    /// Gives the turn, ready to go on with this context. Return it to the worker, which runs it.
     pub fn resume(self, context: Ctx) -> Turn<Ctx, Out, Resumed> {
         self.agent.resume(context, self.record.turn())
     }
@@ -82,14 +81,18 @@ impl<Ctx, Out> Worker<Ctx, Out> {
         }
     }
 
-    /// How many turns it runs at once. The default is 8.
-    pub fn concurrency(mut self, turns: NonZeroUsize) -> Self {
-        self.concurrency = turns.get();
-        self.places = Places::new(turns.get());
+    /// Sets how many turns it runs at once. The default is 8, and zero is an error when it runs.
+    pub fn concurrency(mut self, turns: usize) -> Self {
+        self.concurrency = turns;
+        self.places = Places::new(turns);
         self
     }
 
-    fn store(&self) -> Result<&Arc<dyn Store>, Error> {
+    /// Gives the store, if the worker is fit to run.
+    fn check(&self) -> Result<&Arc<dyn Store>, Error> {
+        if self.concurrency == 0 {
+            return Err(Error::bad_input("concurrency must be above zero"));
+        }
         let definition = &self.agent.definition;
         definition.store.as_ref().ok_or_else(|| {
             let agent = &definition.id;
@@ -147,7 +150,7 @@ impl<Ctx: Send + Sync + 'static, Out: 'static> Worker<Ctx, Out> {
     pub async fn run_until_idle(self) -> Result<Recovered, Error> {
         let mut shift = Shift::begin(self)?;
         loop {
-            let before = shift.recovered;
+            let before = shift.recovered.clone();
             let swept = shift.sweep().await;
             shift.wait_until_at_most(0).await;
             swept?;

@@ -21,17 +21,17 @@ const REJECTIONS: [Reason; 8] = [
     Reason::ContentFilter,
 ];
 
-/// Why a model request got no reply, as an HTTP error.
+/// Why a model request got no reply, with the HTTP status and body to send its client.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", .complaint.message)]
-pub struct Refusal {
+pub struct RelayError {
     pub(super) complaint: Complaint,
     retry_after: Option<Duration>,
     is_final: bool,
 }
 
-impl Refusal {
-    /// A refusal of your own, as for a key that is not known.
+impl RelayError {
+    /// An error of your own, such as a 401 for an unknown key.
     pub fn new(status: u16, message: impl Into<String>) -> Self {
         Self::saying(Complaint {
             status,
@@ -48,7 +48,7 @@ impl Refusal {
         }
     }
 
-    /// Says how long the client should stay away.
+    /// Says how long the client should wait before it tries again.
     #[must_use]
     pub fn with_retry_after(self, wait: Duration) -> Self {
         Self {
@@ -62,7 +62,7 @@ impl Refusal {
         self.complaint.status
     }
 
-    /// How long the client should stay away, if that is known.
+    /// How long the client should wait before it tries again, if that is known.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }
