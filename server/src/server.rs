@@ -58,8 +58,8 @@ impl Server {
         Ok(Self(shared))
     }
 
-    /// The HTTP routes, to mount in a service of your own. Its limits on connections then stand in
-    /// for those of a [`Listener`].
+    /// The HTTP routes, to mount in your own service on axum 0.8. That service's limits on
+    /// connections then stand in for those of a [`Listener`].
     ///
     /// A file with no client asks for no key, so give it one before others can reach the service.
     pub fn router(&self) -> Router {

@@ -74,6 +74,13 @@ impl Outlet {
         lock(&self.0).speaker.is_some()
     }
 
+    /// The size of what [`drain`](Self::drain) would give.
+    pub(crate) fn bytes_ready(&self) -> usize {
+        let Outflow { speaker, unsent } = &*lock(&self.0);
+        let bytes = unsent.frames.len() + unsent.text.len();
+        if speaker.is_some() { bytes } else { 0 }
+    }
+
     /// The output that is ready, and whose it is.
     pub(crate) fn drain(&self) -> Option<(Arc<Speaker>, Unsent)> {
         let Outflow { speaker, unsent } = &mut *lock(&self.0);

@@ -26,6 +26,7 @@
 mod answering;
 mod error;
 mod items;
+mod pace;
 mod recording;
 mod request;
 mod response;

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures_util::Stream;
 use tierline_providers::internal::{Original, Writer};
 
 use super::answering::Answer;
+use super::pace::Pace;
 use super::{ItemCache, RelayError};
 use crate::Events;
 use crate::chain::{Outlet, Speaker};
@@ -71,7 +72,7 @@ impl Response {
 }
 
 /// The body of a streamed response, as a `Stream`. Each item is a frame: text that holds whole
-/// server-sent events.
+/// server-sent events. Output that comes within 5 ms of one frame is gathered for the next.
 ///
 /// The work goes on only while this is read, as with [`Events`]. An error is the last item. If the
 /// response's status has been sent by then, send [`error_frame`](Self::error_frame) for it.
@@ -81,6 +82,7 @@ pub struct Frames {
     events: Option<Events<Result<Answer, RelayError>>>,
     ended: Option<Result<Answer, RelayError>>,
     outlet: Arc<Outlet>,
+    pace: Pace,
     response: Response,
     fallbacks: Vec<Fallback>,
     served: Option<Served>,
@@ -96,6 +98,7 @@ impl Frames {
             events: Some(events),
             ended: None,
             outlet,
+            pace: Pace::default(),
             response,
             fallbacks: Vec::new(),
             served: None,
@@ -149,14 +152,17 @@ impl Stream for Frames {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
         this.drive(cx);
+        if this.events.is_some() {
+            match this.outlet.bytes_ready() {
+                0 => return Poll::Pending,
+                bytes => ready!(this.pace.poll_turn(bytes, cx)),
+            }
+        }
         if let Some(output) = this.take_output() {
             if let Some(events) = &mut this.events {
                 events.leave();
             }
             return Poll::Ready(Some(Ok(output)));
-        }
-        if this.events.is_some() {
-            return Poll::Pending;
         }
         Poll::Ready(this.ended.take().map(|ended| {
             let (served, rest) = this.response.end(ended)?;

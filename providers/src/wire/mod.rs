@@ -9,7 +9,6 @@ mod claude;
 #[cfg(feature = "bedrock")]
 mod converse;
 mod decoder;
-mod envelope;
 mod flat;
 #[cfg(feature = "gemini")]
 mod gemini;

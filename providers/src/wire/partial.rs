@@ -5,8 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 #[cfg(feature = "openai-chat")]
-use super::chat::Opening;
-use super::envelope::Envelope;
+use super::chat::{Envelope, Opening, Template};
 use super::live::Live;
 use crate::reply::{Body, Echo, MAX_CALLS, Part};
 use crate::secrets::Secrets;
@@ -45,7 +44,10 @@ pub(crate) struct PartialReply<'a> {
     pub(super) parts: Vec<Part>,
     /// How the stream refers to the parts that it is still writing.
     pub(super) slots: Vec<Slot>,
+    #[cfg(feature = "openai-chat")]
     pub(super) envelope: Envelope,
+    #[cfg(feature = "openai-chat")]
+    pub(super) template: Template,
     #[cfg(feature = "openai-chat")]
     pub(super) opening: Opening,
     refusal: String,
@@ -82,7 +84,10 @@ impl<'a> PartialReply<'a> {
             previews_reasoning: false,
             parts: Vec::new(),
             slots: Vec::new(),
+            #[cfg(feature = "openai-chat")]
             envelope: Envelope::default(),
+            #[cfg(feature = "openai-chat")]
+            template: Template::default(),
             #[cfg(feature = "openai-chat")]
             opening: Opening::default(),
             refusal: String::new(),

@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::calls::{Fragment, add_fragment};
+use super::template::Gap;
 use super::{Chat, refused, think};
 use crate::reply::{Body, Echo, Part};
 use crate::wire::lenient::{self, Count, First, Text, parse};
@@ -84,19 +85,23 @@ struct Details {
 
 impl Decode for Chat {
     fn whole(&self, body: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
-        completion(body, partial, false)
+        completion(body, partial, false).map(drop)
     }
 
     fn event(&self, data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
-        let mut envelope = mem::take(&mut partial.envelope);
-        match envelope.open(data) {
-            Some(payload) => completion(payload, partial, true)?,
-            None => {
-                completion(data, partial, true)?;
-                envelope.learn(data);
-            }
+        if let Some(text) = partial.template.text_of(data) {
+            think::add_content(text, partial);
+            return Ok(());
         }
+        let mut envelope = mem::take(&mut partial.envelope);
+        let gap = match envelope.open(data) {
+            Some(payload) => completion(payload, partial, true)?,
+            None => completion(data, partial, true).inspect(|_| envelope.learn(data))?,
+        };
         partial.envelope = envelope;
+        if let Some(gap) = gap {
+            partial.template.learn(data, gap);
+        }
         Ok(())
     }
 
@@ -109,13 +114,20 @@ impl Decode for Chat {
     }
 }
 
-fn completion(json: &str, partial: &mut PartialReply<'_>, streamed: bool) -> Result<(), Failure> {
+/// Says where the text is, if that is all that `json` holds.
+fn completion(
+    json: &str,
+    partial: &mut PartialReply<'_>,
+    streamed: bool,
+) -> Result<Option<Gap>, Failure> {
+    let completion: Completion<'_> = parse(json)?;
+    let gap = completion.lone_content().and_then(|it| Gap::of(it, json));
     let Completion {
         choices,
         usage,
         x_groq,
         error,
-    } = parse(json)?;
+    } = completion;
     let stopped_early = x_groq.as_ref().and_then(|groq| groq.error);
     if let Some(counts) = usage.or(x_groq.and_then(|groq| groq.usage)) {
         partial.usage(counts.usage());
@@ -129,7 +141,7 @@ fn completion(json: &str, partial: &mut PartialReply<'_>, streamed: bool) -> Res
             partial.check_size()?;
         }
         partial.close();
-        return Ok(());
+        return Ok(None);
     }
     let why = lenient::string_or_json(stopped_early)?;
     if !why.is_empty() {
@@ -142,7 +154,7 @@ fn completion(json: &str, partial: &mut PartialReply<'_>, streamed: bool) -> Res
     }
     // OpenAI sends a stream's usage in a last chunk that has no choice.
     let Some(choice) = choices.and_then(|first| first.0) else {
-        return Ok(());
+        return Ok(None);
     };
     if let Some(error) = choice.error {
         return Err(classify(None, error.get()));
@@ -155,7 +167,7 @@ fn completion(json: &str, partial: &mut PartialReply<'_>, streamed: bool) -> Res
         (None, None) => {}
     }
     finish(&choice.finish_reason, &choice.native_finish_reason, partial);
-    Ok(())
+    Ok(gap)
 }
 
 fn finish(reason: &str, native_reason: &str, partial: &mut PartialReply<'_>) {
@@ -274,6 +286,50 @@ fn add_detail(detail: Echo, partial: &mut PartialReply<'_>) {
                 partial.parts[part].echo.insert(field, value);
             }
         }
+    }
+}
+
+impl Completion<'_> {
+    /// The JSON of a delta's content, if there is nothing else to read. The patterns are whole, so
+    /// that no new field is forgotten here.
+    fn lone_content(&self) -> Option<&str> {
+        let Self {
+            choices: Some(First(Some(choice))),
+            usage: None,
+            x_groq: None,
+            error: None,
+        } = self
+        else {
+            return None;
+        };
+        let Choice {
+            delta: Some(delta),
+            message: None,
+            finish_reason,
+            native_finish_reason,
+            error: None,
+        } = choice
+        else {
+            return None;
+        };
+        let Delta {
+            content: Some(content),
+            refusal,
+            reasoning: None,
+            reasoning_content,
+            reasoning_details: None,
+            tool_calls: None,
+        } = delta
+        else {
+            return None;
+        };
+        let texts = [
+            finish_reason,
+            native_finish_reason,
+            refusal,
+            reasoning_content,
+        ];
+        texts.iter().all(|it| it.is_empty()).then(|| content.get())
     }
 }
 

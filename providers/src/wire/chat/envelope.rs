@@ -4,7 +4,7 @@
 const PAYLOAD: &str = r#""choices":"#;
 
 #[derive(Default)]
-pub(super) struct Envelope {
+pub(in crate::wire) struct Envelope {
     /// The start of an earlier chunk, up to and including `PAYLOAD`.
     known: String,
     opened: String,
