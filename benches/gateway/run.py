@@ -25,9 +25,9 @@ sys.dont_write_bytecode = True
 import gateways
 from gateways import Recipe
 
-WORKLOADS = {"small": 3, "burst": 200, "paced": 200}  # the words in each reply
+WORKLOADS = {"small": 3, "burst": 200, "paced": 200, "slow": 50}  # the words in each reply
 CONNECTIONS = 8
-ROUNDS = 5
+ROUNDS = 3
 SECONDS = 3
 STREAMS = 5000
 

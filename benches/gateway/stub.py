@@ -5,7 +5,6 @@ import json
 import sys
 
 DELTAS = 200
-PACE_SECONDS = 0.002
 MESSAGE = {"id": "msg_1", "type": "message", "role": "assistant", "model": "claude-haiku-4-5", "stop_sequence": None}
 
 
@@ -52,13 +51,19 @@ async def read_body(reader: asyncio.StreamReader) -> bytes:
     return body
 
 
+async def stream(words: list[bytes], seconds_apart: float, writer: asyncio.StreamWriter) -> None:
+    writer.write(START)
+    for word in words:
+        writer.write(word)
+        await asyncio.sleep(seconds_apart)
+    writer.write(END)
+
+
 async def answer(body: bytes, writer: asyncio.StreamWriter) -> None:
     if b"paced" in body:
-        writer.write(START)
-        for word in WORDS:
-            writer.write(word)
-            await asyncio.sleep(PACE_SECONDS)
-        writer.write(END)
+        await stream(WORDS, 0.002, writer)
+    elif b"slow" in body:
+        await stream(WORDS[:50], 0.02, writer)
     elif b"burst" in body:
         writer.write(BURST)
     elif b"endless" in body:

@@ -72,7 +72,8 @@ impl Response {
 }
 
 /// The body of a streamed response, as a `Stream`. Each item is a frame: text that holds whole
-/// server-sent events. Output that comes within 5 ms of one frame is gathered for the next.
+/// server-sent events. Output that comes within 5 ms of one frame is gathered for the next, and
+/// waits for 10 ms at most.
 ///
 /// The work goes on only while this is read, as with [`Events`]. An error is the last item. If the
 /// response's status has been sent by then, send [`error_frame`](Self::error_frame) for it.

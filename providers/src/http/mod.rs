@@ -27,5 +27,6 @@ pub use auth::{Auth, credential_variables};
 pub use causes::with_causes;
 pub use key::Key;
 pub use model::HttpModel;
+#[cfg(feature = "inbound")]
 pub use passed_on::TRACE;
 pub use provider::Provider;

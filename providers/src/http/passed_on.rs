@@ -7,11 +7,13 @@ use crate::original::Original;
 use crate::wire::Target;
 use crate::{Failure, Reason};
 
+#[cfg(feature = "inbound")]
 tokio::task_local! {
     /// The headers of the trace that the present task's requests belong to.
     pub static TRACE: Vec<(&'static str, String)>;
 }
 
+#[cfg(feature = "inbound")]
 pub(super) fn add_trace(headers: &mut HeaderMap) {
     // Most tasks have no trace.
     let _ = TRACE.try_with(|trace| {

@@ -131,6 +131,7 @@ impl Sender {
         }
         let authenticated = self.authenticate(&mut request).await;
         // After any signature, since a proxy may change these headers.
+        #[cfg(feature = "inbound")]
         passed_on::add_trace(request.headers_mut());
         // Taken after the refresh, so that this request's own key is among them.
         let secrets = self.secrets();

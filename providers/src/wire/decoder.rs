@@ -29,7 +29,8 @@ pub(crate) struct Decoder<'a> {
 pub(super) trait Tap: Send {
     fn whole(&mut self, body: &str, is_cut: bool);
 
-    fn event(&mut self, data: &str, is_cut: bool) -> Result<(), Failure>;
+    /// `text` is the event's, if that is known to be all that it holds.
+    fn event(&mut self, data: &str, text: Option<&str>, is_cut: bool) -> Result<(), Failure>;
 
     /// Gives what is left for the client, or `None` if the response is not fit to be passed on.
     fn finish(self: Box<Self>, reply: &Reply) -> Option<Written>;
@@ -211,10 +212,14 @@ fn event(
         return Ok(());
     }
     let data = str::from_utf8(data).map_err(undecodable)?;
-    protocol.event(data, partial)?;
+    let text = partial.template.text_of(data);
+    match text {
+        Some(text) => protocol.text(text, partial),
+        None => protocol.event(data, partial)?,
+    }
     partial.check_size()?;
     match tap {
-        Some(tap) => tap.event(data, partial.is_cut()),
+        Some(tap) => tap.event(data, text, partial.is_cut()),
         None => Ok(()),
     }
 }

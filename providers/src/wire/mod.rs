@@ -28,6 +28,7 @@ pub(crate) mod row;
 mod schema;
 mod sse;
 mod target;
+mod template;
 
 #[cfg(feature = "anthropic")]
 pub(crate) use anthropic::Messages;
@@ -186,6 +187,11 @@ pub(crate) trait Decode {
 
     /// Reads the data of one event of a stream.
     fn event(&self, data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure>;
+
+    /// Takes the text of an event that fits the [template](template::Template).
+    fn text(&self, text: &str, partial: &mut PartialReply<'_>) {
+        partial.text(text);
+    }
 
     /// Takes the end of a body that was read without error.
     fn end(&self, _partial: &mut PartialReply<'_>) {}

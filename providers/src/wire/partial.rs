@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 #[cfg(feature = "openai-chat")]
-use super::chat::{Envelope, Opening, Template};
+use super::chat::{Envelope, Opening};
 use super::live::Live;
+use super::template::Template;
 use crate::reply::{Body, Echo, MAX_CALLS, Part};
 use crate::secrets::Secrets;
 use crate::{Exchange, Failure, Finish, Reason, Reply, ToolCall, Usage, repair};
@@ -46,7 +47,6 @@ pub(crate) struct PartialReply<'a> {
     pub(super) slots: Vec<Slot>,
     #[cfg(feature = "openai-chat")]
     pub(super) envelope: Envelope,
-    #[cfg(feature = "openai-chat")]
     pub(super) template: Template,
     #[cfg(feature = "openai-chat")]
     pub(super) opening: Opening,
@@ -86,7 +86,6 @@ impl<'a> PartialReply<'a> {
             slots: Vec::new(),
             #[cfg(feature = "openai-chat")]
             envelope: Envelope::default(),
-            #[cfg(feature = "openai-chat")]
             template: Template::default(),
             #[cfg(feature = "openai-chat")]
             opening: Opening::default(),

@@ -6,6 +6,7 @@ use super::Messages;
 use crate::reply::{Body, Echo};
 use crate::wire::lenient::{self, Count, Text, parse, undecodable};
 use crate::wire::partial::echo;
+use crate::wire::template::Gap;
 use crate::wire::{Decode, PartialReply, classify, claude};
 use crate::{Failure, Finish, Reason, Usage};
 
@@ -90,7 +91,14 @@ impl Decode for Messages {
         let no_content = || undecodable(format_args!("`{kind}` has no content"));
         match kind {
             "content_block_delta" => {
-                continue_block(&event.delta.ok_or_else(no_content)?, event.index.0, partial)?;
+                let delta = event.delta.ok_or_else(no_content)?;
+                continue_block(&delta, event.index.0, partial)?;
+                if *delta.kind == *"text_delta"
+                    && event.error.is_none()
+                    && let Some(gap) = Gap::of(&delta.text, data)
+                {
+                    partial.template.learn(data, gap);
+                }
             }
             "content_block_start" => {
                 let block = event.content_block.ok_or_else(no_content)?;

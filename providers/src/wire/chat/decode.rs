@@ -8,10 +8,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::calls::{Fragment, add_fragment};
-use super::template::Gap;
 use super::{Chat, refused, think};
 use crate::reply::{Body, Echo, Part};
 use crate::wire::lenient::{self, Count, First, Text, parse};
+use crate::wire::template::Gap;
 use crate::wire::{Decode, PartialReply, classify};
 use crate::{Exchange, Failure, Finish, Reason, Usage};
 
@@ -89,10 +89,6 @@ impl Decode for Chat {
     }
 
     fn event(&self, data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
-        if let Some(text) = partial.template.text_of(data) {
-            think::add_content(text, partial);
-            return Ok(());
-        }
         let mut envelope = mem::take(&mut partial.envelope);
         let gap = match envelope.open(data) {
             Some(payload) => completion(payload, partial, true)?,
@@ -103,6 +99,10 @@ impl Decode for Chat {
             partial.template.learn(data, gap);
         }
         Ok(())
+    }
+
+    fn text(&self, text: &str, partial: &mut PartialReply<'_>) {
+        think::add_content(text, partial);
     }
 
     fn end(&self, partial: &mut PartialReply<'_>) {
@@ -121,7 +121,7 @@ fn completion(
     streamed: bool,
 ) -> Result<Option<Gap>, Failure> {
     let completion: Completion<'_> = parse(json)?;
-    let gap = completion.lone_content().and_then(|it| Gap::of(it, json));
+    let gap = completion.lone_text().and_then(|it| Gap::of(it, json));
     let Completion {
         choices,
         usage,
@@ -290,9 +290,9 @@ fn add_detail(detail: Echo, partial: &mut PartialReply<'_>) {
 }
 
 impl Completion<'_> {
-    /// The JSON of a delta's content, if there is nothing else to read. The patterns are whole, so
+    /// A delta's text as it is written, if there is nothing else to read. The patterns are whole, so
     /// that no new field is forgotten here.
-    fn lone_content(&self) -> Option<&str> {
+    fn lone_text(&self) -> Option<&str> {
         let Self {
             choices: Some(First(Some(choice))),
             usage: None,
@@ -329,7 +329,8 @@ impl Completion<'_> {
             refusal,
             reasoning_content,
         ];
-        texts.iter().all(|it| it.is_empty()).then(|| content.get())
+        let text = content.get().strip_prefix('"')?.strip_suffix('"')?;
+        texts.iter().all(|it| it.is_empty()).then_some(text)
     }
 }
 

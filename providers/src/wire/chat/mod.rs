@@ -7,11 +7,9 @@ mod envelope;
 #[cfg(feature = "inbound")]
 mod inbound;
 mod refused;
-mod template;
 mod think;
 
 pub(super) use self::envelope::Envelope;
-pub(super) use self::template::Template;
 pub(super) use self::think::Opening;
 use super::{Kind, Protocol, RequestPath, Target};
 use crate::model::ChatTools;

@@ -24,11 +24,14 @@ impl Frames {
 
     /// Adds an event that is named after its `type`, if it has one.
     pub(crate) fn event(&mut self, event: &Object<'_>) {
-        let name = event.text("type");
+        self.named(&event.text("type"), event);
+    }
+
+    pub(super) fn named(&mut self, name: &str, data: impl Display) {
         if !name.is_empty() && !name.contains(['\n', '\r']) {
-            self.text.extend(["event: ", &name, "\n"]);
+            self.text.extend(["event: ", name, "\n"]);
         }
-        self.data(event);
+        self.data(data);
     }
 
     /// Adds an event that has no name.

@@ -61,6 +61,11 @@ pub(super) trait Pass: Send {
 
     fn event(&mut self, event: &mut Object<'_>, conduit: &mut Conduit<'_>);
 
+    /// The name of the events that hold only text, if those are passed on as they are.
+    fn unchanged_text_event(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Completes a stream that turned out to be `reply`.
     fn end(&mut self, _reply: &Reply, _conduit: &mut Conduit<'_>) {}
 }

@@ -127,9 +127,14 @@ impl Tap for Passage<'_> {
         }
     }
 
-    fn event(&mut self, data: &str, is_cut: bool) -> Result<(), Failure> {
-        if let Some(mut event) = Object::parse(data).filter(|event| !event.has("error")) {
-            self.conduit.is_cut = is_cut;
+    fn event(&mut self, data: &str, text: Option<&str>, is_cut: bool) -> Result<(), Failure> {
+        self.conduit.is_cut = is_cut;
+        if let Some(name) = self.pass.unchanged_text_event()
+            && let Some(text) = text.filter(|text| self.conduit.is_clear(text))
+        {
+            self.conduit.note(Flow::of_text(text));
+            self.conduit.frames.named(name, data);
+        } else if let Some(mut event) = Object::parse(data).filter(|event| !event.has("error")) {
             self.pass.event(&mut event, &mut self.conduit);
         }
         if self.original.is_live && self.conduit.has_output {
@@ -165,20 +170,20 @@ impl Tap for Passage<'_> {
 impl Conduit<'_> {
     pub(crate) fn send(&mut self, flow: Flow, event: &Object<'_>) {
         self.suspect = None;
-        self.push(flow, event);
+        self.send_delta(flow, event);
     }
 
     /// Sends an event that has been [screened](Self::screen), and whose text the next may continue.
     pub(crate) fn send_delta(&mut self, flow: Flow, event: &Object<'_>) {
-        self.push(flow, event);
+        self.note(flow);
+        self.frames.event(event);
     }
 
     /// Looks for a key that is split between the text in this field and earlier deltas. If there is
     /// one, those deltas are taken back, and the field gets all their text with the key masked.
     pub(crate) fn screen(&mut self, delta: &mut Object<'_>, field: &str) {
         let piece = delta.text(field);
-        let is_clear = self.suspect.is_none() && self.secrets.cannot_start_in(&piece);
-        if is_clear || piece.is_empty() || !self.secrets.could_be_in_a_reply() {
+        if self.is_clear(&piece) || piece.is_empty() {
             return;
         }
         let Suspect { at, mut text } = self.suspect.take().unwrap_or(Suspect {
@@ -224,7 +229,14 @@ impl Conduit<'_> {
         self.written.items.push((id, json));
     }
 
-    fn push(&mut self, flow: Flow, event: &Object<'_>) {
+    /// Whether a delta with this text is sure to hold no part of a key.
+    fn is_clear(&self, text: &str) -> bool {
+        !self.secrets.could_be_in_a_reply()
+            || (self.suspect.is_none() && self.secrets.cannot_start_in(text))
+    }
+
+    /// Takes note of what the next event means.
+    fn note(&mut self, flow: Flow) {
         let at = self.frames.text.len();
         let is_holding = self.calls_at.is_some() || self.end_at.is_some();
         match flow {
@@ -233,7 +245,6 @@ impl Conduit<'_> {
             Flow::Call => self.calls_at = self.calls_at.or(Some(at)),
             Flow::End => self.end_at = self.end_at.or(Some(at)),
         }
-        self.frames.event(event);
     }
 
     /// Moves the events that need not wait to `out`.

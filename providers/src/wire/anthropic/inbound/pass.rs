@@ -46,6 +46,10 @@ impl Pass for Events {
         conduit.send(flow, event);
     }
 
+    fn unchanged_text_event(&self) -> Option<&'static str> {
+        Some("content_block_delta")
+    }
+
     fn end(&mut self, _: &Reply, conduit: &mut Conduit<'_>) {
         if !self.has_stopped {
             conduit.send(Flow::End, &Object::of_type("message_stop"));
