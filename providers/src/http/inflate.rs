@@ -5,7 +5,7 @@ use std::io::{self, Write as _};
 use std::mem;
 
 use flate2::write::{MultiGzDecoder, ZlibDecoder};
-use reqwest::header::HeaderMap;
+use reqwest::header::{CONTENT_ENCODING, HeaderMap};
 
 use super::hints;
 use crate::{Failure, Reason};
@@ -21,7 +21,7 @@ pub(super) enum Inflater {
 
 impl Inflater {
     pub(super) fn new(headers: &HeaderMap) -> Result<Self, Failure> {
-        let Some(encoding) = hints::text(headers, "content-encoding") else {
+        let Some(encoding) = hints::text(headers, CONTENT_ENCODING) else {
             return Ok(Self::Identity);
         };
         match &*encoding.to_ascii_lowercase() {

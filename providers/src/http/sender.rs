@@ -238,7 +238,7 @@ impl Sender {
             return decoder.finish();
         }
         // Some servers ignore the request's wish, in either direction.
-        let content_type = hints::text(response.headers(), "content-type").unwrap_or_default();
+        let content_type = hints::text(response.headers(), CONTENT_TYPE).unwrap_or_default();
         let streamed = content_type.contains("event-stream")
             || content_type.contains("amazon.eventstream")
             || (self.target.streams(exchange) && !content_type.contains("json"));

@@ -55,7 +55,8 @@ impl<'de> Deserialize<'de> for Count {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Option::<&RawValue>::deserialize(deserializer)?;
         Ok(Self(raw.and_then(|raw| {
-            raw.get().trim_end_matches(".0").parse().ok()
+            let text = raw.get();
+            text.strip_suffix(".0").unwrap_or(text).parse().ok()
         })))
     }
 }
