@@ -56,6 +56,8 @@ async fn a_model_request_shows_what_was_stored_of_it_and_says_what_was_not() {
     let full = page_of(&turns::relayed(&store, Relay::record_content).await);
     assert!(between(&full, "<h2>Input</h2>", "<h2>Reply</h2>").contains(LOOKUP_RESULT));
     assert!(between(&full, "<h2>Actions</h2>", "<h2>Waterfall</h2>").contains(">sent<"));
+    let reply = between(&full, "<h2>Reply</h2>", "<h2>Actions</h2>");
+    assert!(reply.contains("Refunding.") && !reply.contains("It is done."));
     assert!(!full.contains("Not stored."));
 }
 

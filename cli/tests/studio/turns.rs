@@ -96,12 +96,14 @@ pub(crate) async fn long(store: &Arc<dyn Store>, id: &str) {
         .unwrap();
 }
 
-/// Stores a model request from the middle of a client's tool loop, and gives its id.
+/// Stores a model request from the middle of a client's tool loop, and gives its id. Its first reply
+/// does not pass the gate.
 pub(crate) async fn relayed(store: &Arc<dyn Store>, prepare: fn(Relay) -> Relay) -> String {
     let call = json!({"id": "c", "function": {"name": "lookup_order", "arguments": "{}"}});
     let body = json!({
         "model": "fast",
         "tools": [{"type": "function", "function": {"name": "refund"}}],
+        "tool_choice": "required",
         "messages": [
             {"role": "user", "content": "Refund it."},
             {"role": "assistant", "tool_calls": [call]},
@@ -109,7 +111,8 @@ pub(crate) async fn relayed(store: &Arc<dyn Store>, prepare: fn(Relay) -> Relay)
         ],
     });
     let request = ModelRequest::read(Api::Chat, body.to_string().as_bytes(), &ItemCache::new());
-    let model = Script::new([Say::call("refund", "{}")]).forced("primary");
+    let passed = Say::text("Refunding.").and_call("refund", "{}");
+    let model = Script::new([Say::text("It is done."), passed]).forced("primary");
     let route = Route::new("fast", Chain::new("support", model)).unwrap();
     let (keep, kept) = tokio::sync::oneshot::channel();
     let relay = prepare(route.relay(request.unwrap()).client("billing"));

@@ -124,8 +124,13 @@ impl<'a> Folded<'a> {
     }
 }
 
-/// What the model said in words, in order.
+/// What the model said in words, in order. A client is sent only the reply that passed the gate.
 fn texts(record: &Record) -> Vec<String> {
+    if Relayed::of(record).is_some() {
+        let sent = record.reply().filter(|_| record.failure().is_none());
+        let text = sent.map(Reply::text).filter(|text| !text.trim().is_empty());
+        return Vec::from_iter(text.map(|text| shown(&text)));
+    }
     let latest_first = record.entries().iter().rev();
     let said = latest_first.filter_map(|entry| match &entry.event {
         Event::Replied { reply, .. } => Some(reply.text()).filter(|text| !text.trim().is_empty()),
