@@ -38,7 +38,7 @@
 //! | `config` | agents from a TOML file |
 //! | `relay` | requests in OpenAI's and Anthropic's protocols, answered by a chain |
 //! | `mcp` | tools from MCP servers |
-//! | `measure` | probes and latency measurements |
+//! | `measure` | probes, latency measurements and replays |
 //! | `async-openai` | a provider from an async-openai configuration |
 //! | `testing` | scripted models, a simulated provider, and a conformance check for adapters |
 
@@ -128,6 +128,7 @@ mod manual {
         postgres "../docs/postgres.md"
         providers "../docs/providers.md"
         record "../docs/record.md"
+        relay "../docs/relay.md"
         replay "../docs/replay.md"
         stores "../docs/stores.md"
         studio "../docs/studio.md"

@@ -1,5 +1,6 @@
 //! Answering a request in OpenAI's or Anthropic's protocol with a chain, behind the guard and the
-//! close gate. This is what `tierline serve` does with a model request, without the HTTP.
+//! close gate. This is what `tierline serve` does with a model request, without the HTTP. It needs
+//! the feature `relay`.
 //!
 //! Read the body into a [`ModelRequest`], and give that to a [`Route`]. The [`Relay`] that you get
 //! sends it, and gives the response's body [whole](Relay::whole) or as [`Frames`]. A [`RelayError`]

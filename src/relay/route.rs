@@ -134,6 +134,7 @@ impl Relay {
     }
 
     /// Sends the request, and gives the tier that answered and the whole body of the response.
+    /// If the request [is streamed](ModelRequest::is_streamed), that body is server-sent events.
     pub async fn whole(self) -> Result<(Served, String), RelayError> {
         let (job, mut response) = Job::prepare(self, false);
         let ended = job.run(None).await;
@@ -141,6 +142,7 @@ impl Relay {
     }
 
     /// Sends the request as the frames are read, and gives each as soon as it may go to the client.
+    /// Unless the request [is streamed](ModelRequest::is_streamed), the one frame is a JSON object.
     pub fn stream(self) -> Frames {
         let reader_timeout = self.route.chain.settings().reader_timeout;
         let (job, response) = Job::prepare(self, true);
