@@ -33,6 +33,7 @@ impl Timestamp {
     /// Earlier than any clock says, however far it is off.
     pub(crate) const EPOCH: Self = Self(0);
 
+    #[inline]
     pub(crate) fn now() -> Self {
         // Zero unless a test has advanced tokio's clock.
         let ahead = Instant::now()

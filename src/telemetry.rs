@@ -7,12 +7,22 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tracing::field::Empty;
+use tracing::level_filters::LevelFilter;
 use tracing::{Level, Span, event, info_span, warn};
 
 use crate::providers::{Content, Exchange, Failure, Finish, Message, ModelSpec, Reply};
 use crate::record::{Action, Attempt, CallOutcome, Compaction, ErrorKind, Fallback};
 
+/// Whether any subscriber may want spans or metrics. If none does, their fields are not gathered.
+#[inline]
+fn is_wanted() -> bool {
+    LevelFilter::current() >= Level::INFO
+}
+
 pub(crate) fn turn_span(agent: &str, turn: &str) -> Span {
+    if !is_wanted() {
+        return Span::none();
+    }
     info_span!(
         "invoke_agent",
         otel.name = format_args!("invoke_agent {agent}"),
@@ -29,6 +39,9 @@ pub(crate) fn turn_failed(span: &Span, kind: ErrorKind) {
 }
 
 pub(crate) fn attempt_span(tier: &str, model: &ModelSpec) -> Span {
+    if !is_wanted() {
+        return Span::none();
+    }
     info_span!(
         "chat",
         otel.name = format_args!("chat {}", model.name()),
@@ -48,6 +61,9 @@ pub(crate) fn attempt_span(tier: &str, model: &ModelSpec) -> Span {
 }
 
 pub(crate) fn attempt_ended(span: &Span, model: &ModelSpec, attempt: &Attempt) {
+    if !is_wanted() {
+        return;
+    }
     let signed = |count: Option<u64>| count.and_then(|count| i64::try_from(count).ok());
     span.record(
         "gen_ai.usage.input_tokens",
@@ -147,6 +163,9 @@ pub(crate) fn reader_stalled(timeout: Duration) {
 }
 
 pub(crate) fn tool_span(action: &Action) -> Span {
+    if !is_wanted() {
+        return Span::none();
+    }
     info_span!(
         "execute_tool",
         otel.name = format_args!("execute_tool {}", action.tool()),

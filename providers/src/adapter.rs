@@ -151,6 +151,7 @@ impl<'a> Exchange<'a> {
 
     /// The output limit among the [`settings`](Self::settings). The chain sets one itself when the
     /// prompt leaves less room than the tier's own limit.
+    #[inline]
     pub fn max_output_tokens(&self) -> Option<u32> {
         self.settings.iter().find_map(|setting| match setting {
             Setting::MaxOutputTokens(tokens) => Some(*tokens),
@@ -159,6 +160,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// The schema among the [`settings`](Self::settings), to which the reply's text is to be held.
+    #[inline]
     pub fn output_schema(&self) -> Option<&OutputSchema> {
         self.settings.iter().find_map(|setting| match setting {
             Setting::OutputSchema(schema) => Some(schema),
@@ -211,12 +213,14 @@ impl<'a> Exchange<'a> {
     }
 
     /// Reports counts, which replace earlier ones and are kept even if the attempt fails.
+    #[inline]
     pub fn report_usage(&self, usage: Usage) {
         let mut progress = self.progress();
         progress.usage = usage.combine(progress.usage, Option::or);
     }
 
     /// Reports the response's status and the provider's id for the request.
+    #[inline]
     pub fn report_response(&self, status: u16, request_id: Option<String>) {
         let mut progress = self.progress();
         progress.status = Some(status);
@@ -224,6 +228,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// Counts `bytes` of new output, and passes on `text`, which may have been counted earlier.
+    #[inline]
     pub(crate) fn pass_on(&self, bytes: usize, channel: &Channel, text: &str) {
         let mut progress = self.progress();
         progress.advanced = true;
@@ -237,10 +242,12 @@ impl<'a> Exchange<'a> {
     }
 
     /// Counts `bytes` of new output.
+    #[inline]
     pub(crate) fn advance(&self, bytes: usize) {
         self.pass_on(bytes, &Channel::Text, "");
     }
 
+    #[inline]
     pub(crate) fn issued(&self, reply: &Reply) -> bool {
         reply
             .origin
@@ -248,6 +255,7 @@ impl<'a> Exchange<'a> {
             .is_some_and(|origin| *origin.issuer == **self.issuer)
     }
 
+    #[inline]
     pub(crate) fn progress(&self) -> MutexGuard<'_, Progress> {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -42,6 +42,12 @@ impl Secrets {
         !self.everywhere.is_empty()
     }
 
+    /// Whether [`mask`](Self::mask) would change `text`.
+    pub(crate) fn are_in(&self, text: &str) -> bool {
+        let mut keys = self.everywhere.iter();
+        keys.any(|key| text.contains(key.expose_secret()))
+    }
+
     pub(crate) fn mask(&self, text: &mut String) {
         mask(&self.everywhere, text);
     }

@@ -33,11 +33,12 @@ impl ChainRequest<'_> {
                 Move::Promote => runners.main = runners.hedge.take(),
                 Move::FallBack(fallback) => self.log.note(Event::Fallback(fallback)),
                 Move::Wait(at_most) => {
-                    let news = runners.watch(at_most).await;
-                    now = clock.elapsed();
-                    match news {
-                        None => {}
-                        Some((role, News::Report(report))) => routing.observe(role, report, now),
+                    match runners.watch(at_most).await {
+                        None => now = clock.elapsed(),
+                        Some((role, News::Report(report))) => {
+                            now = clock.elapsed();
+                            routing.observe(role, report, now);
+                        }
                         Some((_, News::Halted(error))) => return Err(error),
                         Some((role, News::Answered(answer))) => {
                             // The loser's attempt is recorded before the reply.

@@ -52,6 +52,7 @@ pub(crate) struct ChainRequest<'a> {
 
 impl ChainRequest<'_> {
     /// Whether anyone is to be shown the reply.
+    #[inline]
     pub(super) fn has_reader(&self) -> bool {
         self.log.has_reader() && self.showing != Showing::Nothing
     }
@@ -65,6 +66,7 @@ pub(super) struct Stopwatch<'a> {
 }
 
 impl<'a> Stopwatch<'a> {
+    #[inline]
     pub(super) fn start(log: &'a Log) -> Self {
         Self {
             log,
@@ -73,6 +75,7 @@ impl<'a> Stopwatch<'a> {
         }
     }
 
+    #[inline]
     pub(super) fn elapsed(&self) -> Duration {
         let away = self.log.time_away() - self.away_at_start;
         self.started.elapsed().saturating_sub(away)

@@ -40,16 +40,16 @@ impl State {
     }
 
     /// The first held call whose decision or expiry can be acted on, whatever the turn's status.
-    pub(crate) fn due_call(&self, now: Timestamp) -> Option<usize> {
+    pub(crate) fn due_call(&self, is_due: impl Fn(Timestamp) -> bool) -> Option<usize> {
         let actions = self.transcript.actions();
-        let is_due = |&at: &usize| due_at(&actions[at]).is_some_and(|due| due <= now);
-        self.transcript.held().iter().copied().find(is_due)
+        let mut held = self.transcript.held().iter().copied();
+        held.find(|&at| due_at(&actions[at]).is_some_and(&is_due))
     }
 
     /// The first call whose child turn can go on: it was cut off, or a call of its has expired.
-    pub(crate) fn due_child(&self, now: Timestamp) -> Option<usize> {
+    pub(crate) fn due_child(&self, is_due: impl Fn(Timestamp) -> bool) -> Option<usize> {
         let mut children = self.children_due_at();
-        children.find_map(|(at, due)| (due <= now).then_some(at))
+        children.find_map(|(at, due)| is_due(due).then_some(at))
     }
 
     /// A child of a turn that has failed waits until someone resumes that.

@@ -128,6 +128,7 @@ impl Log {
         }
     }
 
+    #[inline]
     fn stage(&self, event: Event) -> Entry {
         let entry = Entry {
             seq: lock(&self.record).entries().len() as u64,
@@ -140,6 +141,7 @@ impl Log {
         entry
     }
 
+    #[inline]
     fn publish(&self, entry: Entry) {
         if self.has_reader() {
             self.show([entry.event.clone()]);
@@ -154,10 +156,12 @@ impl Log {
         }
     }
 
+    #[inline]
     pub(crate) fn has_reader(&self) -> bool {
         self.listener().is_some()
     }
 
+    #[inline]
     fn listener(&self) -> Option<&Listener> {
         match self.audience.as_ref()? {
             Audience::Reader(listener) => Some(listener),
@@ -166,6 +170,7 @@ impl Log {
     }
 
     /// How long the work has stood still for its reader.
+    #[inline]
     pub(crate) fn time_away(&self) -> Duration {
         self.listener().map_or(Duration::ZERO, Listener::time_away)
     }
@@ -202,6 +207,7 @@ impl Log {
         }
     }
 
+    #[inline]
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Record) -> T) -> T {
         read(&lock(&self.record))
     }

@@ -142,6 +142,11 @@ impl<Ctx> Cleared<Ctx> {
         matches!(self.call.tool.handler, Handler::Agent(_))
     }
 
+    /// Whether there is anything to [`reserve`](Self::reserve).
+    pub(crate) fn needs_room(&self) -> bool {
+        matches!(self.call.tool.handler, Handler::Program(_))
+    }
+
     /// Waits until the machine has room for the call, which then keeps that room until it has run.
     pub(crate) async fn reserve(&mut self) -> Result<(), Error> {
         self.slot = self.call.tool.handler.reserve().await?;

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use tierline::providers::{Adapter as _, Capability, Finish, Reason, Request};
-use tierline::testing::{Say, Script};
+use tierline::testing::{Say, Script, Server};
 use tierline::{Agent, Budget, Chain, Event};
+use tokio::runtime::Runtime;
 
 use crate::support::*;
 
@@ -131,12 +133,69 @@ async fn one_connection_serves_every_step_and_a_dropped_turn_closes_it() {
     while !matches!(events.next().await.unwrap(), Event::Text { .. }) {}
     assert_eq!((server.connections(), server.open_connections()), (1, 1));
     drop(events);
+    until_closed(&server).await;
+}
+
+async fn until_closed(server: &Server) {
     let closed = async {
         while server.open_connections() > 0 {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
     };
     tokio::time::timeout(secs(30), closed).await.unwrap();
+}
+
+/// The clock runs while sockets are in use, or it would jump to their timeouts.
+async fn let_pass(time: Duration) {
+    tokio::time::pause();
+    tokio::time::sleep(time).await;
+    tokio::time::resume();
+}
+
+#[tokio::test]
+async fn a_connection_is_kept_while_it_is_used_and_closed_when_it_is_not() {
+    let server = says("Hello.").serve().await.unwrap();
+    let chain = Chain::new("c", hosted("openai", &server.url()));
+    // The second time shows that a pool which has run empty starts to sweep again.
+    for opened in [1, 2] {
+        for _ in 0..4 {
+            chain.call("Hi").await.unwrap();
+            let_pass(secs(40)).await;
+        }
+        assert_eq!(
+            (server.connections(), server.open_connections()),
+            (opened, 1)
+        );
+        let_pass(secs(51)).await;
+        until_closed(&server).await;
+    }
+}
+
+#[tokio::test]
+async fn calls_at_once_each_get_a_connection_and_later_ones_reuse_them() {
+    let script = Script::new([Say::text("Hello.").after(Duration::from_millis(1))]);
+    let server = script.serve().await.unwrap();
+    let chain = Chain::new("c", hosted("openai", &server.url()));
+    for _ in 0..3 {
+        try_join_all((0..8).map(|_| chain.call("Hi").into_future()))
+            .await
+            .unwrap();
+    }
+    assert_eq!(server.connections(), 8);
+    drop(chain);
+    until_closed(&server).await;
+}
+
+#[test]
+fn a_chain_outlives_the_runtime_that_opened_its_connection() {
+    let serving = Runtime::new().unwrap();
+    let server = serving.block_on(says("Hello.").serve()).unwrap();
+    let chain = Chain::new("c", hosted("openai", &server.url()));
+    for _ in 0..2 {
+        let call = chain.call("Hi").into_future();
+        let answer = Runtime::new().unwrap().block_on(call).unwrap();
+        assert_eq!(attempts(&answer.record), [("openai", None)]);
+    }
 }
 
 /// The limit on descriptors belongs to the whole process, so the test runs again in one of its own.

@@ -10,6 +10,7 @@ mod desk;
 mod first_steps;
 mod fleet;
 mod manual;
+mod network;
 mod output;
 #[expect(dead_code, reason = "the library's tests use the rest")]
 #[path = "../../../tests/support/place.rs"]

@@ -7,9 +7,9 @@ use reqwest::{ClientBuilder, Url};
 use secrecy::ExposeSecret as _;
 
 use super::key::{Key, Source};
-use super::provider::client_builder;
 use super::refresher::Credential;
 use super::sender::bearer;
+use super::transport::{is_loopback, reqwest_builder};
 use crate::SetupError;
 use crate::secrets::Secrets;
 
@@ -55,7 +55,15 @@ impl Access {
 
     /// A client that neither retries nor follows redirects.
     pub fn client_builder(&self) -> ClientBuilder {
-        client_builder(&self.url)
+        let mut builder = reqwest_builder();
+        if self.url.host_str().is_some_and(is_loopback) {
+            builder = builder.no_proxy();
+            if self.url.scheme() == "http" {
+                // Loading the system's certificates is slow, and fails where there are none.
+                builder = builder.tls_certs_only([]);
+            }
+        }
+        builder
     }
 
     /// The `Authorization` header of the next request.

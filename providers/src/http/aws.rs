@@ -9,13 +9,13 @@ use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials as _;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
-use reqwest::header::{CONTENT_TYPE, HOST, HeaderName};
-use reqwest::{Body, Request};
+use http::header::{CONTENT_TYPE, HOST, HeaderName};
 use secrecy::SecretString;
 
 use super::causes::with_causes;
 use super::refresher::{CLOUD_LIFETIME, Credential, FetchError, Fetched, Refresher};
 use super::sender::sensitive;
+use super::transport::Request;
 
 /// The host is `bedrock-runtime`, but the signature must not say so.
 const SERVICE: &str = "bedrock";
@@ -70,12 +70,11 @@ impl Signer {
                 headers.push((name.as_str(), str::from_utf8(value.as_bytes())?));
             }
         }
-        let body = request.body().and_then(Body::as_bytes).unwrap_or_default();
         let signable = SignableRequest::new(
             request.method().as_str(),
-            request.url().as_str(),
+            request.uri().to_string(),
             headers.into_iter(),
-            SignableBody::Bytes(body),
+            SignableBody::Bytes(request.body()),
         )?;
         let (added, _) = sign(signable, &parameters.into())?.into_parts();
         for (name, value) in added.headers() {
@@ -97,8 +96,6 @@ fn must_be_signed(name: &HeaderName) -> bool {
 mod tests {
     use std::time::{Duration, UNIX_EPOCH};
 
-    use reqwest::Method;
-
     use super::*;
 
     /// The expected signature is botocore's for the same request.
@@ -110,8 +107,9 @@ mod tests {
             region: Region::new("eu-west-1"),
         };
         let url = "http://localhost:8000/model/arn%3Aaws%2Fm-v1%3A0/converse";
-        let mut request = Request::new(Method::POST, url.parse().unwrap());
-        *request.body_mut() = Some(r#"{"text":"é"}"#.into());
+        let mut request = http::Request::post(url)
+            .body(r#"{"text":"é"}"#.into())
+            .unwrap();
         let headers = request.headers_mut();
         headers.insert(CONTENT_TYPE, "application/json".parse().unwrap());
         headers.insert("x-team", "support".parse().unwrap());

@@ -6,12 +6,13 @@ use super::shortage;
 use crate::{Failure, Reason};
 
 /// The failure of a request that could not be sent, or whose response broke off.
-pub(super) fn connection_failure(error: reqwest::Error) -> Failure {
-    let error = error.without_url();
-    if shortage::caused(&error) || (error.is_dns() && shortage::is_present()) {
-        shortage::failure(&with_causes(&error))
+pub(super) fn connection_failure(error: &(dyn Error + 'static)) -> Failure {
+    let message = with_causes(error);
+    // hyper has no type for a failed lookup.
+    if shortage::caused(error) || (message.contains("dns error") && shortage::is_present()) {
+        shortage::failure(&message)
     } else {
-        Failure::new(Reason::Unavailable, with_causes(&error))
+        Failure::new(Reason::Unavailable, message)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use reqwest::header::{AsHeaderName, HeaderMap, HeaderName};
+use http::header::{AsHeaderName, HeaderMap, HeaderName};
 
 pub(super) fn request_id(headers: &HeaderMap) -> Option<String> {
     static NAMES: [HeaderName; 4] = [

@@ -5,7 +5,7 @@ use std::io::{self, Write as _};
 use std::mem;
 
 use flate2::write::{MultiGzDecoder, ZlibDecoder};
-use reqwest::header::{CONTENT_ENCODING, HeaderMap};
+use http::header::{CONTENT_ENCODING, HeaderMap};
 
 use super::hints;
 use crate::{Failure, Reason};

@@ -8,6 +8,7 @@ mod auth;
 #[cfg(feature = "bedrock")]
 mod aws;
 mod causes;
+mod direct;
 #[cfg(feature = "vertex")]
 mod google;
 mod hints;
@@ -21,6 +22,7 @@ mod refresher;
 mod response;
 mod sender;
 mod shortage;
+mod transport;
 
 pub use access::Access;
 pub use auth::{Auth, credential_variables};

@@ -1,8 +1,8 @@
 //! What a tier's HTTP request takes over from a client's.
 
-use reqwest::Request;
-use reqwest::header::{HeaderMap, HeaderValue};
+use http::header::{HeaderMap, HeaderValue};
 
+use super::transport::Request;
 use crate::original::Original;
 use crate::wire::Target;
 use crate::{Failure, Reason};
@@ -40,8 +40,14 @@ pub(super) fn adapt(request: &mut Request, original: &Original, target: &Target)
         }
     }
     if is_on_vertex && !original.streams {
-        let url = request.url_mut();
-        url.set_path(&url.path().replace(":streamRawPredict", ":rawPredict"));
+        let plain = request
+            .uri()
+            .to_string()
+            .replace(":streamRawPredict", ":rawPredict");
+        // It is as legal as the one that it is made from.
+        if let Ok(plain) = plain.parse() {
+            *request.uri_mut() = plain;
+        }
     }
 }
 

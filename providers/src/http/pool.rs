@@ -3,36 +3,44 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use reqwest::{Client, Request, Response};
+use http::Uri;
+use http::uri::Authority;
 
-use super::causes::connection_failure;
+use super::transport::{Request, Response, Transport, Unanswered};
 use crate::Failure;
 
-/// Clones share their connections.
+/// A pool for each host, since an account has one in each region. Clones share them.
 #[derive(Clone, Default)]
-pub(super) struct Connections(Arc<Mutex<Option<Arc<Pool>>>>);
+pub(super) struct Connections(Arc<Mutex<Vec<Arc<Pool>>>>);
 
 pub(super) struct Pool {
-    client: Client,
+    host: Option<Authority>,
+    transport: Transport,
     /// Until it has, it holds no idle connection.
     has_answered: AtomicBool,
 }
 
 impl Connections {
-    /// The pool in use, made if there is none. A failure to make it is not kept, since it may pass.
+    /// The pool in use for `uri`, made if there is none. A failure to make it is not kept, since it may pass.
     pub(super) fn pool(
         &self,
-        new_client: impl FnOnce() -> Result<Client, Failure>,
+        uri: &Uri,
+        new_transport: impl FnOnce() -> Result<Transport, Failure>,
     ) -> Result<Arc<Pool>, Failure> {
         let mut current = self.current();
-        if let Some(pool) = &*current {
+        if let Some(pool) = current
+            .iter()
+            .find(|pool| pool.host.as_ref() == uri.authority())
+        {
             return Ok(pool.clone());
         }
-        let pool = Pool {
-            client: new_client()?,
+        let pool = Arc::new(Pool {
+            host: uri.authority().cloned(),
+            transport: new_transport()?,
             has_answered: AtomicBool::new(false),
-        };
-        Ok(current.insert(Arc::new(pool)).clone())
+        });
+        current.push(pool.clone());
+        Ok(pool)
     }
 
     /// A NAT or a balancer forgets idle connections without closing them, and all at once. So when
@@ -43,20 +51,41 @@ impl Connections {
         request: Request,
     ) -> Result<Response, Failure> {
         let may_reuse = pool.has_answered.load(Ordering::Relaxed);
-        match pool.client.execute(request).await {
+        match pool.transport.send(request).await {
             Ok(response) => {
                 pool.has_answered.store(true, Ordering::Relaxed);
                 Ok(response)
             }
-            Err(error) if may_reuse && error.is_request() && !error.is_connect() => {
-                self.current().take_if(|current| Arc::ptr_eq(current, pool));
-                Err(connection_failure(error).on_an_old_connection())
+            Err(Unanswered::Broken(failure)) if may_reuse => {
+                self.current().retain(|current| !Arc::ptr_eq(current, pool));
+                Err(failure.on_an_old_connection())
             }
-            Err(error) => Err(connection_failure(error)),
+            Err(Unanswered::Broken(failure) | Unanswered::Failed(failure)) => Err(failure),
         }
     }
 
-    fn current(&self) -> MutexGuard<'_, Option<Arc<Pool>>> {
+    fn current(&self) -> MutexGuard<'_, Vec<Arc<Pool>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_pool_serves_only_its_own_host() {
+        let connections = Connections::default();
+        let pool = |address: &str| {
+            let uri = address.parse().unwrap();
+            let transport = || Transport::new(&uri, Duration::from_secs(1));
+            connections.pool(&uri, transport).unwrap()
+        };
+        let first = pool("http://127.0.0.1:1/a");
+        assert!(!Arc::ptr_eq(&first, &pool("http://127.0.0.1:2/a")));
+        assert!(!Arc::ptr_eq(&first, &pool("http://127.0.0.2:1/a")));
+        assert!(Arc::ptr_eq(&first, &pool("http://127.0.0.1:1/b")));
     }
 }

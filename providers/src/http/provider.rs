@@ -2,19 +2,18 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::{Client, ClientBuilder, Url};
+use http::Uri;
 use secrecy::SecretString;
 
-use super::causes::with_causes;
 use super::pool::{Connections, Pool};
-use super::{Auth, HttpModel, Key, shortage};
+use super::transport::Transport;
+use super::{Auth, HttpModel, Key};
 use crate::host::Host;
 use crate::wire::row::Row;
-use crate::{Failure, Model, Reason};
+use crate::{Failure, Model};
 
 /// An account at a [`Host`]. The models made from one provider share its connections.
 ///
@@ -37,7 +36,7 @@ pub(super) struct Account {
     pub(super) auth: Option<Auth>,
     pub(super) headers: Vec<(String, SecretString)>,
     connect_timeout: Duration,
-    own_client: Option<Client>,
+    pub(super) own_client: Option<reqwest::Client>,
     pub(super) connections: Connections,
 }
 
@@ -153,46 +152,12 @@ impl Account {
         account
     }
 
-    pub(super) fn pool(&self, url: &Url) -> Result<Arc<Pool>, Failure> {
-        self.connections.pool(|| self.new_client(url))
-    }
-
-    fn new_client(&self, url: &Url) -> Result<Client, Failure> {
-        if let Some(client) = &self.own_client {
-            return Ok(client.clone());
-        }
-        let builder = client_builder(url).connect_timeout(self.connect_timeout);
-        builder.build().map_err(|error| {
-            if shortage::caused(&error) || shortage::is_present() {
-                shortage::failure(&with_causes(&error))
-            } else {
-                Failure::new(Reason::BadRequest, with_causes(&error))
-            }
+    pub(super) fn pool(&self, uri: &Uri) -> Result<Arc<Pool>, Failure> {
+        self.connections.pool(uri, || match &self.own_client {
+            Some(client) => Ok(Transport::Reqwest(client.clone())),
+            None => Transport::new(uri, self.connect_timeout),
         })
     }
-}
-
-pub(super) fn client_builder(url: &Url) -> ClientBuilder {
-    let mut builder = Client::builder()
-        .user_agent(concat!("tierline/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
-        .retry(reqwest::retry::never());
-    if is_loopback(url) {
-        builder = builder.no_proxy();
-        if url.scheme() == "http" {
-            // Loading the system's certificates is slow, and fails where there are none.
-            builder = builder.tls_certs_only([]);
-        }
-    }
-    builder
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost"
-        || host
-            .parse::<IpAddr>()
-            .is_ok_and(|address| address.is_loopback())
 }
 
 impl<H> fmt::Debug for Provider<H> {

@@ -2,12 +2,14 @@
 
 use std::time::{Duration, SystemTime};
 
-use reqwest::Response;
+use bytes::Bytes;
+use http_body_util::BodyExt as _;
 use tokio::time::{Instant, timeout_at};
 
 use super::causes::connection_failure;
 use super::hints;
 use super::inflate::Inflater;
+use super::transport::Response;
 use crate::wire::{self, Decoder, Protocol, Stage};
 use crate::{Exchange, Failure, Reason, Reply};
 
@@ -29,9 +31,9 @@ pub(super) async fn read(
     let mut give_up = None;
     loop {
         let chunk = match give_up {
-            None => response.chunk().await.map_err(connection_failure)?,
+            None => next_chunk(&mut response).await?,
             // The reply is whole, so a connection that now breaks or stalls cannot spoil it.
-            Some(deadline) => match timeout_at(deadline, response.chunk()).await {
+            Some(deadline) => match timeout_at(deadline, next_chunk(&mut response)).await {
                 Ok(Ok(chunk)) => chunk,
                 Ok(Err(_)) | Err(_) => None,
             },
@@ -55,6 +57,16 @@ pub(super) async fn read(
     }
 }
 
+async fn next_chunk(response: &mut Response) -> Result<Option<Bytes>, Failure> {
+    while let Some(frame) = response.body_mut().frame().await {
+        let frame = frame.map_err(|error| connection_failure(&*error))?;
+        if let Ok(chunk) = frame.into_data() {
+            return Ok(Some(chunk));
+        }
+    }
+    Ok(None)
+}
+
 fn waits_for_its_reader(exchange: &Exchange<'_>) -> bool {
     let progress = exchange.progress();
     !progress.deltas.is_empty() || progress.frames.len() > MAX_UNTAKEN_FRAME_BYTES
@@ -76,7 +88,7 @@ pub(super) async fn error_body(response: &mut Response) -> String {
     };
     // The status is already an answer, so a body that stalls is not waited for.
     let deadline = Instant::now() + ERROR_BODY_GRACE;
-    while let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await {
+    while let Ok(Ok(Some(chunk))) = timeout_at(deadline, next_chunk(response)).await {
         if inflater.feed(&chunk, &mut keep).is_err() {
             break;
         }

@@ -6,17 +6,20 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use percent_encoding::percent_decode_str;
-use reqwest::header::{
-    ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
+    USER_AGENT,
 };
-use reqwest::{Method, Request, Url};
+use http::{Method, Uri};
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
 use secrecy::ExposeSecret as _;
 
 use super::key::Source;
 use super::provider::Account;
 use super::refresher::{Credential, FetchError, Refresher};
 use super::response::{error_body, read, rejection};
+use super::transport::{self, Request};
 use super::{hints, passed_on, shortage};
 use crate::secrets::Secrets;
 use crate::wire::row::Platform;
@@ -24,12 +27,14 @@ use crate::wire::{Decoder, Target};
 use crate::{Exchange, Failure, Reason, Reply, SetupError};
 
 const MAX_MESSAGE_BYTES: usize = 2000;
+/// With those that are added on the way out, so that no request's map has to grow.
+const LIKELY_HEADERS: usize = 12;
 
 pub(super) struct Sender {
     pub(super) target: Target,
     fixed_secrets: Secrets,
     account: Account,
-    url: Url,
+    uri: Uri,
     headers: HeaderMap,
     key_header: Option<&'static str>,
     refresh: Option<Arc<Refresher>>,
@@ -38,9 +43,14 @@ pub(super) struct Sender {
 impl Sender {
     pub(super) fn new(account: &Account, target: Target) -> Result<Self, SetupError> {
         let mut secrets = Secrets::default();
-        let mut headers = HeaderMap::new();
+        let mut headers = HeaderMap::with_capacity(LIKELY_HEADERS);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        // A caller's client has its own.
+        if account.own_client.is_none() {
+            headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
+            headers.insert(USER_AGENT, HeaderValue::from_static(transport::PRODUCT));
+        }
         for (name, value) in account.host.protocol.headers(&target) {
             headers.insert(*name, HeaderValue::from_static(value));
         }
@@ -52,6 +62,8 @@ impl Sender {
         if let Some(login) = take_login(&mut url, &mut secrets) {
             headers.insert(AUTHORIZATION, sensitive(&login, "the URL's password")?);
         }
+        let uri = Uri::try_from(url.as_str())
+            .map_err(|error| SetupError::new(format!("the address cannot be sent: {error}")))?;
 
         let key = account.key()?;
         account.add_cloud_secrets(&mut secrets);
@@ -83,7 +95,7 @@ impl Sender {
             ));
         }
         // A shortage is no fault in the set-up. Each request tries again, and reports it.
-        if let Err(failure) = account.pool(&url)
+        if let Err(failure) = account.pool(&uri)
             && !failure.blameless
         {
             return Err(SetupError::new(failure.message));
@@ -92,7 +104,7 @@ impl Sender {
             target,
             fixed_secrets: secrets,
             account: account.clone(),
-            url,
+            uri,
             headers,
             key_header,
             refresh,
@@ -122,9 +134,10 @@ impl Sender {
     }
 
     async fn send_once(&self, exchange: &Exchange<'_>) -> Result<Reply, Failure> {
-        let mut request = Request::new(Method::POST, self.url.clone());
+        let mut request = Request::new(self.target.encode(exchange));
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = self.uri.clone();
         *request.headers_mut() = self.headers.clone();
-        *request.body_mut() = Some(self.target.encode(exchange).into());
         let original = self.target.original(exchange);
         if let Some(original) = original {
             passed_on::adapt(&mut request, original, &self.target);
@@ -191,7 +204,7 @@ impl Sender {
             self.refresh.is_none() && !self.headers.values().any(HeaderValue::is_sensitive);
         match failure.status {
             Some(404 | 405) => {
-                let path = self.url.path();
+                let path = self.uri.path();
                 failure.message +=
                     &format!(" (from POST {path}: check the model, base_url and provider)");
             }
@@ -212,20 +225,15 @@ impl Sender {
         exchange: &Exchange<'_>,
         secrets: &Secrets,
     ) -> Result<Reply, Failure> {
-        let pool = self.account.pool(&self.url)?;
-        let url = (*request.url() != self.url).then(|| request.url().clone());
+        let pool = self.account.pool(&self.uri)?;
         let mut response = self.account.connections.send(&pool, request).await?;
         let mut request_id = hints::request_id(response.headers());
         if let Some(id) = &mut request_id {
             secrets.mask(id);
         }
         exchange.report_response(response.status().as_u16(), request_id);
-        if response.status().is_redirection() || response.url() != url.as_ref().unwrap_or(&self.url)
-        {
-            return Err(Failure::new(
-                Reason::BadRequest,
-                "the server redirected, which is never followed",
-            ));
+        if response.status().is_redirection() {
+            return Err(transport::redirected());
         }
         if !response.status().is_success() {
             let body = error_body(&mut response).await;

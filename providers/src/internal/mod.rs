@@ -48,6 +48,7 @@ pub struct View<'a> {
 
 impl View<'_> {
     /// The size of the system prompt, the tools and all text in the conversation.
+    #[inline]
     pub fn prompt_bytes(&self) -> usize {
         let tools: usize = self.tools.iter().map(ToolSpec::bytes).sum();
         self.system.len() + tools + self.load.text_bytes
@@ -55,6 +56,7 @@ impl View<'_> {
 }
 
 /// Looks inside a request.
+#[inline]
 pub fn view(request: &Request) -> View<'_> {
     let Request {
         system,
@@ -79,6 +81,7 @@ pub fn view(request: &Request) -> View<'_> {
 
 /// Opens an attempt at the endpoint named `issuer`. Deltas are kept for the chain only if it
 /// `is_live`.
+#[inline]
 pub fn exchange<'a>(
     request: &'a Request,
     forced: Option<&'a str>,
@@ -96,6 +99,7 @@ pub fn exchange<'a>(
 }
 
 /// Gives an attempt these settings in place of its request's.
+#[inline]
 pub fn with_settings(exchange: Exchange<'_>, settings: Vec<Setting>) -> Exchange<'_> {
     Exchange {
         settings,
@@ -104,6 +108,7 @@ pub fn with_settings(exchange: Exchange<'_>, settings: Vec<Setting>) -> Exchange
 }
 
 /// The output limit of an adapter's requests, when they set none.
+#[inline]
 pub fn output_limit(spec: &ModelSpec) -> u32 {
     spec.output_limit.unwrap_or(spec.max_output_tokens)
 }
@@ -127,6 +132,7 @@ pub fn find_on_host(id: &str, host: &str) -> Option<ModelSpec> {
 }
 
 /// What the adapter has reported.
+#[inline]
 pub fn progress<'a>(exchange: &'a Exchange<'_>) -> MutexGuard<'a, Progress> {
     exchange.progress()
 }
@@ -249,6 +255,7 @@ pub fn count_mut(reply: &mut Reply) -> &mut Option<Count> {
 }
 
 /// The reply as its provider wrote it, if its request was passed through.
+#[inline]
 pub fn written(reply: &Reply) -> Option<&Written> {
     reply.written.as_deref()
 }
@@ -275,6 +282,7 @@ pub fn call_id(call: &ToolCall) -> &Arc<str> {
 }
 
 /// The size of a reply's text and arguments.
+#[inline]
 pub fn text_bytes(reply: &Reply) -> usize {
     reply.text_bytes()
 }

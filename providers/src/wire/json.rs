@@ -6,12 +6,14 @@ pub(crate) struct Json(pub(super) Vec<u8>);
 
 impl Json {
     /// Appends text that is already JSON.
+    #[inline]
     pub(super) fn raw(&mut self, json: &str) -> &mut Self {
         self.0.extend_from_slice(json.as_bytes());
         self
     }
 
     /// Starts the next element of the open array or object with `json`.
+    #[inline]
     pub(super) fn next(&mut self, json: &str) -> &mut Self {
         if !matches!(self.0.last(), Some(b'[' | b'{')) {
             self.0.push(b',');
@@ -28,6 +30,7 @@ impl Json {
         self
     }
 
+    #[inline]
     pub(super) fn field(&mut self, name: &str, value: &(impl Serialize + ?Sized)) -> &mut Self {
         self.next("\"").raw(name).raw("\":").value(value)
     }

@@ -416,9 +416,11 @@ fn mask(part: &mut Part, secrets: &Secrets) {
     match &mut part.body {
         Body::Text { text } => secrets.mask(text),
         Body::Call(call) => {
-            let mut name = call.name.to_string();
-            secrets.mask(&mut name);
-            call.name = name.into();
+            if secrets.are_in(&call.name) {
+                let mut name = call.name.to_string();
+                secrets.mask(&mut name);
+                call.name = name.into();
+            }
             secrets.mask(&mut call.arguments);
         }
         Body::Reasoning => {}

@@ -28,6 +28,9 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     pub(super) async fn read_all(&self, calls: Range<usize>) -> Result<(), Error> {
         self.time_left_for(calls.start)?;
         self.log.flush().await?;
+        if calls.len() == 1 {
+            return self.read(calls.start).await;
+        }
         let reads = join_all(calls.map(|at| self.read(at))).await;
         reads.into_iter().collect()
     }
@@ -52,6 +55,9 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     /// Waits until the machine has room for a call. No intent is stored yet, so a turn that ends
     /// here runs the call when it is resumed.
     async fn reserve(&self, at: usize, call: &mut Cleared<Ctx>) -> Result<(), Error> {
+        if !call.needs_room() {
+            return Ok(());
+        }
         let time_left = self.time_left_for(at).unwrap_or_default();
         let reserved = timeout(time_left, call.reserve()).await;
         reserved.map_err(|_| self.out_of_time())?

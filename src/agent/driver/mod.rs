@@ -6,6 +6,7 @@ mod delegating;
 mod making_room;
 
 use std::collections::BTreeSet;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -101,6 +102,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
     /// Runs until the machine stops, and gives the turn's last event.
     ///
     /// The rarer branches are boxed, so that their futures do not add to the size of every turn's.
+    /// The common ones are pinned here, since each wrapper would hold another copy of them.
     async fn drive(&mut self) -> Result<Option<Event>, Error> {
         if self.delivery.is_some() || !self.setup.on_stored.is_empty() {
             Box::pin(self.take_command()).await?;
@@ -110,19 +112,18 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         }
         loop {
             self.catch_up();
-            match self.machine.next(Timestamp::now()) {
+            match self.machine.next(Timestamp::now) {
                 Next::Note(event) => self.log.note(event),
                 Next::Ask { force } => {
                     if !self.setup.definition.hooks.is_empty() {
                         Box::pin(self.interrupts().unless(self.review_request())).await?;
                         self.catch_up();
                     }
-                    self.interrupts()
-                        .unless(self.in_time(self.ask(force)))
-                        .await?;
+                    let ask = pin!(self.ask(force));
+                    self.interrupts().unless(self.in_time(ask)).await?;
                 }
                 Next::Delegate(at) => Box::pin(self.delegate(at, None)).await?,
-                Next::Read(calls) => self.interrupts().unless(self.read_all(calls)).await?,
+                Next::Read(calls) => self.interrupts().unless(pin!(self.read_all(calls))).await?,
                 Next::Write(at) => Box::pin(self.write(at)).await?,
                 Next::Rerun(at) => Box::pin(self.rerun(at)).await?,
                 Next::Judge(at) => Box::pin(self.interrupts().unless(self.judge(at))).await?,

@@ -18,6 +18,7 @@ pub(super) mod schemas;
 #[cfg(test)]
 mod tests;
 
+use std::cell::LazyCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -115,12 +116,15 @@ impl Machine {
         self.repeats.apply(event, self.state.transcript());
     }
 
-    pub(super) fn next(&self, now: Timestamp) -> Next {
+    /// `now` is asked only if something waits for a time.
+    pub(super) fn next(&self, now: impl FnOnce() -> Timestamp) -> Next {
+        let now = LazyCell::new(now);
+        let is_due = |moment| moment <= *now;
         // Decisions take effect even in a turn that has ended, since a draft outlives its turn.
-        if let Some(at) = self.state.due_call(now) {
+        if let Some(at) = self.state.due_call(is_due) {
             return self.follow_decision(at);
         }
-        let due_child = self.state.due_child(now);
+        let due_child = self.state.due_child(is_due);
         match self.state.status() {
             Status::Running => due_child.map_or_else(|| self.go_on(), Next::Delegate),
             Status::Paused if due_child.is_some() => Next::Note(Event::Resumed),

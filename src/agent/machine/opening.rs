@@ -67,7 +67,9 @@ impl Machine {
         let with_record = |error: Error| error.with_record(record.clone());
         let Effects { events, delivery } =
             machine.effects(record, command, now).map_err(with_record)?;
-        if events.is_empty() && delivery.is_none() && matches!(machine.next(now), Next::Stop(None))
+        if events.is_empty()
+            && delivery.is_none()
+            && matches!(machine.next(|| now), Next::Stop(None))
         {
             return Ok(Opening::AtRest);
         }

@@ -20,7 +20,7 @@ pub(super) struct Repeats {
     /// The sets of twins, each in order.
     families: Vec<Vec<usize>>,
     /// The family of each tool and its arguments.
-    by_value: HashMap<(String, String), usize>,
+    by_value: HashMap<(String, Arguments), usize>,
     /// The family that each call whose arguments were replaced now has.
     amended: HashMap<usize, usize>,
     /// How many calls have had their answers compared with the one before.
@@ -105,7 +105,7 @@ impl Repeats {
     }
 
     fn family_of(&mut self, action: &Action) -> usize {
-        let value = (action.tool().to_owned(), canonical_arguments(action));
+        let value = (action.tool().to_owned(), Arguments::of(action));
         *self.by_value.entry(value).or_insert_with(|| {
             self.families.push(Vec::new());
             self.families.len() - 1
@@ -148,14 +148,21 @@ impl Repeats {
     }
 }
 
-/// The same text for arguments of the same value, however they were spaced, ordered or escaped.
-fn canonical_arguments(action: &Action) -> String {
-    let Some(mut arguments) = action.arguments() else {
-        return action.call.arguments().to_owned();
-    };
-    write_whole_numbers_as_integers(&mut arguments);
-    arguments.sort_all_objects();
-    arguments.to_string()
+/// Equal for arguments of the same value, however they were spaced, ordered or escaped.
+#[derive(PartialEq, Eq, Hash)]
+enum Arguments {
+    Json(Value),
+    Malformed(String),
+}
+
+impl Arguments {
+    fn of(action: &Action) -> Self {
+        let Some(mut value) = action.arguments() else {
+            return Self::Malformed(action.call.arguments().to_owned());
+        };
+        write_whole_numbers_as_integers(&mut value);
+        Self::Json(value)
+    }
 }
 
 /// `5` and `5.0` are one number to a schema, and to most tools.

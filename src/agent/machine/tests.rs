@@ -200,7 +200,7 @@ impl World {
     /// Does what the machine says, and gives whether to go on.
     fn make_move(&mut self, machine: &mut Machine) -> bool {
         let actions = machine.actions().clone();
-        match machine.next(self.now) {
+        match machine.next(|| self.now) {
             Next::Note(event) => self.store(machine, event),
             Next::Ask { force } => {
                 assert_eq!(machine.status(), Status::Running);

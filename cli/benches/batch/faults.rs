@@ -1,8 +1,7 @@
-//! `tierline batch` at scale, with its SQLite store, against providers that fail one request in
-//! twenty. It reads the peak memory from `/proc`, so it needs Linux.
+//! A large batch with its SQLite store, against providers that fail one request in twenty. It reads
+//! the peak memory from `/proc`, so it needs Linux.
 
 use std::collections::HashSet;
-use std::error::Error;
 use std::fs;
 use std::io::{BufRead as _, BufReader, BufWriter, Write as _};
 use std::process::{Command, Stdio};
@@ -13,7 +12,7 @@ use serde_json::{Value, json};
 use tierline::providers::Reason;
 use tierline::testing::{Say, Script};
 
-type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+use crate::Result;
 
 const SETTINGS: &str = "
 [chain]
@@ -24,8 +23,7 @@ id = 'submit'
 input = { type = 'object', required = ['job'], properties = { job = { type = 'integer' } } }
 ";
 
-#[tokio::main]
-async fn main() -> Result<()> {
+pub(crate) async fn report() -> Result<()> {
     println!("| turns | completed | failed | time | peak memory |\n|--:|--:|--:|--:|--:|");
     for turns in [10_000, 100_000] {
         let primary = erratic(1).serve().await?;
@@ -43,6 +41,7 @@ async fn main() -> Result<()> {
         ];
         tokio::task::spawn_blocking(move || run(turns, &config.concat())).await??;
     }
+    println!();
     Ok(())
 }
 
