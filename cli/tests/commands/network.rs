@@ -1,5 +1,6 @@
 //! Reaching a provider over TLS, in either version of HTTP, and through a proxy.
 
+use std::future::pending;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
@@ -31,6 +32,15 @@ struct Arrival {
     host: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Quirk {
+    None,
+    /// It leaves every connection but the first waiting.
+    OneConnection,
+    /// It resets the requests on this many connections, for this reason.
+    Resets(usize, h2::Reason),
+}
+
 /// A model that says "Hello." over TLS, with a certificate of its own making.
 struct SecureModel {
     address: SocketAddr,
@@ -41,6 +51,10 @@ struct SecureModel {
 impl SecureModel {
     /// `protocol` is the one that it agrees to: `h2` or `http/1.1`.
     async fn start(protocol: &str) -> Self {
+        Self::with(Quirk::None, protocol).await
+    }
+
+    async fn with(quirk: Quirk, protocol: &str) -> Self {
         let identity = new_identity();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let model = Self {
@@ -60,12 +74,15 @@ impl SecureModel {
         tokio::spawn(async move {
             for connection in 0.. {
                 let (stream, _) = listener.accept().await.unwrap();
-                tokio::spawn(converse(
-                    stream,
-                    acceptor.clone(),
-                    connection,
-                    arrivals.clone(),
-                ));
+                let reset = match quirk {
+                    Quirk::Resets(connections, reason) if connection < connections => Some(reason),
+                    _ => None,
+                };
+                let (acceptor, arrivals) = (acceptor.clone(), arrivals.clone());
+                tokio::spawn(converse(stream, acceptor, connection, reset, arrivals));
+                if quirk == Quirk::OneConnection {
+                    pending::<()>().await;
+                }
             }
         });
         model
@@ -80,6 +97,7 @@ async fn converse(
     stream: TcpStream,
     acceptor: TlsAcceptor,
     connection: usize,
+    reset: Option<h2::Reason>,
     arrivals: Arc<Mutex<Vec<Arrival>>>,
 ) {
     let Ok(stream) = acceptor.accept(stream).await else {
@@ -94,12 +112,12 @@ async fn converse(
             target: request.uri().to_string(),
             host: host.map(|host| host.to_str().unwrap().to_owned()),
         });
-        async {
+        async move {
             let body = axum::body::Body::new(request.into_body());
             axum::body::to_bytes(body, usize::MAX).await.unwrap();
             let choice = json!({"delta": {"content": "Hello."}, "finish_reason": "stop"});
             let events = format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": [choice]}));
-            Response::builder().body(events)
+            reset.map_or(Ok(Response::new(events)), |it| Err(h2::Error::from(it)))
         }
     });
     let io = TokioIo::new(stream);
@@ -158,6 +176,34 @@ async fn one_secure_connection_serves_every_turn_in_either_version_of_http() {
         };
         let arrivals = model.arrivals.lock().unwrap();
         assert_eq!(*arrivals, [expected(), expected(), expected()]);
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_cannot_connect_takes_a_connection_that_becomes_free() {
+    for protocol in ["http/1.1", "h2"] {
+        let model = SecureModel::with(Quirk::OneConnection, protocol).await;
+        let desk = desk(&model.address.to_string(), &model.certificate, "");
+        let setup = "export SSL_CERT_FILE=trusted.pem";
+        let mut command = desk.command_after(setup, &["batch", "--concurrency", "8"]);
+        let ran = Ran::of(&mut command, &jobs(["Hi"; 16])).await;
+        assert_eq!(ran.stdout.matches("Hello.").count(), 16, "{}", ran.stdout);
+    }
+}
+
+#[tokio::test]
+async fn only_a_request_that_was_refused_unread_is_sent_again_and_only_once() {
+    for (quirk, connections, code) in [
+        (Quirk::Resets(1, h2::Reason::REFUSED_STREAM), vec![0, 1], 0),
+        (Quirk::Resets(9, h2::Reason::REFUSED_STREAM), vec![0, 1], 1),
+        (Quirk::Resets(1, h2::Reason::INTERNAL_ERROR), vec![0], 1),
+    ] {
+        let model = SecureModel::with(quirk, "h2").await;
+        let desk = desk(&model.address.to_string(), &model.certificate, "");
+        let ran = batch(&desk, 1, "").await;
+        let arrivals = model.arrivals.lock().unwrap();
+        let used = Vec::from_iter(arrivals.iter().map(|it| it.connection));
+        assert_eq!((used, ran.code), (connections, code), "{}", ran.stdout);
     }
 }
 

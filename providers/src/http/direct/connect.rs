@@ -26,6 +26,7 @@ const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) type BoxError = Box<dyn Error + Send + Sync>;
 
+#[derive(Clone)]
 pub(super) struct Connector {
     uri: Uri,
     streams: HttpsConnector<HttpConnector>,
@@ -48,8 +49,8 @@ impl Connector {
     }
 
     /// A task of its own drives the connection, and its errors reach the requests that it carries.
-    pub(super) async fn connect(&self) -> Result<Connection, BoxError> {
-        let stream = timeout(self.limit, self.streams.clone().call(self.uri.clone())).await;
+    pub(super) async fn connect(mut self) -> Result<Connection, BoxError> {
+        let stream = timeout(self.limit, self.streams.call(self.uri)).await;
         let stream =
             stream.map_err(|_| format!("connect_timeout of {:?} passed", self.limit))??;
         if stream.connected().is_negotiated_h2() {

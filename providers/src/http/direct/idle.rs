@@ -1,20 +1,24 @@
 //! The connections to one host that can take a request now.
 
 use std::mem;
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use hyper::client::conn::{http1, http2};
+use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
-use super::{Body, Connection};
+use super::Connection;
 
 /// A connection is closed if no request takes it from one sweep to the next.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(45);
 
 #[derive(Default)]
-pub(super) struct Idle(Arc<Mutex<Connections>>);
+pub(super) struct Idle {
+    connections: Mutex<Connections>,
+    arrivals: Notify,
+}
 
 #[derive(Default)]
 struct Connections {
@@ -27,7 +31,7 @@ struct Connections {
 impl Idle {
     /// The connection that was used last, so that those which are not needed grow old.
     pub(super) fn take(&self) -> Option<Connection> {
-        let mut idle = lock(&self.0);
+        let mut idle = self.connections();
         loop {
             match idle.recent.pop().or_else(|| idle.older.pop())? {
                 Connection::Http1(sender) if sender.is_ready() => {
@@ -42,44 +46,61 @@ impl Idle {
         }
     }
 
-    /// Offers a new connection to every later request.
-    pub(super) fn share(&self, sender: http2::SendRequest<Body>) {
-        keep(&self.0, Connection::Http2(sender));
+    /// Takes a connection as soon as there is one.
+    pub(super) async fn wait(&self) -> Connection {
+        loop {
+            let mut arrival = pin!(self.arrivals.notified());
+            arrival.as_mut().enable();
+            if let Some(connection) = self.take() {
+                return connection;
+            }
+            arrival.await;
+        }
     }
 
-    /// Keeps a connection once the body of its response has arrived.
-    pub(super) fn keep_once_free(&self, mut sender: http1::SendRequest<Body>) {
-        if sender.is_ready() {
-            return keep(&self.0, Connection::Http1(sender));
+    pub(super) fn keep(self: &Arc<Self>, connection: Connection) {
+        let mut idle = self.connections();
+        if let Connection::Http2(_) = connection {
+            // It serves every request. The others close when their own have ended.
+            idle.recent = vec![connection];
+            idle.older.clear();
+            self.arrivals.notify_waiters();
+        } else {
+            idle.recent.push(connection);
+            self.arrivals.notify_one();
         }
-        let idle = Arc::downgrade(&self.0);
+        // A sweeper also ends with its runtime, which the client may outlive.
+        if idle.sweeper.as_ref().is_none_or(JoinHandle::is_finished) {
+            idle.sweeper = Some(tokio::spawn(sweep(Arc::downgrade(self))));
+        }
+    }
+
+    pub(super) fn keep_later(
+        self: &Arc<Self>,
+        connection: impl Future<Output = Option<Connection>> + Send + 'static,
+    ) {
+        let idle = Arc::downgrade(self);
         tokio::spawn(async move {
-            if sender.ready().await.is_ok()
+            if let Some(connection) = connection.await
                 && let Some(idle) = idle.upgrade()
             {
-                keep(&idle, Connection::Http1(sender));
+                idle.keep(connection);
             }
         });
     }
-}
 
-fn keep(shared: &Arc<Mutex<Connections>>, connection: Connection) {
-    let mut idle = lock(shared);
-    idle.recent.push(connection);
-    // A sweeper also ends with its runtime, which this client may outlive.
-    if idle.sweeper.as_ref().is_none_or(JoinHandle::is_finished) {
-        idle.sweeper = Some(tokio::spawn(sweep(Arc::downgrade(shared))));
+    fn connections(&self) -> MutexGuard<'_, Connections> {
+        let connections = self.connections.lock();
+        connections.unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Runs for as long as there is a connection to close.
-async fn sweep(shared: Weak<Mutex<Connections>>) {
+async fn sweep(idle: Weak<Idle>) {
     loop {
         sleep(SWEEP_INTERVAL).await;
-        let Some(shared) = shared.upgrade() else {
-            return;
-        };
-        let mut idle = lock(&shared);
+        let Some(idle) = idle.upgrade() else { return };
+        let mut idle = idle.connections();
         idle.older = mem::take(&mut idle.recent);
         if idle.older.is_empty() {
             idle.sweeper = None;
@@ -94,8 +115,4 @@ impl Drop for Connections {
             sweeper.abort();
         }
     }
-}
-
-fn lock(shared: &Mutex<Connections>) -> MutexGuard<'_, Connections> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
