@@ -3,9 +3,8 @@
 //! Writes queue while a commit is being synced, and the next commit takes them all. Each is
 //! answered only after that, so it is as durable as if it had been alone.
 
-use std::collections::VecDeque;
 use std::slice;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection};
 use sqlx::{ConnectOptions as _, Connection as _};
@@ -23,7 +22,8 @@ const STATEMENTS_PER_CALL: usize = 16;
 #[derive(Debug)]
 pub(super) struct Writer {
     options: SqliteConnectOptions,
-    queue: Mutex<VecDeque<Write>>,
+    /// The newest group. Its task owns it, so it cannot outlive the runtime that is to commit it.
+    gathering: Mutex<Weak<Group>>,
     state: tokio::sync::Mutex<State>,
 }
 
@@ -35,6 +35,9 @@ struct State {
     has_connected: bool,
     is_closed: bool,
 }
+
+/// The writes of one commit. It is `None` once that has begun.
+type Group = Mutex<Option<Vec<Write>>>;
 
 #[derive(Debug)]
 struct Write {
@@ -55,19 +58,31 @@ impl Writer {
     pub(super) fn new(options: SqliteConnectOptions) -> Arc<Self> {
         Arc::new(Self {
             options,
-            queue: Mutex::default(),
+            gathering: Mutex::default(),
             state: tokio::sync::Mutex::default(),
         })
     }
 
     pub(super) async fn write(self: &Arc<Self>, statements: Vec<Sql>) -> Result<Vec<Row>, Failure> {
         let (answer, answered) = oneshot::channel();
-        lock(&self.queue).push_back(Write { statements, answer });
-        // In a task, since other writes must not depend on this caller being polled.
-        tokio::spawn(self.clone().commit_queued());
+        self.enqueue(Write { statements, answer });
         answered
             .await
             .unwrap_or_else(|_| Err(stopped("the write was cut off")))
+    }
+
+    fn enqueue(self: &Arc<Self>, write: Write) {
+        let mut gathering = lock(&self.gathering);
+        if let Some(group) = gathering.upgrade()
+            && let Some(writes) = &mut *lock(&group)
+            && writes.len() < WRITES_PER_COMMIT
+        {
+            return writes.push(write);
+        }
+        let group = Arc::new(Mutex::new(Some(vec![write])));
+        *gathering = Arc::downgrade(&group);
+        // In a task, since other writes must not depend on this caller being polled.
+        tokio::spawn(self.clone().commit_group(group));
     }
 
     /// Runs a statement that cannot be part of a transaction.
@@ -106,17 +121,9 @@ impl Writer {
         Ok(connection)
     }
 
-    /// Commits the oldest writes. There is one of these tasks for each write, so none is left.
-    async fn commit_queued(self: Arc<Self>) {
+    async fn commit_group(self: Arc<Self>, group: Arc<Group>) {
         let mut state = self.state.lock().await;
-        let writes: Vec<Write> = {
-            let mut queue = lock(&self.queue);
-            let count = queue.len().min(WRITES_PER_COMMIT);
-            queue.drain(..count).collect()
-        };
-        if writes.is_empty() {
-            return;
-        }
+        let writes = lock(&group).take().unwrap_or_default();
         match self.commit(&mut state, &writes).await {
             Ok(answers) => {
                 for (write, rows) in writes.into_iter().zip(answers) {
