@@ -9,6 +9,7 @@ use serde_json::json;
 use sqlx::Executor as _;
 use tempfile::TempDir;
 use tierline::store::{self, Lease, StoreError};
+use tokio::runtime::Handle;
 
 use crate::desk::{HOUR, Office, calls, note};
 use crate::erasing::forget_actor;
@@ -132,4 +133,19 @@ async fn concurrent_appends_share_a_commit_and_one_that_fails_spoils_no_other() 
         let expected = if turn == 7 { (false, 1) } else { (true, 2) };
         assert_eq!((appended.is_ok(), stored.entries().len()), expected);
     }
+}
+
+#[tokio::test]
+async fn steady_appends_leave_no_tasks_waiting() {
+    let place = Place::sqlite().await.unwrap();
+    let store = place.open().await.unwrap();
+    let append_in_turn = async |turn: usize| {
+        let lease = Lease::new(turn.to_string(), HOUR);
+        for seq in 0..20 {
+            append(&*store, &lease, seq..seq + 1).await.unwrap();
+        }
+        Handle::current().metrics().num_alive_tasks()
+    };
+    let tasks = join_all((0..50).map(append_in_turn)).await;
+    assert!(tasks.iter().all(|alive| *alive < 50), "{tasks:?}");
 }
