@@ -93,6 +93,8 @@ fn run(turns: u64, config: &str) -> Result<()> {
         if result["status"] == "completed" {
             assert_eq!(result["deliverable"]["job"], result["id"]);
             completed += 1;
+        } else {
+            eprintln!("{result}");
         }
     }
     let seconds = started.elapsed().as_secs_f64();
