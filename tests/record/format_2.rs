@@ -1,19 +1,20 @@
-//! Records in format 2, in a store with its second migration. Once those are released, the files
-//! are never made again: every later release must read them.
+//! Records in format 2, in a store with its second migration. These files are never made again:
+//! every release must read them.
 
 use std::collections::HashSet;
 use std::fs;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use sha2::{Digest as _, Sha256};
 use tierline::hook::{BeforeRequest, Hook, TurnContext};
 use tierline::providers::{Capability, Content, ModelSpec, ToolSpec};
 use tierline::record::Status;
-use tierline::store::{self, Condition, Filter, Query, Search, Store};
-use tierline::testing::{Say, Script};
-use tierline::{Agent, Chain, Context, Decision, Effect, Record, Tool, ToolError, cancel};
+use tierline::store::{Condition, Filter, Query, Search, Store};
+use tierline::testing::Script;
+use tierline::{Agent, Chain, Context, Decision, Effect, Record, Tool, ToolError};
 
-use crate::desk::{assert_says, calls, record, script, types};
+use crate::desk::{assert_says, record, script, types};
 use crate::fixtures::{folder_of, keeps, open};
 
 const FIXTURE: &str = "format-2";
@@ -65,44 +66,6 @@ fn agent(model: &Script, store: &Arc<dyn Store>) -> Agent {
 
 fn long_input() -> String {
     "It is a long story. ".repeat(1000)
-}
-
-#[tokio::test]
-#[ignore = "it makes the fixture again, which is right only while format 2 is unreleased"]
-async fn make_the_fixture() {
-    let folder = folder_of(FIXTURE);
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join("record.db"), "").unwrap();
-    let store = store::sqlite(folder.join("record.db")).await.unwrap();
-    let saying = |replies: Vec<Say>| agent(&script(replies), &store);
-
-    let first = saying(vec![
-        calls(["refund A"]),
-        calls(["scan A", "scan A", "scan A"]),
-    ]);
-    let turn = first.turn((), "Refund my kettle.").id("first").actor("ann");
-    let held = record(turn.instructions("Be brief.").await)
-        .pending()
-        .remove(0);
-    let edit = Decision::approve_with("supervisor", json!({"order": "B"}));
-    first.decide((), "first", held.call(), edit).await.unwrap();
-    for (id, parent) in [("second", "first"), ("third", "second")] {
-        saying(vec![])
-            .turn((), long_input())
-            .id(id)
-            .after(parent)
-            .await
-            .unwrap();
-    }
-
-    let waiting = || saying(vec![calls(["billing A", "ask A"]), calls(["refund C"])]);
-    waiting().turn((), "Help.").id("paused").await.unwrap();
-    waiting().turn((), "Help.").id("cancelled").await.unwrap();
-    cancel(&store, "cancelled").await.unwrap();
-
-    let turns = store.list(&Query::new(Filter::All, 100)).await.unwrap();
-    fs::write(folder.join("turns.json"), format!("{:#}\n", json!(turns))).unwrap();
-    store.close().await.unwrap();
 }
 
 #[tokio::test]
@@ -161,4 +124,24 @@ async fn the_next_summary_keeps_the_stored_ledger() {
         sent,
         r#"{"tool":"refund","arguments":{"order":"B"},"outcome":"ran""#,
     );
+}
+
+#[tokio::test]
+async fn what_the_server_stored_keeps_its_client_and_its_protocol() {
+    let (_folder, store) = open(FIXTURE).await;
+    let newest = store.list(&Query::new(Filter::All, 3)).await.unwrap();
+    let senders = newest.iter().map(|record| {
+        let start = record.start().unwrap();
+        (start.client.as_deref(), start.api.as_deref())
+    });
+    let (request, turn) = ((Some("shop"), Some("chat")), (Some("shop"), None));
+    assert_eq!(Vec::from_iter(senders), [request, request, turn]);
+}
+
+/// The fixture holds the checksum of SQLite's. A store refuses a migration that has changed.
+#[test]
+fn the_migration_for_postgres_is_as_it_was_released() {
+    let migration = include_bytes!("../../migrations/postgres/0002_conversations.sql");
+    let digest = Sha256::digest(migration);
+    assert_eq!(digest[..8], 0x637a_d064_70fc_cc09_u64.to_be_bytes());
 }
