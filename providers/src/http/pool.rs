@@ -21,7 +21,8 @@ pub(super) struct Pool {
 }
 
 impl Connections {
-    /// The pool in use for `uri`, made if there is none. A failure to make it is not kept, since it may pass.
+    /// The pool in use for `uri`, made if there is none. A failure to make it is not kept, since
+    /// it may pass.
     pub(super) fn pool(
         &self,
         uri: &Uri,

@@ -1,7 +1,7 @@
 //! The client for a host that needs no proxy: hyper's connections, kept for the next request.
 //!
-//! A general client parses, hashes and copies each request for redirects, retries and a pool of many
-//! hosts. That costs a short turn about as much CPU as all of tierline's own work.
+//! A general client parses, hashes and copies each request for redirects, retries and a pool of
+//! many hosts. That costs a short turn about as much CPU as all of tierline's own work.
 
 mod connect;
 mod idle;
