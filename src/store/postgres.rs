@@ -6,15 +6,16 @@
 //! across both; and a client that froze in that transaction would keep its locks.
 
 use std::future::ready;
-use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryStreamExt as _;
+use futures_util::{StreamExt as _, TryFutureExt as _};
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgPool, PgPoolOptions, PgRow};
 use sqlx::{AssertSqlSafe, ConnectOptions as _, Connection as _, Either, Row as _, raw_sql};
 
-use super::sql::{Answer, Database, Dialect, Failure, FailureKind, Row, Sql, Token, Value, sql};
+use super::sql::{
+    Answer, Database, Dialect, Failure, FailureKind, Report, Row, Sql, Token, Value, sql,
+};
 use super::{Store, StoreError, StoreFuture};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -46,6 +47,8 @@ const DIALECT: Dialect = Dialect {
     ),
     skip_locked: "FOR NO KEY UPDATE SKIP LOCKED",
     tables: "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
+    add_words: "INSERT INTO tierline_inputs (turn, words) \
+        SELECT position, $words FROM tierline_turns WHERE $condition ON CONFLICT DO NOTHING",
     has_word: "strpos(words, $word) > 0",
     // `terms` is the expression that `tierline_words` indexes. The sums keep Postgres from reading
     // every input in the range instead.
@@ -118,7 +121,8 @@ async fn schema(pool: &PgPool) -> Result<String, StoreError> {
             SELECT nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace \
             WHERE pg_class.oid = to_regclass('tierline_turns')), current_schema())"
     );
-    let schema = run(pool, &query).await?.pop().map(|mut row| row.text(0));
+    let row = run(pool, &query).await?.rows.pop();
+    let schema = row.map(|mut row| row.text(0));
     schema.filter(|name| !name.is_empty()).ok_or_else(|| {
         StoreError::Unsupported(
             "no schema on Postgres's search_path exists and may be used by this role".to_owned(),
@@ -131,11 +135,11 @@ impl Database for Postgres {
         &DIALECT
     }
 
-    fn read(&self, query: Sql) -> Answer<'_> {
-        self.write(vec![query])
+    fn read(&self, query: Sql) -> Answer<'_, Vec<Row>> {
+        Box::pin(self.write(vec![query]).map_ok(|report| report.rows))
     }
 
-    fn write(&self, statements: Vec<Sql>) -> Answer<'_> {
+    fn write(&self, statements: Vec<Sql>) -> Answer<'_, Report> {
         // A stricter level would fail an append that meets its own turn's renewal. Compiling a plan
         // takes longer than any of these statements.
         let transaction = sql!(
@@ -162,18 +166,14 @@ impl Database for Postgres {
     }
 }
 
-/// Sends statements in one message, which makes them one transaction. Gives the last one's rows.
-async fn run(pool: &PgPool, statements: &Sql) -> Result<Vec<Row>, Failure> {
-    let mut answers = raw_sql(AssertSqlSafe(render(statements))).fetch_many(pool);
-    let mut rows = Vec::new();
-    let mut rows_of_last = Vec::new();
-    while let Some(answer) = answers.try_next().await.map_err(failure)? {
-        match answer {
-            Either::Right(row) => rows.push(texts(&row).map_err(failure)?),
-            Either::Left(_end_of_statement) => rows_of_last = mem::take(&mut rows),
-        }
-    }
-    Ok(rows_of_last)
+/// Sends statements in one message, which makes them one transaction. Reports on the last one.
+async fn run(pool: &PgPool, statements: &Sql) -> Result<Report, Failure> {
+    let answers = raw_sql(AssertSqlSafe(render(statements))).fetch_many(pool);
+    let answers = answers.map(|answer| match answer? {
+        Either::Left(end) => Ok(Either::Left(end.rows_affected())),
+        Either::Right(row) => texts(&row).map(Either::Right),
+    });
+    Report::of_last(answers).await.map_err(failure)
 }
 
 fn render(statements: &Sql) -> String {

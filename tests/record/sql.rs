@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use tempfile::TempDir;
+use tierline::record::Index;
 use tierline::store::{self, Filter, Lease, Query, StoreError};
 use tierline::{Advice, ErrorKind};
 use tokio::net::TcpListener;
@@ -13,6 +15,7 @@ use crate::stores::{append, create, entries};
 
 on_stores!([sqlite, postgres]:
     an_append_that_fails_half_way_leaves_nothing,
+    a_start_that_is_fenced_out_adds_no_words,
     a_turn_in_a_newer_format_is_refused_and_left_alone,
     a_newer_schema_is_refused,
     a_newer_schema_that_only_adds_is_used,
@@ -41,6 +44,29 @@ async fn an_append_that_fails_half_way_leaves_nothing(place: &Place) {
         store.load("t").await.unwrap().unwrap().entries(),
         entries(0..3)
     );
+}
+
+async fn a_start_that_is_fenced_out_adds_no_words(place: &Place) {
+    let store = place.open().await.unwrap();
+    create(&*store, "taken", HOUR).await;
+    let start = async |turn: &str| {
+        let entry = json!({
+            "seq": 0, "at": 1, "type": "started", "turn": turn, "agent": "a", "chain": "c",
+            "system": "", "tools": [], "grants": [], "open_drafts": [], "history": [],
+            "input": {"role": "user", "content": [{"text": "Where is my order?"}]},
+        });
+        let entries = [serde_json::from_value(entry).unwrap()];
+        let lease = Lease::new(turn, HOUR);
+        store.append(&lease, &entries, Index::default()).await
+    };
+    let inputs = "SELECT COUNT(*) FROM tierline_inputs";
+
+    let refused = start("taken").await;
+    assert!(matches!(refused, Err(StoreError::Conflict(_))));
+    assert_eq!(place.number(inputs).await, 0);
+
+    start("free").await.unwrap();
+    assert_eq!(place.number(inputs).await, 1);
 }
 
 async fn a_turn_in_a_newer_format_is_refused_and_left_alone(place: &Place) {

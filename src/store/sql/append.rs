@@ -21,7 +21,7 @@ pub(super) async fn append(
         let encoded = Encoded::new(database, entries).await?;
         let transaction = fenced(database.dialect(), lease, first, &encoded, &index);
         match database.write(transaction).await {
-            Ok(advanced) if advanced.is_empty() => return Err(lease.conflict()),
+            Ok(advanced) if advanced.changed == 0 => return Err(lease.conflict()),
             Ok(_) => return Ok(()),
             // A piece that it counted on was erased under it, and nothing was written.
             Err(failure) if failure.is_collision() && tries < TRIES => tries += 1,
@@ -55,13 +55,13 @@ fn fenced(
     if let Some(lock) = dialect.lock_turn {
         transaction.push(sql!(lock, turn = sought(&lease.turn)));
     }
-    transaction.extend(encoded.inserts(&fence));
+    transaction.extend(encoded.inserts(dialect, &fence));
     transaction.push(sql!(
         "UPDATE tierline_turns SET next_seq = $next, $hold, $index, updated_at = $now, \
             recover_at = $recover_at, \
             format = CASE WHEN format > $format THEN format ELSE $format END, \
             indexed_seq = CASE WHEN indexed_seq = next_seq THEN $next ELSE indexed_seq END \
-        WHERE $fence RETURNING position",
+        WHERE $fence",
         next = first.seq.saturating_add(encoded.count()),
         hold = hold(lease),
         index = set_index(index),

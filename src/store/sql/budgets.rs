@@ -73,7 +73,7 @@ pub(super) async fn reserve(
     if let Some(lock) = database.dialect().lock_budget {
         statements.insert(0, sql!(lock, budget = budget));
     }
-    let row = write_with_retries(database, &statements).await?.pop();
+    let row = write_with_retries(database, &statements).await?.rows.pop();
     Ok(Reserved {
         is_granted: row.as_ref().is_some_and(|row| row.is_true(2)),
         spent: row.as_ref().map(amount).unwrap_or_default(),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Sql, pieces, sql};
+use super::{Dialect, Sql, pieces, sql};
 use crate::record::{Entry, Index, Timestamp};
 use crate::store::conversations::second_name;
 use crate::store::{Lease, words};
@@ -89,13 +89,12 @@ pub(super) fn origin(turn: &str, position: i64, first: &Entry) -> Sql {
     )
 }
 
-/// Adds the words of the input, if there is one, to the turn that `guard` selects.
-pub(super) fn add_words(guard: &Sql, first: &Entry) -> Option<Sql> {
+/// Adds the words of the input, if there is one, to the turn that `condition` selects.
+pub(super) fn add_words(dialect: &Dialect, condition: &Sql, first: &Entry) -> Option<Sql> {
     Some(sql!(
-        "INSERT INTO tierline_inputs (turn, words) \
-        SELECT position, $words FROM tierline_turns WHERE $guard ON CONFLICT DO NOTHING",
+        dialect.add_words,
         words = words::of_input(&first.start()?.input),
-        guard = guard,
+        condition = condition,
     ))
 }
 
@@ -109,13 +108,13 @@ pub(super) fn brief(entries: &[Entry], stored_bytes: usize) -> Option<String> {
     (brief.len() <= stored_bytes / 2).then_some(brief)
 }
 
-pub(super) fn add_brief(guard: &Sql, seq: u64, brief: &str) -> Sql {
+pub(super) fn add_brief(condition: &Sql, seq: u64, brief: &str) -> Sql {
     sql!(
         "INSERT INTO tierline_briefs (turn, seq, entries) \
-        SELECT position, $seq, $brief FROM tierline_turns WHERE $guard ON CONFLICT DO NOTHING",
+        SELECT position, $seq, $brief FROM tierline_turns WHERE $condition ON CONFLICT DO NOTHING",
         seq = seq,
         brief = brief,
-        guard = guard,
+        condition = condition,
     )
 }
 

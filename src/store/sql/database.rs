@@ -3,6 +3,9 @@
 use std::fmt;
 use std::mem;
 
+use futures_util::{Stream, TryStreamExt as _};
+use sqlx::Either;
+
 use super::Sql;
 use crate::BoxFuture;
 use crate::store::{StoreError, StoreFuture};
@@ -10,16 +13,16 @@ use crate::store::{StoreError, StoreFuture};
 /// How often a transaction is tried while others get in its way.
 pub(super) const TRIES: u32 = 8;
 
-pub(crate) type Answer<'a> = BoxFuture<'a, Result<Vec<Row>, Failure>>;
+pub(crate) type Answer<'a, T> = BoxFuture<'a, Result<T, Failure>>;
 
 pub(crate) trait Database: fmt::Debug + Send + Sync {
     fn dialect(&self) -> &'static Dialect;
 
     /// Runs one query.
-    fn read(&self, query: Sql) -> Answer<'_>;
+    fn read(&self, query: Sql) -> Answer<'_, Vec<Row>>;
 
-    /// Runs the statements, all or none, and gives the last one's rows once they are durable.
-    fn write(&self, statements: Vec<Sql>) -> Answer<'_>;
+    /// Runs the statements, all or none, and gives the last one's report once they are durable.
+    fn write(&self, statements: Vec<Sql>) -> Answer<'_, Report>;
 
     /// Removes what was deleted from the database's files, if the database leaves that to us.
     fn scrub(&self) -> StoreFuture<'_, ()>;
@@ -31,7 +34,7 @@ pub(crate) trait Database: fmt::Debug + Send + Sync {
 pub(super) async fn write_with_retries(
     database: &dyn Database,
     statements: &[Sql],
-) -> Result<Vec<Row>, Failure> {
+) -> Result<Report, Failure> {
     let mut tries = 1;
     loop {
         match database.write(statements.to_vec()).await {
@@ -61,6 +64,8 @@ pub(crate) struct Dialect {
     pub(crate) skip_locked: &'static str,
     /// Selects the name of each table.
     pub(crate) tables: &'static str,
+    /// Gives `$words` to the turn that `$condition` selects, if there is one and it has none yet.
+    pub(crate) add_words: &'static str,
     /// Whether the column `words` contains `$word`.
     pub(crate) has_word: &'static str,
     /// Selects, by the text index, the turns from the position `$start` and before `$end` whose
@@ -70,6 +75,35 @@ pub(crate) struct Dialect {
     pub(crate) id_bytes: &'static str,
     /// Whether `position` is among those that `$query` selects, which is to be run first.
     pub(crate) position_among: &'static str,
+}
+
+/// What one statement did.
+#[derive(Debug, Default)]
+pub(crate) struct Report {
+    pub(crate) rows: Vec<Row>,
+    /// How many rows it added, updated or deleted. In SQLite this costs far less than `RETURNING`,
+    /// which needs a temporary table and a journal for the statement.
+    pub(crate) changed: u64,
+}
+
+impl Report {
+    /// Reads all that some statements gave: for each, its rows and then how many it changed.
+    pub(crate) async fn of_last(
+        mut answers: impl Stream<Item = sqlx::Result<Either<u64, Row>>> + Unpin,
+    ) -> sqlx::Result<Self> {
+        let mut rows = Vec::new();
+        let mut last = Self::default();
+        while let Some(answer) = answers.try_next().await? {
+            match answer {
+                Either::Right(row) => rows.push(row),
+                Either::Left(changed) => {
+                    let rows = mem::take(&mut rows);
+                    last = Self { rows, changed };
+                }
+            }
+        }
+        Ok(last)
+    }
 }
 
 /// One row of an answer, with each column as text.

@@ -31,13 +31,13 @@ pub(super) async fn prune(database: &dyn Database, age: Duration) -> Result<u64,
         // In rounds, so that running turns get the write lock in between.
         let round = sql!(
             "DELETE FROM tierline_turns WHERE $prunable AND position IN \
-            (SELECT position FROM tierline_turns WHERE $prunable LIMIT $limit) RETURNING position",
+            (SELECT position FROM tierline_turns WHERE $prunable LIMIT $limit)",
             prunable = &prunable,
             limit = TURNS_PER_ROUND,
         );
-        match write_with_retries(database, &[round]).await?.len() {
+        match write_with_retries(database, &[round]).await?.changed {
             0 => break,
-            deleted => pruned += deleted as u64,
+            deleted => pruned += deleted,
         }
     }
     let unreadable = sql!(

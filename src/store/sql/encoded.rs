@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::database::Database;
+use super::database::{Database, Dialect};
 use super::pieces::{self, Packed};
 use super::{Sql, VALUES_PER_QUERY, columns, sql, unserialisable};
 use crate::record::Entry;
@@ -48,14 +48,14 @@ impl<'a> Encoded<'a> {
 
     /// The statements that add the rows to the turn that `fence` selects. Each selects from that
     /// turn, so it adds nothing if there is none.
-    pub(super) fn inserts(&self, fence: &Sql) -> Vec<Sql> {
+    pub(super) fn inserts(&self, dialect: &Dialect, fence: &Sql) -> Vec<Sql> {
         let Some(first) = self.entries.first() else {
             return Vec::new();
         };
         let mut inserts = Vec::new();
         if let Some(start) = &self.start {
             inserts.extend(add_pieces(fence, start));
-            inserts.extend(columns::add_words(fence, first));
+            inserts.extend(columns::add_words(dialect, fence, first));
         }
         if let Some(brief) = columns::brief(self.entries, self.json.len()) {
             inserts.push(columns::add_brief(fence, first.seq, &brief));

@@ -37,7 +37,7 @@ pub(super) async fn exchange(
         let mut statements = vec![forget];
         statements.extend(news.into_iter().flat_map(store));
         statements.push(select);
-        write_with_retries(database, &statements).await?
+        write_with_retries(database, &statements).await?.rows
     };
     let named = |mut row: Row| (row.text(0), health(&row));
     let known: HashMap<String, Health> = rows.into_iter().map(named).collect();

@@ -27,7 +27,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::columns::{hold, sought};
-pub(super) use self::database::{Answer, Database, Dialect, Failure, FailureKind, Row};
+pub(super) use self::database::{Answer, Database, Dialect, Failure, FailureKind, Report, Row};
 use self::shared::SqlTables;
 pub(super) use self::text::{Sql, Token, Value, sql};
 use super::{
@@ -62,8 +62,7 @@ impl Store for SqlStore {
         within_limit(async move {
             let claim = sql!(
                 "UPDATE tierline_turns SET $hold \
-                WHERE id = $turn AND ($force OR lease_until <= $now) AND format <= $format \
-                RETURNING position",
+                WHERE id = $turn AND ($force OR lease_until <= $now) AND format <= $format",
                 hold = hold(lease),
                 turn = sought(&lease.turn),
                 force = force,
@@ -71,7 +70,7 @@ impl Store for SqlStore {
             );
             let claimed = self.database.write(vec![claim]).await?;
             match self.load(&lease.turn).await? {
-                Some(_) if claimed.is_empty() => Err(lease.conflict()),
+                Some(_) if claimed.changed == 0 => Err(lease.conflict()),
                 record => Ok(record),
             }
         })
@@ -103,7 +102,7 @@ impl Store for SqlStore {
                 turn = sought(&lease.turn),
                 owner = &*lease.owner,
             );
-            let renewed = self.database.write(vec![renew]).await?.pop();
+            let renewed = self.database.write(vec![renew]).await?.rows.pop();
             Ok(renewed.map_or(Renewal::Lost, |row| Renewal::of_owner(row.is_true(0))))
         })
     }
@@ -111,11 +110,10 @@ impl Store for SqlStore {
     fn request_cancel<'a>(&'a self, turn: &'a str) -> StoreFuture<'a, bool> {
         within_limit(async move {
             let mark = sql!(
-                "UPDATE tierline_turns SET cancel_requested = TRUE WHERE id = $turn \
-                RETURNING position",
+                "UPDATE tierline_turns SET cancel_requested = TRUE WHERE id = $turn",
                 turn = sought(turn),
             );
-            Ok(!self.database.write(vec![mark]).await?.is_empty())
+            Ok(self.database.write(vec![mark]).await?.changed > 0)
         })
     }
 

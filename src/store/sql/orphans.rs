@@ -38,7 +38,7 @@ pub(super) async fn claim(
         hold = hold(&search.lease("")),
         oldest = oldest,
     );
-    let claimed = database.write(vec![claim]).await?.pop();
+    let claimed = database.write(vec![claim]).await?.rows.pop();
     Ok(claimed.map(|mut row| {
         let deaths = u32::try_from(row.integer(1)).unwrap_or(u32::MAX);
         ClaimedOrphan::new(row.text(0), deaths)

@@ -96,7 +96,13 @@ impl Packed {
             ..start.clone()
         };
         let mut fields = fields_of(entry, without_history)?;
-        let briefs = fields_of(entry, start.abridged())?;
+        // Only a field that is shared needs a brief, and a short start has none.
+        let is_long = |field: &RawValue| field.get().len() >= FIELD_SHARED_FROM_BYTES;
+        let briefs = if fields.values().any(|field| is_long(field)) {
+            fields_of(entry, start.abridged())?
+        } else {
+            BTreeMap::new()
+        };
         for (name, field) in &mut fields {
             let brief = briefs.get(name).map_or("null", |brief| brief.get());
             let replacement = match &**name {

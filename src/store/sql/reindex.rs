@@ -1,6 +1,6 @@
 //! Indexing the turns that the first release wrote, before the migration or since.
 
-use super::database::{Database, write_with_retries};
+use super::database::{Database, Dialect, write_with_retries};
 use super::load::{Stored, StoredTurn};
 use super::{STALE, Sql, columns, sql};
 use crate::record::{Index, Record};
@@ -33,7 +33,7 @@ pub(super) async fn reindex(database: &dyn Database) -> Result<u64, StoreError> 
             if let Some(turn) = stored.by_position.get(&last)
                 && let Ok(record) = stored.record(turn)
             {
-                statements.extend(index(last, turn, &record));
+                statements.extend(index(database.dialect(), last, turn, &record));
                 reindexed += 1;
             }
         }
@@ -43,7 +43,7 @@ pub(super) async fn reindex(database: &dyn Database) -> Result<u64, StoreError> 
     }
 }
 
-fn index(position: i64, turn: &StoredTurn, record: &Record) -> Vec<Sql> {
+fn index(dialect: &Dialect, position: i64, turn: &StoredTurn, record: &Record) -> Vec<Sql> {
     let entries = record.entries();
     let Some(first) = entries.first() else {
         return Vec::new();
@@ -60,7 +60,7 @@ fn index(position: i64, turn: &StoredTurn, record: &Record) -> Vec<Sql> {
         origin = columns::origin(record.turn(), position, first),
         same_turn = &same_turn,
     )];
-    statements.extend(columns::add_words(&same_turn, first));
+    statements.extend(columns::add_words(dialect, &same_turn, first));
 
     let mut end = entries.len();
     for (seq, json) in turn.appends.iter().rev() {

@@ -39,7 +39,9 @@ impl Sql {
     }
 
     pub(crate) fn fill(template: &'static str, values: &[(&str, Self)]) -> Self {
-        let mut tokens = Vec::new();
+        // Enough if each value is used once.
+        let room = values.iter().map(|(_, value)| value.0.len() + 1);
+        let mut tokens = Vec::with_capacity(room.sum::<usize>() + 1);
         let mut rest = template;
         while let Some((code, after)) = rest.split_once('$') {
             let is_in_name = |c: char| c.is_ascii_lowercase() || c == '_';

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use self::statement::{failure, run};
 use self::writer::Writer;
-use super::sql::{Answer, Database, Dialect, Failure, Sql, sql};
+use super::sql::{Answer, Database, Dialect, Failure, Report, Row, Sql, sql};
 use super::{Store, StoreError, StoreFuture};
 
 /// How long a write waits for another process's, which may be rewriting the file after a prune.
@@ -44,6 +44,11 @@ const DIALECT: Dialect = Dialect {
     lock_budget: None,
     skip_locked: "",
     tables: "SELECT name FROM sqlite_schema WHERE type = 'table'",
+    // With `SELECT`, the table's trigger would need a temporary table. Where there is no such turn
+    // the words are null, and so the row is ignored.
+    add_words: "INSERT OR IGNORE INTO tierline_inputs (turn, words) VALUES ( \
+        (SELECT position FROM tierline_turns WHERE $condition), \
+        (SELECT $words FROM tierline_turns WHERE $condition))",
     has_word: "instr(words, $word) > 0",
     // Terms are letters, digits and characters beyond ASCII, in lower case, so none is an operator.
     turns_with_terms: "SELECT rowid FROM tierline_words \
@@ -93,14 +98,14 @@ impl Database for Sqlite {
         &DIALECT
     }
 
-    fn read(&self, query: Sql) -> Answer<'_> {
+    fn read(&self, query: Sql) -> Answer<'_, Vec<Row>> {
         Box::pin(async move {
             let mut connection = self.readers.acquire().await.map_err(failure)?;
-            run(&mut connection, &query).await
+            Ok(run(&mut connection, &[query]).await?.rows)
         })
     }
 
-    fn write(&self, statements: Vec<Sql>) -> Answer<'_> {
+    fn write(&self, statements: Vec<Sql>) -> Answer<'_, Report> {
         Box::pin(self.writer.write(statements))
     }
 
@@ -148,7 +153,7 @@ struct Checkpoint {
 impl Sqlite {
     /// `None` if another process was in the way.
     async fn checkpoint(&self, pragma: &'static str) -> Result<Option<Checkpoint>, Failure> {
-        let row = self.writer.run_alone(pragma).await?.pop();
+        let row = self.writer.run_alone(pragma).await?.rows.pop();
         Ok(row.filter(|row| !row.is_true(0)).map(|row| Checkpoint {
             logged: row.integer(1),
             moved: row.integer(2),

@@ -1,25 +1,40 @@
 //! Running statements on one SQLite connection.
 
-use sqlx::sqlite::{SqliteConnection, SqliteRow};
-use sqlx::{AssertSqlSafe, Row as _, query};
+use futures_util::TryStreamExt as _;
+use sqlx::query::Query;
+use sqlx::sqlite::{Sqlite, SqliteArguments, SqliteConnection, SqliteRow};
+use sqlx::{AssertSqlSafe, Executor as _, Row as _, query};
 
-use crate::store::sql::{Failure, FailureKind, Row, Sql, Token, Value};
+use crate::store::sql::{Failure, FailureKind, Report, Row, Sql, Token, Value};
 
 /// Longer SQL is seldom run twice, and would push the rest out of the cache of statements.
 const CACHED_UP_TO_BYTES: usize = 4096;
 
-pub(super) async fn run(connection: &mut SqliteConnection, sql: &Sql) -> Result<Vec<Row>, Failure> {
+/// Runs the statements in one call to the connection's thread, and reports on the last one.
+pub(super) async fn run(
+    connection: &mut SqliteConnection,
+    statements: &[Sql],
+) -> Result<Report, Failure> {
+    let answers = connection.fetch_many(with_values_bound(statements));
+    let answers = answers.map_ok(|answer| answer.map_either(|end| end.rows_affected(), texts));
+    Report::of_last(answers).await.map_err(failure)
+}
+
+fn with_values_bound(statements: &[Sql]) -> Query<'static, Sqlite, SqliteArguments> {
     let mut text = String::new();
     let mut values = Vec::new();
-    for token in sql.tokens() {
-        match token {
-            Token::Code(code) => text.push_str(code),
-            Token::Now => text.push_str("CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
-            Token::Value(value) => {
-                text.push('?');
-                values.push(value);
+    for statement in statements {
+        for token in statement.tokens() {
+            match token {
+                Token::Code(code) => text.push_str(code),
+                Token::Now => text.push_str("CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
+                Token::Value(value) => {
+                    text.push('?');
+                    values.push(value);
+                }
             }
         }
+        text.push_str(";\n");
     }
     let is_cached = text.len() <= CACHED_UP_TO_BYTES;
     let mut query = query(AssertSqlSafe(text)).persistent(is_cached);
@@ -29,8 +44,7 @@ pub(super) async fn run(connection: &mut SqliteConnection, sql: &Sql) -> Result<
             Value::Text(text) => query.bind(text.clone()),
         };
     }
-    let rows = query.fetch_all(connection).await.map_err(failure)?;
-    Ok(rows.into_iter().map(texts).collect())
+    query
 }
 
 /// A column that is not UTF-8 is read as null, so that only its own turn counts as damaged.

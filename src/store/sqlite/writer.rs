@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use super::statement::{failure, run};
 use crate::lock;
-use crate::store::sql::{Failure, FailureKind, Row, Sql};
+use crate::store::sql::{Failure, FailureKind, Report, Sql};
 
 /// This bounds how long other processes wait for the write lock.
 const WRITES_PER_COMMIT: usize = 256;
@@ -42,7 +42,7 @@ type Group = Mutex<Option<Vec<Write>>>;
 #[derive(Debug)]
 struct Write {
     statements: Vec<Sql>,
-    answer: oneshot::Sender<Result<Vec<Row>, Failure>>,
+    answer: oneshot::Sender<Result<Report, Failure>>,
 }
 
 /// Why a transaction was undone.
@@ -63,7 +63,7 @@ impl Writer {
         })
     }
 
-    pub(super) async fn write(self: &Arc<Self>, statements: Vec<Sql>) -> Result<Vec<Row>, Failure> {
+    pub(super) async fn write(self: &Arc<Self>, statements: Vec<Sql>) -> Result<Report, Failure> {
         let (answer, answered) = oneshot::channel();
         self.enqueue(Write { statements, answer });
         answered
@@ -86,12 +86,12 @@ impl Writer {
     }
 
     /// Runs a statement that cannot be part of a transaction.
-    pub(super) async fn run_alone(&self, statement: &'static str) -> Result<Vec<Row>, Failure> {
+    pub(super) async fn run_alone(&self, statement: &'static str) -> Result<Report, Failure> {
         let mut state = self.state.lock().await;
         let mut connection = self.take_connection(&mut state).await?;
-        let rows = run(&mut connection, &Sql::code(statement)).await;
+        let report = run(&mut connection, &[Sql::code(statement)]).await;
         state.connection = Some(connection);
-        rows
+        report
     }
 
     /// Whether it may have written, once the writes that are queued have ended.
@@ -125,16 +125,16 @@ impl Writer {
         let mut state = self.state.lock().await;
         let writes = lock(&group).take().unwrap_or_default();
         match self.commit(&mut state, &writes).await {
-            Ok(answers) => {
-                for (write, rows) in writes.into_iter().zip(answers) {
-                    write.answer(Ok(rows));
+            Ok(reports) => {
+                for (write, report) in writes.into_iter().zip(reports) {
+                    write.answer(Ok(report));
                 }
             }
             Err(Undone::ByWrite(_)) if writes.len() > 1 => {
                 for write in writes {
                     let alone = self.commit(&mut state, slice::from_ref(&write)).await;
                     write.answer(match alone {
-                        Ok(mut answers) => Ok(answers.pop().unwrap_or_default()),
+                        Ok(mut reports) => Ok(reports.pop().unwrap_or_default()),
                         Err(Undone::ByWrite(failure) | Undone::Whole(failure)) => Err(failure),
                     });
                 }
@@ -147,8 +147,8 @@ impl Writer {
         }
     }
 
-    /// Gives each write's rows. On failure the connection is closed, which undoes the transaction.
-    async fn commit(&self, state: &mut State, writes: &[Write]) -> Result<Vec<Vec<Row>>, Undone> {
+    /// Reports on each write. On failure the connection is closed, which undoes the transaction.
+    async fn commit(&self, state: &mut State, writes: &[Write]) -> Result<Vec<Report>, Undone> {
         let mut connection = self.take_connection(state).await.map_err(Undone::Whole)?;
         let committed = transaction(&mut connection, writes).await;
         if committed.is_ok() {
@@ -164,25 +164,24 @@ impl Writer {
 async fn transaction(
     connection: &mut SqliteConnection,
     writes: &[Write],
-) -> Result<Vec<Vec<Row>>, Undone> {
-    let begin = Sql::code("BEGIN IMMEDIATE");
+) -> Result<Vec<Report>, Undone> {
+    let begin = [Sql::code("BEGIN IMMEDIATE")];
     run(connection, &begin).await.map_err(Undone::Whole)?;
-    let mut answers = Vec::with_capacity(writes.len());
+    let mut reports = Vec::with_capacity(writes.len());
     for write in writes {
-        let mut rows = Vec::new();
-        for statements in write.statements.chunks(STATEMENTS_PER_CALL) {
-            let call = Sql::join(statements, ";\n");
-            rows = run(connection, &call).await.map_err(Undone::ByWrite)?;
+        let mut last = Report::default();
+        for call in write.statements.chunks(STATEMENTS_PER_CALL) {
+            last = run(connection, call).await.map_err(Undone::ByWrite)?;
         }
-        answers.push(rows);
+        reports.push(last);
     }
-    let commit = Sql::code("COMMIT");
+    let commit = [Sql::code("COMMIT")];
     run(connection, &commit).await.map_err(Undone::Whole)?;
-    Ok(answers)
+    Ok(reports)
 }
 
 impl Write {
-    fn answer(self, answer: Result<Vec<Row>, Failure>) {
+    fn answer(self, answer: Result<Report, Failure>) {
         // Its caller may have stopped waiting.
         let _ = self.answer.send(answer);
     }
