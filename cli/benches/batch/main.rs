@@ -3,6 +3,10 @@
 //! `cargo bench --bench batch`, with `-- faults` or `-- throughput` for one part.
 
 mod faults;
+#[expect(dead_code, reason = "the tests use the rest")]
+#[expect(clippy::unwrap_used, reason = "a benchmark that fails should stop")]
+#[path = "../../../tests/support/place.rs"]
+mod place;
 mod throughput;
 
 use std::env;

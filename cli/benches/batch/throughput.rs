@@ -1,23 +1,25 @@
 //! Stored turns a second, against the single commits a second that the same database allows.
 //! Postgres is included when `TIERLINE_TEST_POSTGRES` is set.
 
-use std::path::Path;
+use std::fs;
 use std::process::Stdio;
 use std::time::Instant;
-use std::{env, fs};
 
 use serde_json::json;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
-use sqlx::{ConnectOptions as _, Connection as _, Executor, PgConnection};
+use sqlx::{AssertSqlSafe, Connection as _, Executor, PgConnection};
 use tempfile::TempDir;
 use tierline::testing::{Say, Script};
 use tokio::process::Command;
 
 use crate::Result;
+use crate::place::Place;
 
 const ROUNDS: usize = 5;
 const TURNS: usize = 3000;
 const COMMITS: usize = 1000;
+/// Enough for the database to set the pace, and not the trips to it. SQLite parses a much longer
+/// call in quadratic time.
+const COMMITS_PER_CALL: usize = 20;
 
 /// Both are counts for one second.
 struct Round {
@@ -28,17 +30,22 @@ struct Round {
 pub(crate) async fn report() -> Result<()> {
     println!("| store | turns a second | single commits a second | turns for each commit |");
     println!("|---|--:|--:|--:|");
-    print_medians("SQLite", on_sqlite).await?;
-    if let Ok(server) = env::var("TIERLINE_TEST_POSTGRES") {
-        print_medians("Postgres", async || on_postgres(&server).await).await?;
-    }
-    Ok(())
+    print_medians("SQLite", Place::sqlite).await?;
+    print_medians("Postgres", Place::postgres).await
 }
 
-async fn print_medians(store: &str, play: impl AsyncFn() -> Result<Round>) -> Result<()> {
+async fn print_medians(store: &str, new_place: impl AsyncFn() -> Option<Place>) -> Result<()> {
     let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
-        rounds.push(play().await?);
+        let (Some(for_commits), Some(for_turns)) = (new_place().await, new_place().await) else {
+            return Ok(());
+        };
+        rounds.push(Round {
+            commits: commits_a_second(&for_commits).await?,
+            turns: turns_a_second(&for_turns).await?,
+        });
+        for_commits.remove().await;
+        for_turns.remove().await;
     }
     let median = |figure: fn(&Round) -> f64| {
         let mut figures = Vec::from_iter(rounds.iter().map(figure));
@@ -51,59 +58,37 @@ async fn print_medians(store: &str, play: impl AsyncFn() -> Result<Round>) -> Re
     Ok(())
 }
 
-async fn on_sqlite() -> Result<Round> {
-    let folder = new_folder()?;
-    let options = SqliteConnectOptions::new()
-        .filename(folder.path().join("commits.db"))
-        .create_if_missing(true)
-        .journal_mode(SqliteJournalMode::Wal)
-        .synchronous(SqliteSynchronous::Full);
-    Ok(Round {
-        commits: commits_a_second(&mut options.connect().await?).await?,
-        turns: turns_a_second(folder.path(), "record.db").await?,
-    })
+async fn commits_a_second(place: &Place) -> Result<f64> {
+    if let Place::Postgres(schema) = place {
+        return repeat_commit(&mut PgConnection::connect(&schema.url).await?).await;
+    }
+    let mut connection = place.connect_to_file().await;
+    let as_in_a_store = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+    connection.execute(as_in_a_store).await?;
+    repeat_commit(&mut connection).await
 }
 
-async fn on_postgres(server: &str) -> Result<Round> {
-    let separator = if server.contains('?') { '&' } else { '?' };
-    let url = format!("{server}{separator}options[search_path]=tierline_bench");
-    let mut connection = PgConnection::connect(&url).await?;
-    connection.execute("CREATE SCHEMA tierline_bench").await?;
-    let commits = commits_a_second(&mut connection).await;
-    let turns = turns_a_second(new_folder()?.path(), &url).await;
-    connection
-        .execute("DROP SCHEMA tierline_bench CASCADE")
-        .await?;
-    Ok(Round {
-        turns: turns?,
-        commits: commits?,
-    })
-}
-
-/// The system's folder for temporary files may be in memory, where a sync costs nothing.
-fn new_folder() -> Result<TempDir> {
-    Ok(TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?)
-}
-
-async fn commits_a_second<C>(connection: &mut C) -> Result<f64>
+/// Gives the commits a second.
+async fn repeat_commit<C>(connection: &mut C) -> Result<f64>
 where
     for<'c> &'c mut C: Executor<'c>,
 {
     connection
         .execute("CREATE TABLE commits (text TEXT)")
         .await?;
-    let insert = format!(
-        "BEGIN; INSERT INTO commits VALUES ('{}'); COMMIT;",
-        "x".repeat(500)
-    );
-    // One request, so that the database sets the pace, and not the trips to it.
-    let all = sqlx::raw_sql(sqlx::AssertSqlSafe(insert.repeat(COMMITS)));
+    let text = "x".repeat(500);
+    let call = format!("BEGIN; INSERT INTO commits VALUES ('{text}'); COMMIT;");
+    let call = call.repeat(COMMITS_PER_CALL);
     let started = Instant::now();
-    connection.execute(all).await?;
+    for _ in 0..COMMITS / COMMITS_PER_CALL {
+        connection.execute(AssertSqlSafe(&*call)).await?;
+    }
     Ok(COMMITS as f64 / started.elapsed().as_secs_f64())
 }
 
-async fn turns_a_second(folder: &Path, store: &str) -> Result<f64> {
+async fn turns_a_second(place: &Place) -> Result<f64> {
+    let folder = TempDir::new()?;
+    let folder = folder.path();
     let model = Script::from_fn(|_| Say::text("It shipped on Monday."));
     let server = model.serve().await?;
     let file = format!(
@@ -120,7 +105,7 @@ async fn turns_a_second(folder: &Path, store: &str) -> Result<f64> {
     let batch = Command::new(env!("CARGO_BIN_EXE_tierline"))
         .args(["batch", "--concurrency", "64"])
         .current_dir(folder)
-        .env("TIERLINE_STORE", store)
+        .env("TIERLINE_STORE", place.location())
         .stdin(Stdio::from(fs::File::open(jobs)?))
         .output()
         .await?;
