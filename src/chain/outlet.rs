@@ -1,6 +1,9 @@
 //! Where a relayed reply waits for its client. What has gone there cannot be taken back.
 
-#![cfg_attr(not(feature = "relay"), allow(dead_code))]
+#![cfg_attr(
+    not(feature = "relay"),
+    expect(dead_code, reason = "only a relay reads one")
+)]
 
 use std::mem;
 use std::sync::{Arc, Mutex};

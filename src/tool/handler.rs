@@ -34,19 +34,11 @@ pub(crate) type Recollection = Arc<dyn Fn(&Action) -> Vec<Event> + Send + Sync>;
 /// What runs when a tool is called.
 pub(super) enum Handler<Ctx> {
     Function(Erased<Ctx, Result<Output, String>>),
-    #[cfg_attr(
-        not(feature = "config"),
-        allow(dead_code, reason = "only a file has programs")
-    )]
     Program(Arc<dyn Program>),
     /// Nothing: the turn pauses, and its caller supplies the result.
     Supplied,
     Agent(MakeChild<Ctx>),
     /// Nothing: the turn is a replay, and the record says what became of the call.
-    #[cfg_attr(
-        not(feature = "measure"),
-        allow(dead_code, reason = "only a replay has these")
-    )]
     Recorded(Recollection),
 }
 
@@ -71,11 +63,10 @@ pub(crate) type Slot = SemaphorePermit<'static>;
 pub(crate) type Running = BoxFuture<'static, Ending>;
 
 impl<Ctx> Handler<Ctx> {
-    /// Waits until a call could start.
-    pub(super) async fn reserve(&self) -> Result<Option<Slot>, Error> {
+    pub(super) fn program(&self) -> Option<&dyn Program> {
         match self {
-            Self::Function(_) | Self::Supplied | Self::Agent(_) | Self::Recorded(_) => Ok(None),
-            Self::Program(program) => program.reserve().await.map(Some),
+            Self::Function(_) | Self::Supplied | Self::Agent(_) | Self::Recorded(_) => None,
+            Self::Program(program) => Some(&**program),
         }
     }
 }

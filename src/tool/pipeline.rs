@@ -144,12 +144,14 @@ impl<Ctx> Cleared<Ctx> {
 
     /// Whether there is anything to [`reserve`](Self::reserve).
     pub(crate) fn needs_room(&self) -> bool {
-        matches!(self.call.tool.handler, Handler::Program(_))
+        self.call.tool.handler.program().is_some()
     }
 
     /// Waits until the machine has room for the call, which then keeps that room until it has run.
     pub(crate) async fn reserve(&mut self) -> Result<(), Error> {
-        self.slot = self.call.tool.handler.reserve().await?;
+        if let Some(program) = self.call.tool.handler.program() {
+            self.slot = Some(program.reserve().await?);
+        }
         Ok(())
     }
 

@@ -143,8 +143,12 @@ fn desk(host: &str, certificate: &str, chain: &str) -> Desk {
 
 /// Runs turns one after another in one process, with this in its environment.
 async fn batch(desk: &Desk, turns: usize, variables: &str) -> Ran {
+    concurrent_batch(desk, turns, "1", variables).await
+}
+
+async fn concurrent_batch(desk: &Desk, turns: usize, concurrency: &str, variables: &str) -> Ran {
     let setup = format!("export SSL_CERT_FILE=trusted.pem {variables}");
-    let mut command = desk.command_after(&setup, &["batch", "--concurrency", "1"]);
+    let mut command = desk.command_after(&setup, &["batch", "--concurrency", concurrency]);
     Ran::of(&mut command, &jobs(vec!["Hi"; turns])).await
 }
 
@@ -184,9 +188,7 @@ async fn a_request_that_cannot_connect_takes_a_connection_that_becomes_free() {
     for protocol in ["http/1.1", "h2"] {
         let model = SecureModel::with(Quirk::OneConnection, protocol).await;
         let desk = desk(&model.address.to_string(), &model.certificate, "");
-        let setup = "export SSL_CERT_FILE=trusted.pem";
-        let mut command = desk.command_after(setup, &["batch", "--concurrency", "8"]);
-        let ran = Ran::of(&mut command, &jobs(["Hi"; 16])).await;
+        let ran = concurrent_batch(&desk, 16, "8", "").await;
         assert_eq!(ran.stdout.matches("Hello.").count(), 16, "{}", ran.stdout);
     }
 }

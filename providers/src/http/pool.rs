@@ -11,7 +11,7 @@ use crate::Failure;
 
 /// A pool for each host, since an account has one in each region. Clones share them.
 #[derive(Clone, Default)]
-pub(super) struct Connections(Arc<Mutex<Vec<Arc<Pool>>>>);
+pub(super) struct Pools(Arc<Mutex<Vec<Arc<Pool>>>>);
 
 pub(super) struct Pool {
     host: Option<Authority>,
@@ -20,7 +20,7 @@ pub(super) struct Pool {
     has_answered: AtomicBool,
 }
 
-impl Connections {
+impl Pools {
     /// The pool in use for `uri`, made if there is none. A failure to make it is not kept, since
     /// it may pass.
     pub(super) fn pool(
@@ -78,11 +78,11 @@ mod tests {
 
     #[test]
     fn a_pool_serves_only_its_own_host() {
-        let connections = Connections::default();
+        let pools = Pools::default();
         let pool = |address: &str| {
             let uri = address.parse().unwrap();
             let transport = || Transport::new(&uri, Duration::from_secs(1));
-            connections.pool(&uri, transport).unwrap()
+            pools.pool(&uri, transport).unwrap()
         };
         let first = pool("http://127.0.0.1:1/a");
         assert!(!Arc::ptr_eq(&first, &pool("http://127.0.0.1:2/a")));

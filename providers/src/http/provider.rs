@@ -8,7 +8,7 @@ use std::time::Duration;
 use http::Uri;
 use secrecy::SecretString;
 
-use super::pool::{Connections, Pool};
+use super::pool::{Pool, Pools};
 use super::transport::Transport;
 use super::{Auth, HttpModel, Key};
 use crate::host::Host;
@@ -37,7 +37,7 @@ pub(super) struct Account {
     pub(super) headers: Vec<(String, SecretString)>,
     connect_timeout: Duration,
     pub(super) own_client: Option<reqwest::Client>,
-    pub(super) connections: Connections,
+    pub(super) pools: Pools,
 }
 
 impl<H: Host> Provider<H> {
@@ -54,7 +54,7 @@ impl<H: Host> Provider<H> {
             headers: Vec::new(),
             connect_timeout: Duration::from_secs(10),
             own_client: None,
-            connections: Connections::default(),
+            pools: Pools::default(),
         };
         Self {
             account,
@@ -68,7 +68,7 @@ impl<H: Host> Provider<H> {
     #[must_use]
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.account.base_url = Some(url.into().into());
-        self.account.connections = Connections::default();
+        self.account.pools = Pools::default();
         self
     }
 
@@ -113,7 +113,7 @@ impl<H: Host> Provider<H> {
     #[must_use]
     pub fn connect_timeout(mut self, limit: Duration) -> Self {
         self.account.connect_timeout = limit;
-        self.account.connections = Connections::default();
+        self.account.pools = Pools::default();
         self
     }
 
@@ -124,7 +124,7 @@ impl<H: Host> Provider<H> {
     #[must_use]
     pub fn http_client(mut self, client: reqwest::Client) -> Self {
         self.account.own_client = Some(client);
-        self.account.connections = Connections::default();
+        self.account.pools = Pools::default();
         self
     }
 
@@ -153,7 +153,7 @@ impl Account {
     }
 
     pub(super) fn pool(&self, uri: &Uri) -> Result<Arc<Pool>, Failure> {
-        self.connections.pool(uri, || match &self.own_client {
+        self.pools.pool(uri, || match &self.own_client {
             Some(client) => Ok(Transport::Reqwest(client.clone())),
             None => Transport::new(uri, self.connect_timeout),
         })

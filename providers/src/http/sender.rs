@@ -226,7 +226,7 @@ impl Sender {
         secrets: &Secrets,
     ) -> Result<Reply, Failure> {
         let pool = self.account.pool(&self.uri)?;
-        let mut response = self.account.connections.send(&pool, request).await?;
+        let mut response = self.account.pools.send(&pool, request).await?;
         let mut request_id = hints::request_id(response.headers());
         if let Some(id) = &mut request_id {
             secrets.mask(id);
