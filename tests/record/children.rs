@@ -181,6 +181,31 @@ async fn a_child_goes_on_only_through_its_parent() {
 }
 
 #[tokio::test]
+async fn a_parents_call_never_stands_for_its_childs() {
+    let office = office([refund()], [calls(["refund A"])]);
+    let paused = office.run().await;
+    let error = office.approve(&paused.actions()[0]).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Config);
+    assert_says(error, paused.pending()[0].call());
+    assert_eq!(office.stored().await, paused);
+    assert!(office.desk.ran().is_empty());
+}
+
+#[tokio::test]
+async fn approving_a_hand_over_twice_approves_nothing_of_the_childs() {
+    let billing = child([refund()], [calls(["refund A"])]);
+    let billing = as_tool("billing", Effect::Consequential, billing);
+    let office = Office::new([billing], [calls(["billing A"])]);
+    let hand_over = office.run().await.pending().remove(0);
+    let paused = record(office.approve(&hand_over).await);
+    assert_eq!(paused.pending()[0].tool(), "refund");
+
+    let error = office.approve(&hand_over).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Conflict);
+    assert!(office.desk.ran().is_empty());
+}
+
+#[tokio::test]
 async fn without_a_store_the_parents_record_carries_children_of_children() {
     let grandchild = as_tool("clerk", Effect::Read, child([ask()], [calls(["ask A"])]));
     let billing = as_tool(
@@ -195,8 +220,7 @@ async fn without_a_store_the_parents_record_carries_children_of_children() {
     let paused: Record = serde_json::from_str(&json!(paused).to_string()).unwrap();
     assert!(paused.pending()[0].is_supplied());
 
-    // The parent's own call stands for the one call that it waits for.
-    let call = paused.actions()[0].call().to_owned();
+    let call = paused.pending()[0].call().to_owned();
     let done = record(
         agent
             .supply(Desk::default(), paused, call, Ok("yes".into()))

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tierline::agent::Turn;
 use tierline::config::Config;
 use tierline::providers::{Finish, Reply};
-use tierline::record::{CallOutcome, Record};
+use tierline::record::{Action, CallOutcome, Record};
 use tierline::store::Store;
 use tierline::{Decision, Error, Event, Events, Outcome};
 use tokio::io::{AsyncReadExt as _, stdin};
@@ -298,26 +298,33 @@ fn print_result(places: &Places, record: &Record, text_is_shown: bool) {
 fn print_actions(places: &Places, record: &Record) {
     for action in record.actions() {
         terminal::aside(describe::action(&action));
-        let remark = match action.outcome() {
+        let remarks = match action.outcome() {
             CallOutcome::Held => {
-                let ids = format!(
-                    "{} {}{}",
-                    quoted(record.turn()),
-                    action.call(),
-                    places.flags()
-                );
-                if action.is_supplied() {
-                    format!("tierline supply {ids} --result TEXT")
-                } else {
-                    format!("tierline approve {ids}")
-                }
+                let pending = action.pending().iter();
+                Vec::from_iter(pending.map(|held| answering_command(places, record, held)))
             }
             CallOutcome::Failed | CallOutcome::Unknown => {
-                excerpt(action.result().unwrap_or_default(), 200).0
+                vec![excerpt(action.result().unwrap_or_default(), 200).0]
             }
             _ => continue,
         };
-        terminal::aside(format_args!("{DIM}         {}{DIM:#}", Plain(remark)));
+        for remark in remarks {
+            terminal::aside(format_args!("{DIM}         {}{DIM:#}", Plain(remark)));
+        }
     }
     terminal::aside(describe::footer(record));
+}
+
+fn answering_command(places: &Places, record: &Record, held: &Action) -> String {
+    let ids = format!(
+        "{} {}{}",
+        quoted(record.turn()),
+        held.call(),
+        places.flags()
+    );
+    if held.is_supplied() {
+        format!("tierline supply {ids} --result TEXT")
+    } else {
+        format!("tierline approve {ids}")
+    }
 }

@@ -63,11 +63,8 @@ impl Machine {
     fn addressee(&self, id: &str) -> Result<(usize, &Action), Error> {
         for (at, action) in self.actions().iter().enumerate() {
             if action.call() == id {
-                return match action.pending() {
-                    [] => Ok((at, action)),
-                    [only] => Ok((at, only)),
-                    several => Err(ambiguous(id, several)),
-                };
+                check_waits_for_no_child(action)?;
+                return Ok((at, action));
             } else if let Some(held) = action.pending().iter().find(|held| held.call() == id) {
                 return Ok((at, held));
             } else if action.child_ever_waited_for(id) {
@@ -97,12 +94,20 @@ impl Machine {
     }
 }
 
-fn ambiguous(id: &str, pending: &[Action]) -> Error {
-    let ids: Vec<&str> = pending.iter().map(Action::call).collect();
-    Error::bad_input(format!(
-        "the call `{id}` waits for several calls of its child turn: name one of {}",
+/// A call never stands for its child's. The child may have gone on to another since the caller
+/// looked, so an answer that was sent twice would approve a call that nobody has seen.
+fn check_waits_for_no_child(action: &Action) -> Result<(), Error> {
+    let waits_for_child = action.child().is_some() && action.outcome() == CallOutcome::Held;
+    // A second decision on the call itself is a conflict, like any other.
+    if !waits_for_child || action.decision().is_some() {
+        return Ok(());
+    }
+    let ids: Vec<&str> = action.pending().iter().map(Action::call).collect();
+    Err(Error::bad_input(format!(
+        "the call `{}` waits for its child turn: answer the child's own call ({})",
+        action.call(),
         ids.join(", ")
-    ))
+    )))
 }
 
 fn check_answer(action: &Action, answer: &AnswerContent, now: Timestamp) -> Result<(), Error> {
