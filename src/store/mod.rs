@@ -127,7 +127,7 @@ pub trait Store: fmt::Debug + Send + Sync + 'static {
 
     /// Deletes the turns that have not changed for `age`, and says how many. It keeps those that
     /// have a live owner, a call that waits for a person, or an approved call with no result. Any
-    /// other turn that crashed is deleted.
+    /// other turn is deleted, even one that crashed or still waits for a worker.
     fn prune(&self, age: Duration) -> StoreFuture<'_, u64>;
 
     /// Deletes these turns, whatever state they are in, and all text that only they hold. An owner
