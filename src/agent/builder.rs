@@ -110,7 +110,8 @@ impl<L: Level, Ctx: Send + Sync + 'static, Out> AgentBuilder<L, Ctx, Out> {
     }
 
     /// Adds a [hook](crate::hook). Hooks run in the order in which they were added, and each sees
-    /// what the earlier ones amended. The record knows it by `name`.
+    /// what the earlier ones amended. The record knows it by `name`, and a turn never goes on
+    /// in an agent that lacks a hook with which it began.
     pub fn hook(mut self, name: impl Into<Arc<str>>, hook: impl Hook<Ctx>) -> Self {
         self.definition.hooks.add(name.into(), hook);
         self

@@ -122,6 +122,7 @@ impl<Ctx> Definition<Ctx> {
             agent: self.id.clone(),
             limits: self.limits,
             own_keys: self.own_keys.clone(),
+            hooks: self.hooks.names(),
             budgets: Vec::new(),
             has_caller: false,
             tools: self.tool_rules.clone(),

@@ -57,6 +57,7 @@ pub(super) async fn compose<Ctx>(setup: &Setup<Ctx>, mut fresh: Fresh) -> Result
         caller: None,
         own_keys: definition.own_keys.clone(),
         own_tools: definition.own_tools.clone(),
+        hooks: definition.hooks.names(),
         budgets: setup.budget_ids(),
         had_unnamed_budget: setup.has_unnamed_budget(),
         open_drafts: past.open_drafts,
@@ -97,6 +98,11 @@ async fn past_after<Ctx>(
         warn!(
             "a content filter or a hook stopped turn `{turn}`, so the conversation goes on \
             without its text"
+        );
+    } else if record.has_unreviewed_input() {
+        warn!(
+            "turn `{turn}` ended before its first request, so its hooks may not have seen its \
+            input, and the conversation goes on without that"
         );
     }
     let mut past = Past {

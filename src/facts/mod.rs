@@ -41,6 +41,8 @@ pub(crate) const INTERRUPTED: &str = "Unknown: this call started and was interru
 pub(crate) const NEVER_REACHED: &str = "Refused (turn ended): the turn ended before this call ran.";
 pub(crate) const FILTERED_TURN: &str = "[Notice] At this point a filter stopped a turn, \
     so what was said in it is left out. Any writes that it had made follow.";
+pub(crate) const UNREVIEWED_TURN: &str = "[Notice] At this point a turn ended before its message \
+    was sent, so that message is left out.";
 pub(crate) const CANCELLED_WHILE_ASKED: &str =
     "Denied (cancelled): the turn was cancelled before a result was supplied for this call.";
 pub(crate) const ONLY_FILES: &str = "The call ran, and its result was only files.";

@@ -68,6 +68,10 @@ impl<Ctx> Hooks<Ctx> {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    pub(crate) fn names(&self) -> Vec<Arc<str>> {
+        self.0.iter().map(|(name, _)| name.clone()).collect()
+    }
 }
 
 impl<Ctx> Default for Hooks<Ctx> {

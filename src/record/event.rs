@@ -278,6 +278,9 @@ pub struct Start {
     /// The tools that the turn brought. It never goes on without them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub own_tools: Vec<Arc<str>>,
+    /// The names of the agent's hooks. The turn never goes on without them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<Arc<str>>,
     /// The ids of the named budgets that it draws on. It never goes on without them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub budgets: Vec<Arc<str>>,

@@ -41,6 +41,7 @@ impl Start {
             || self.submission().is_some_and(|offer| offer.wrapped)
             || !self.own_keys.is_empty()
             || !self.own_tools.is_empty()
+            || !self.hooks.is_empty()
             || !self.budgets.is_empty()
             || self.history.iter().any(has_files_in_results)
     }

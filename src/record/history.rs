@@ -41,12 +41,16 @@ impl Record {
     /// says so, and what was left out to make room stays out.
     ///
     /// If a content filter or a hook stopped the turn, it would stop every later one that repeated
-    /// it. The turn then adds only a notice, and its writes without their results' text.
+    /// it. The turn then adds only a notice, and its writes without their results' text. A turn
+    /// whose hooks may not have seen its input adds only a notice too.
     pub fn history(&self) -> Vec<Message> {
-        if let Some(start) = self.start()
-            && self.was_filtered()
-        {
-            return after_filter(start, &self.actions());
+        if let Some(start) = self.start() {
+            if self.was_filtered() {
+                return after_filter(start, &self.actions());
+            }
+            if self.has_unreviewed_input() {
+                return with_notice(start, facts::UNREVIEWED_TURN);
+            }
         }
         let mut history = Vec::new();
         self.replay(&mut history).abandon(&mut history);
@@ -76,11 +80,33 @@ impl Record {
         let mut last_request = latest_first.take_while(|event| !changes_request(event));
         self.status() == Status::Failed && last_request.any(is_filter)
     }
+
+    /// Whether the turn has hooks, and nothing shows that they have passed its input.
+    pub(crate) fn has_unreviewed_input(&self) -> bool {
+        let has_hooks = self.start().is_some_and(|start| !start.hooks.is_empty());
+        has_hooks && !self.has_reached_a_tier()
+    }
+
+    /// A tier is asked or skipped only after the hooks have passed the input.
+    pub(crate) fn has_reached_a_tier(&self) -> bool {
+        self.events().any(|event| {
+            matches!(
+                event,
+                Event::Requested { .. } | Event::Attempted(_) | Event::Fallback(_)
+            )
+        })
+    }
+}
+
+/// The conversation before a turn, and a notice in its place.
+fn with_notice(start: &Start, notice: &str) -> Vec<Message> {
+    let mut history = start.history.clone();
+    history.push(Message::user(notice));
+    history
 }
 
 fn after_filter(start: &Start, actions: &[Action]) -> Vec<Message> {
-    let mut history = start.history.clone();
-    history.push(Message::user(facts::FILTERED_TURN));
+    let mut history = with_notice(start, facts::FILTERED_TURN);
     let writes: Vec<&Action> = actions.iter().filter(|action| action.is_write()).collect();
     for step in writes.chunks(MAX_CALLS) {
         let calls = step.iter().map(|action| action.call.clone());

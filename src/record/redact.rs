@@ -39,6 +39,7 @@ const STRUCTURAL: &[&str] = &[
     "status",
     "own_keys",
     "own_tools",
+    "hooks",
     "media_type",
 ];
 

@@ -61,6 +61,7 @@ impl PendingRecord {
             caller: None,
             own_keys: Vec::new(),
             own_tools: Vec::new(),
+            hooks: Vec::new(),
             budgets: Vec::from_iter(log.budgets().iter().filter_map(|it| Some(it.id()?.into()))),
             had_unnamed_budget: false,
             open_drafts: Vec::new(),

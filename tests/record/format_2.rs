@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 use tierline::hook::{BeforeRequest, Hook, TurnContext};
 use tierline::providers::{Capability, Content, ModelSpec, ToolSpec};
-use tierline::record::Status;
+use tierline::record::{Entry, Status};
 use tierline::store::{Condition, Filter, Query, Search, Store};
 use tierline::testing::Script;
 use tierline::{Agent, Chain, Context, Decision, Effect, Record, Tool, ToolError};
@@ -136,6 +136,20 @@ async fn what_the_server_stored_keeps_its_client_and_its_protocol() {
     });
     let (request, turn) = ((Some("shop"), Some("chat")), (Some("shop"), None));
     assert_eq!(Vec::from_iter(senders), [request, request, turn]);
+}
+
+/// No turn in the store has these fields. A release that dropped one would run a turn without it.
+#[test]
+fn what_a_turn_never_goes_on_without_is_read_whole() {
+    let written = json!({
+        "seq": 0, "at": 1, "type": "started", "turn": "t", "agent": "support", "chain": "chain",
+        "system": "", "tools": [], "grants": [], "open_drafts": [], "history": [],
+        "input": {"role": "user", "content": [{"text": "Help."}]},
+        "own_keys": ["primary"], "own_tools": ["scan"], "hooks": ["mask"], "budgets": ["tenant"],
+        "had_unnamed_budget": true,
+    });
+    let entry: Entry = serde_json::from_value(written.clone()).unwrap();
+    assert!(keeps(&json!(entry), &written));
 }
 
 /// The fixture holds the checksum of SQLite's. A store refuses a migration that has changed.

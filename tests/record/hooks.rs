@@ -4,14 +4,16 @@ use std::future::pending;
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
+use tierline::agent::Orphan;
 use tierline::hook::{AfterCall, AfterReply, BeforeCall, BeforeRequest, Hook, TurnContext};
 use tierline::record::CallOutcome::{Failed, Ran, Refused};
 use tierline::record::{Cause, Change};
 use tierline::testing::{Say, Script};
-use tierline::{Agent, Decision, ErrorKind, Event, Record, ToolError};
+use tierline::{Agent, Decision, ErrorKind, Event, Record, ToolError, cancel};
 
 use crate::desk::{
-    Desk, ask, assert_says, builder, calls, lookup, note, outcomes, record, refund, script,
+    Desk, Office, ask, assert_says, builder, calls, email, lookup, note, outcomes, record, refund,
+    script,
 };
 
 type Verdict = Result<(), ToolError>;
@@ -85,7 +87,7 @@ impl Hook<Desk> for Watcher {
 }
 
 #[tokio::test]
-async fn a_hook_that_only_watches_sees_each_point_and_leaves_no_trace() {
+async fn a_hook_that_only_watches_sees_each_point_and_leaves_no_event() {
     let watcher = Watcher::default();
     let agent = agent(&script([calls(["note A"])]), watcher.clone());
     let done = record(agent.turn(Desk::default(), "Help.").actor("ann").await);
@@ -101,7 +103,7 @@ async fn a_hook_that_only_watches_sees_each_point_and_leaves_no_trace() {
         *watcher.0.lock().unwrap(),
         expected.map(|what| format!("ann {what}"))
     );
-    assert_eq!((done.interventions().count(), done.format()), (0, 1));
+    assert_eq!((done.interventions().count(), done.format()), (0, 2));
 }
 
 #[tokio::test]
@@ -337,4 +339,86 @@ async fn each_hook_sees_what_the_one_before_amended() {
         .turn(Desk::default(), "Help.")
         .await;
     assert_eq!(done.unwrap().completed().unwrap().output, "Done.!!");
+}
+
+/// The same office, whose agent masks a card's number.
+fn with_mask(office: &Office) -> Office {
+    let mask = OnRequest(|request| {
+        request.set_input(request.input()[0].as_text().unwrap().replace("4111", "…"));
+        Ok(())
+    });
+    let agent = builder(&office.model, [refund(), email()]).hook("mask", mask);
+    Office {
+        agent: agent.store(office.store.clone()).build().unwrap(),
+        model: office.model.clone(),
+        store: office.store.clone(),
+        desk: office.desk.clone(),
+    }
+}
+
+#[tokio::test]
+async fn a_worker_without_a_turns_hook_leaves_it_for_one_that_has_it() {
+    let bare = Office::new([refund(), email()], []);
+    let masking = with_mask(&bare);
+    let turn = masking.ask("ticket", "My card is 4111.");
+    turn.enqueue().await.unwrap();
+    assert_eq!(bare.stored().await.format(), 2);
+    assert_says(bare.resume().await.unwrap_err(), "the hook `mask`");
+
+    for (office, requests) in [(&bare, 0), (&masking, 1)] {
+        let resume = async |orphan: Orphan<Desk>| Ok(orphan.resume(Desk::default()));
+        office.agent.worker(resume).run_until_idle().await.unwrap();
+        assert_eq!(bare.model.requests().len(), requests);
+    }
+    assert_eq!(bare.model.requests()[0].user, ["My card is …."]);
+}
+
+#[tokio::test]
+async fn no_held_call_runs_without_the_hooks_that_its_turn_began_with() {
+    for call in ["refund A", "email A"] {
+        let bare = Office::new([refund(), email()], [calls([call])]);
+        let masking = with_mask(&bare);
+        let held = masking.run().await.pending().remove(0);
+        assert_says(bare.approve(&held).await.unwrap_err(), "the hook `mask`");
+        assert!(bare.desk.ran().is_empty());
+
+        masking.approve(&held).await.unwrap();
+        assert_eq!(bare.desk.ran(), [call]);
+    }
+}
+
+#[tokio::test]
+async fn a_draft_whose_approval_was_enqueued_needs_its_hooks_and_a_denial_does_not() {
+    let bare = Office::new([refund(), email()], [calls(["email A", "email B"])]);
+    let masking = with_mask(&bare);
+    let drafts = masking.run().await.pending();
+    let denial = Decision::deny("ann", "Not that one.");
+    bare.decide(drafts[0].call(), denial).await.unwrap();
+
+    masking.approve(&drafts[1]).enqueue().await.unwrap();
+    assert_says(bare.resume().await.unwrap_err(), "the hook `mask`");
+    masking.resume().await.unwrap();
+    assert_eq!(bare.desk.ran(), ["email B"]);
+}
+
+#[tokio::test]
+async fn a_turn_can_gain_a_hook() {
+    let bare = Office::new([refund(), email()], []);
+    let turn = bare.ask("ticket", "My card is 4111.");
+    turn.enqueue().await.unwrap();
+    with_mask(&bare).resume().await.unwrap();
+    assert_eq!(bare.model.requests()[0].user, ["My card is …."]);
+}
+
+#[tokio::test]
+async fn an_input_that_no_hook_saw_is_not_sent_by_the_next_turn() {
+    let office = with_mask(&Office::new([], []));
+    let turn = office.ask("ticket", "My card is 4111.");
+    turn.enqueue().await.unwrap();
+    cancel(&office.store, "ticket").await.unwrap();
+
+    office.ask("next", "Hello?").after("ticket").await.unwrap();
+    let sent = office.model.requests().remove(0).user.join(" ");
+    assert!(!sent.contains("4111"), "{sent}");
+    assert_says(sent, "that message is left out");
 }

@@ -84,6 +84,7 @@ impl Machine {
         };
         if decision.approved {
             let tool = self.require_unchanged(action.tool())?;
+            self.check_hooks()?;
             if let Some(arguments) = &decision.arguments {
                 tool.input.admit(arguments).map_err(|why| unusable(&why))?;
             }

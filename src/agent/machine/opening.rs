@@ -73,7 +73,7 @@ impl Machine {
         {
             return Ok(Opening::AtRest);
         }
-        // A turn that has ended can still run its drafts, and needs nothing more for that.
+        // A turn that has ended can still run its drafts, which were checked for what they need.
         let has_ended = matches!(machine.status(), Status::Completed | Status::Failed);
         if !has_ended || events.contains(&Event::Resumed) {
             machine.check_can_go_on().map_err(with_record)?;

@@ -12,6 +12,7 @@ impl Machine {
             let is_about_to_run = action.is_approved() && action.outcome() == CallOutcome::Queued;
             if is_about_to_run || action.open_child().is_some() {
                 self.require_unchanged(action.tool())?;
+                self.check_hooks()?;
             }
         }
         match &self.start.deliverable {
@@ -37,8 +38,21 @@ impl Machine {
         )))
     }
 
-    /// A turn does not go on without its parent, or without what it brought itself.
+    /// A hook may be all that keeps text from a provider, or a call from running.
+    pub(super) fn check_hooks(&self) -> Result<(), Error> {
+        let Start { turn, hooks, .. } = &*self.start;
+        match hooks.iter().find(|hook| !self.rules.hooks.contains(hook)) {
+            Some(hook) => Err(Error::setup(format!(
+                "turn `{turn}` began with the hook `{hook}`, and does not go on without it: use \
+                 an agent that has a hook of that name"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// A turn does not go on without its hooks, its parent, or what it brought itself.
     pub(super) fn check_can_go_on(&self) -> Result<(), Error> {
+        self.check_hooks()?;
         let Start {
             turn,
             caller,

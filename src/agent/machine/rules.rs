@@ -13,6 +13,8 @@ pub(crate) struct Rules {
     pub(crate) limits: Limits,
     /// The tiers for which the turn has brought a key.
     pub(crate) own_keys: Vec<Arc<str>>,
+    /// The names of its hooks.
+    pub(crate) hooks: Vec<Arc<str>>,
     /// The named budgets that it draws on.
     pub(crate) budgets: Vec<Arc<str>>,
     /// Whether a parent turn runs it.

@@ -80,6 +80,7 @@ fn rules(revision: u8) -> Rules {
         },
         tools: TOOLS.iter().map(rule).collect(),
         own_keys: Vec::new(),
+        hooks: Vec::new(),
         budgets: Vec::new(),
         has_caller: false,
         recovery_rounds: 1,

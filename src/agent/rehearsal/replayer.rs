@@ -176,8 +176,7 @@ fn check_hooks_passed(record: &Record) -> Result<(), String> {
     if let Some(Intervention { hook, .. }) = refusal {
         return Err(format!("has a request that the hook `{hook}` refused"));
     }
-    // A tier is tried or skipped only after the hooks have passed the input.
-    if record.attempts().next().is_none() && record.fallbacks_taken().next().is_none() {
+    if !record.has_reached_a_tier() {
         return Err("ended before it reached any tier".to_owned());
     }
     Ok(())
@@ -198,6 +197,7 @@ fn opening(record: &Record, recorded: &Start) -> Result<Start, String> {
         caller: None,
         own_keys: Vec::new(),
         own_tools: Vec::new(),
+        hooks: Vec::new(),
         budgets: Vec::new(),
         had_unnamed_budget: false,
         open_drafts: Vec::new(),
