@@ -34,7 +34,7 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
         Self { setup, audience }
     }
 
-    pub(super) async fn fresh<Out: DeserializeOwned>(
+    pub(super) async fn fresh<Out: DeserializeOwned + 'static>(
         mut self,
         fresh: Fresh,
     ) -> Result<Outcome<Out>, Error> {
@@ -56,7 +56,7 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
         self.drive(ownership, &Command::Start(start), None).await
     }
 
-    pub(super) async fn resumed<Out: DeserializeOwned>(
+    pub(super) async fn resumed<Out: DeserializeOwned + 'static>(
         mut self,
         resumed: Resumed,
     ) -> Result<Outcome<Out>, Error> {
@@ -84,7 +84,7 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
 
     /// A turn with nothing to do, or a command that cannot be carried out, takes no lease. So a
     /// caller that only wants a result is in nobody's way.
-    pub(super) async fn reopen<Out: DeserializeOwned>(
+    pub(super) async fn reopen<Out: DeserializeOwned + 'static>(
         mut self,
         seen: Record,
         command: Command,
@@ -92,7 +92,7 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
     ) -> Result<Outcome<Out>, Error> {
         self.setup.warn_of_late_budgets(&seen);
         if let Opening::AtRest = self.open(&seen, &command)? {
-            return Outcome::of(seen);
+            return Outcome::of(seen, &self.setup.definition);
         }
         let ownership = Ownership::claim(&self.setup.definition, seen, terms.force).await?;
         self.drive(ownership, &command, terms.still_granted).await
@@ -100,7 +100,7 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
 
     /// Only the record that came with the lease counts: the turn may have moved on before the
     /// claim.
-    pub(super) async fn drive<Out: DeserializeOwned>(
+    pub(super) async fn drive<Out: DeserializeOwned + 'static>(
         mut self,
         ownership: Ownership,
         command: &Command,
@@ -119,7 +119,7 @@ impl<Ctx: Send + Sync + 'static> Launch<Ctx> {
                 let driver = Driver::new(ownership, *work, self.setup, self.audience);
                 driver.still_granted(still_granted).run().await
             }
-            Ok(Opening::AtRest) => Outcome::of(ownership.release().await?),
+            Ok(Opening::AtRest) => Outcome::of(ownership.release().await?, &self.setup.definition),
             Err(error) => {
                 ownership.release().await?;
                 Err(error)

@@ -138,13 +138,13 @@ impl<Ctx: Send + Sync + 'static, Out> Agent<Ctx, Out> {
     /// nothing, so a turn that has failed gives its error and stays failed.
     pub async fn outcome(&self, turn: &str) -> Result<Option<Outcome<Out>>, Error>
     where
-        Out: DeserializeOwned,
+        Out: DeserializeOwned + 'static,
     {
         let record = lookup::find_own(&self.definition, turn).await?;
         if record.state().goes_on(Timestamp::now()) {
             return Ok(None);
         }
-        Outcome::of(record).map(Some)
+        Outcome::of(record, &self.definition).map(Some)
     }
 
     /// Waits until dropped turns have finished their writes and stored their records, and a

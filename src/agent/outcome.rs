@@ -1,8 +1,11 @@
 //! How a turn ends, when it does not fail.
 
+use std::any::TypeId;
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::Definition;
 use crate::Error;
 use crate::providers::Reply;
 use crate::record::{Action, ErrorKind, Event, Record, Status};
@@ -68,9 +71,9 @@ impl<Out> Outcome<Out> {
     }
 
     /// Reads the outcome off a record that has come to rest.
-    pub(super) fn of(record: Record) -> Result<Self, Error>
+    pub(super) fn of<Ctx>(record: Record, agent: &Definition<Ctx>) -> Result<Self, Error>
     where
-        Out: DeserializeOwned,
+        Out: DeserializeOwned + 'static,
     {
         if let Some((kind, message)) = record.failure() {
             // A turn that fails records nothing more, unless one of its drafts is decided later.
@@ -87,16 +90,31 @@ impl<Out> Outcome<Out> {
                 record,
             }));
         }
-        let text = || Value::String(record.reply().map(Reply::text).unwrap_or_default());
-        match serde_json::from_value(record.deliverable().unwrap_or_else(text)) {
+        match output_of(&record, agent) {
             Ok(output) => Ok(Self::Completed(Completed { output, record })),
-            Err(error) => {
+            Err(why) => {
                 let message = format!(
-                    "the output of turn `{}` does not fit this agent's type: {error}",
+                    "the output of turn `{}` does not fit this agent's type: {why}",
                     record.turn()
                 );
                 Err(Error::setup(message).with_record(record))
             }
         }
     }
+}
+
+fn output_of<Ctx, Out: DeserializeOwned + 'static>(
+    record: &Record,
+    agent: &Definition<Ctx>,
+) -> Result<Out, String> {
+    let is_typed = TypeId::of::<Out>() != TypeId::of::<Value>();
+    let output = match record.deliverable() {
+        Some(deliverable) => deliverable,
+        // Its text might parse as a string or an enum, though the close gate never judged it.
+        None if agent.deliverable.is_some() && is_typed => {
+            return Err("the turn began before the agent had a deliverable".to_owned());
+        }
+        None => Value::String(record.reply().map(Reply::text).unwrap_or_default()),
+    };
+    serde_json::from_value(output).map_err(|error| error.to_string())
 }

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use tierline::providers::{Message, Reason};
+use serde_json::json;
+use tierline::providers::{Message, Reason, ToolSpec};
 use tierline::record::CallOutcome::{Denied, Held, Queued, Ran, Unknown};
 use tierline::record::{Entry, Index, Status};
 use tierline::store::{self, Lease, Query, Renewal, Store, StoreFuture};
 use tierline::testing::Say;
 use tierline::tool::Approval;
-use tierline::{Budget, Effect, ErrorKind, Record};
+use tierline::{Budget, Deliverable, Effect, ErrorKind, Record};
 use tokio::time::{Instant, sleep};
 
 use crate::desk::{
-    DeskTool, HOUR, Office, assert_says, calls, email, lookup, note, outcomes, record, refund, slow,
+    DeskTool, HOUR, Office, assert_says, builder, calls, email, lookup, note, outcomes, record,
+    refund, slow,
 };
 use crate::faulty::{Fault, Faulty};
 use crate::place::Place;
@@ -182,6 +184,36 @@ async fn the_same_id_in_another_conversation_is_a_conflict() {
         assert_eq!((error.kind(), error.record()), (ErrorKind::Conflict, None));
     }
     assert_eq!(office.model.requests().len(), 4);
+}
+
+#[tokio::test]
+async fn the_text_of_a_turn_that_owed_nothing_is_not_passed_off_as_a_deliverable() {
+    let office = Office::new([], [Say::text("Approve")]);
+    office.turn().enqueue().await.unwrap();
+    let newer = || builder(&office.model, []).store(office.store.clone());
+    let typed = newer().deliverable::<String>(Deliverable::new("submit", ""));
+    let typed = typed.build().unwrap();
+
+    let resumed = typed.resume(office.desk.clone(), "ticket").await;
+    let read = typed.outcome("ticket").await;
+    for error in [resumed.unwrap_err(), read.unwrap_err()] {
+        assert_says(&error, "began before the agent had a deliverable");
+        assert_eq!(error.record().unwrap().status(), Status::Completed);
+    }
+
+    let spec = ToolSpec::new("submit", "", json!({"type": "object"}));
+    let untyped = newer().deliverable(Deliverable::from_spec(spec));
+    let outcome = untyped.build().unwrap().outcome("ticket").await.unwrap();
+    assert_eq!(outcome.unwrap().completed().unwrap().output, "Approve");
+}
+
+#[tokio::test]
+async fn a_call_that_is_already_approved_is_not_advised_to_be_denied() {
+    let office = Office::new([refund().revision("1")], [calls(["refund A"])]);
+    let held = office.run().await.pending().remove(0);
+    office.approve(&held).enqueue().await.unwrap();
+    let error = office.redeploy([refund().revision("2")]).resume().await;
+    assert_says(error.unwrap_err(), "restore the tool, or cancel the turn");
 }
 
 #[tokio::test]

@@ -92,10 +92,13 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         self
     }
 
-    pub(super) async fn run<Out: DeserializeOwned>(mut self) -> Result<Outcome<Out>, Error> {
+    pub(super) async fn run<Out: DeserializeOwned + 'static>(
+        mut self,
+    ) -> Result<Outcome<Out>, Error> {
         let span = telemetry::turn_span(&self.setup.definition.id, &self.machine.start.turn);
         let ended = self.drive().instrument(span.clone()).await;
-        let outcome = self.close(ended).await.and_then(Outcome::of);
+        let closed = self.close(ended).await;
+        let outcome = closed.and_then(|record| Outcome::of(record, &self.setup.definition));
         outcome.inspect_err(|error| telemetry::turn_failed(&span, error.kind()))
     }
 
@@ -166,7 +169,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         });
     }
 
-    async fn close(mut self, mut ended: Result<Option<Event>, Error>) -> Result<Record, Error> {
+    async fn close(&mut self, mut ended: Result<Option<Event>, Error>) -> Result<Record, Error> {
         if let Err(error) = &ended
             && error.kind() == ErrorKind::Cancelled
         {

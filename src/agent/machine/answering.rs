@@ -83,7 +83,7 @@ impl Machine {
             ))
         };
         if decision.approved {
-            let tool = self.require_unchanged(action.tool())?;
+            let tool = self.require_unchanged(action.tool(), "deny its call or cancel the turn")?;
             self.check_hooks()?;
             if let Some(arguments) = &decision.arguments {
                 tool.input.admit(arguments).map_err(|why| unusable(&why))?;

@@ -4,6 +4,9 @@ use super::{Machine, ToolRule};
 use crate::Error;
 use crate::record::{CallOutcome, Start, Status};
 
+/// The way out where there is no held call to deny.
+const CANCEL: &str = "or cancel the turn";
+
 impl Machine {
     /// An approval is for the tool as it was when the call was held, a child turn is made by its
     /// tool, and a turn owes the deliverable that it began with.
@@ -11,19 +14,20 @@ impl Machine {
         for action in self.actions().iter() {
             let is_about_to_run = action.is_approved() && action.outcome() == CallOutcome::Queued;
             if is_about_to_run || action.open_child().is_some() {
-                self.require_unchanged(action.tool())?;
+                self.require_unchanged(action.tool(), CANCEL)?;
                 self.check_hooks()?;
             }
         }
         match &self.start.deliverable {
             Some(owed) if self.status() != Status::Completed => {
-                self.require_unchanged(owed).map(drop)
+                self.require_unchanged(owed, CANCEL).map(drop)
             }
             _ => Ok(()),
         }
     }
 
-    pub(super) fn require_unchanged(&self, tool: &str) -> Result<&ToolRule, Error> {
+    /// `way_out` is what else the caller can do than restore the tool.
+    pub(super) fn require_unchanged(&self, tool: &str, way_out: &str) -> Result<&ToolRule, Error> {
         if let Some(unchanged) = self.unchanged_tool(tool) {
             return Ok(unchanged);
         }
@@ -33,7 +37,7 @@ impl Machine {
         };
         Err(Error::setup(format!(
             "the tool `{tool}` {change} when turn `{}` began. Nothing ran or was recorded: \
-             restore the tool, deny its call or cancel the turn",
+             restore the tool, {way_out}",
             self.start.turn
         )))
     }
