@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::child::failure_of;
 use super::lookup::unknown_turn;
 use super::machine::cancellation;
-use crate::record::{CallOutcome, Cause, ChildReport, Event, Record, Status};
+use crate::record::{Action, CallOutcome, Cause, ChildReport, Event, Record, Status};
 use crate::run::{Background, Journal, Log};
 use crate::store::{Lease, Store, StoreError};
 use crate::{BoxFuture, Error, facts};
@@ -79,28 +79,42 @@ pub(super) fn cancel_children<'a>(
 ) -> BoxFuture<'a, Result<(), Error>> {
     Box::pin(async move {
         for action in log.read(Record::actions) {
-            let Some(turn) = action.open_child() else {
-                continue;
-            };
-            let child = match store {
-                Some(store) => cancel_child(store, turn).await?,
-                None => log.read(|record| record.child(turn)?.record.clone()),
-            };
-            let Some(child) = child else { continue };
-            // A parent that is cancelled has no pending calls to report.
-            let mut report = ChildReport::new(action.id(), &child, true);
-            report.pending.clear();
-            log.note(Event::Reported(Arc::new(report)));
-            log.note(if child.status() == Status::Completed {
-                let fact = facts::ran_without_result(facts::LEFT_OUT);
-                action.settle(CallOutcome::Ran, None, fact)
-            } else {
-                let fact = facts::failed(&failure_of(&child));
-                action.settle(CallOutcome::Failed, Some(Cause::Cancelled), fact)
-            });
+            stop_child(store, log, &action, Cause::Cancelled).await?;
         }
         Ok(())
     })
+}
+
+/// Cancels the child that a call waits for, if there is one, and settles the call with this cause.
+pub(super) async fn stop_child(
+    store: Option<&Arc<dyn Store>>,
+    log: &Log,
+    action: &Action,
+    cause: Cause,
+) -> Result<(), Error> {
+    let Some(turn) = action.open_child() else {
+        return Ok(());
+    };
+    let child = match store {
+        Some(store) => cancel_child(store, turn).await?,
+        None => log.read(|record| record.child(turn)?.record.clone()),
+    };
+    let Some(child) = child else {
+        log.note(action.give_up());
+        return Ok(());
+    };
+    // Nobody can answer its calls any more.
+    let mut report = ChildReport::new(action.id(), &child, true);
+    report.pending.clear();
+    log.note(Event::Reported(Arc::new(report)));
+    log.note(if child.status() == Status::Completed {
+        let fact = facts::ran_without_result(facts::LEFT_OUT);
+        action.settle(CallOutcome::Ran, None, fact)
+    } else {
+        let fact = facts::failed(&failure_of(&child));
+        action.settle(CallOutcome::Failed, Some(cause), fact)
+    });
+    Ok(())
 }
 
 /// Whoever had the child had the parent too, so there is no owner to wait for.

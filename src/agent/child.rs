@@ -108,6 +108,7 @@ impl<Ctx: Send + Sync + 'static> Child<Ctx> {
         }
         setup.parent_deadline = Some(heritage.deadline);
         setup.is_enqueued = heritage.is_enqueued;
+        setup.buffered |= heritage.buffered;
         for budget in &heritage.budgets {
             budget.join(&mut setup.budgets);
         }

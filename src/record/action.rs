@@ -316,6 +316,11 @@ impl Action {
         self.child.as_ref().map_or(&[], |child| &child.writes)
     }
 
+    /// Whether its child made a write that took effect, or still may, whatever became of the call.
+    pub(crate) fn child_may_have_written(&self) -> bool {
+        self.child_writes().iter().any(ChildWrite::may_take_effect)
+    }
+
     /// `answer`, for a model that will not get the output of the call's child, if it has one.
     pub(super) fn with_child_writes(&self, answer: &str) -> String {
         ChildWrite::told_after(answer, self.child_writes())

@@ -84,6 +84,13 @@ impl ChildWrite {
         writes
     }
 
+    pub(super) fn may_take_effect(&self) -> bool {
+        matches!(
+            self.outcome,
+            CallOutcome::Ran | CallOutcome::Unknown | CallOutcome::Held
+        )
+    }
+
     /// `answer`, followed by the writes if there are any.
     pub(crate) fn told_after(answer: &str, writes: &[Self]) -> String {
         if writes.is_empty() {

@@ -29,6 +29,7 @@ pub(crate) struct Heritage {
     pub(crate) deadline: Instant,
     /// Whether the child only stores its answer, as its parent does.
     pub(crate) is_enqueued: bool,
+    pub(crate) buffered: bool,
     pub(crate) store: Option<Arc<dyn Store>>,
     pub(crate) lease: Duration,
     /// So that draining the parent's agent waits for the child's writes too.

@@ -60,12 +60,7 @@ pub(crate) fn admit<Ctx>(
             facts::unknown_tool(action.tool(), others),
         );
     };
-    if let Some(grant) = tool
-        .info
-        .grant
-        .as_ref()
-        .filter(|grant| !grants.contains(*grant))
-    {
+    if let Some(grant) = tool.missing_grant(grants) {
         return refuse(Cause::NotGranted, facts::not_granted(grant));
     }
     let arguments = match tool.input.admit(action.call.arguments()) {
@@ -77,6 +72,14 @@ pub(crate) fn admit<Ctx>(
         context,
         arguments,
     })
+}
+
+impl<Ctx> Tool<Ctx> {
+    /// The grant that the tool needs, if it is not among these.
+    pub(crate) fn missing_grant(&self, grants: &BTreeSet<String>) -> Option<&str> {
+        let needed = self.info.grant.as_deref();
+        needed.filter(|grant| !grants.contains(*grant))
+    }
 }
 
 fn refusal(action: &Action, chain: &Chain, cause: Cause, mut fact: String) -> Event {

@@ -7,9 +7,10 @@ use serde_json::json;
 use tierline::agent::AgentBuilder;
 use tierline::providers::{Capability, Dynamic, ModelSpec, Price, Reason};
 use tierline::record::CallOutcome::{Denied, Failed, Held, Ran, Refused, Unknown};
-use tierline::record::{Index, Status};
+use tierline::record::{Cause, Index, Status};
 use tierline::store::{self, Store, Subject};
 use tierline::testing::{Say, Script};
+use tierline::tool::Approval;
 use tierline::{
     Agent, Budget, Chain, Context, Decision, Effect, ErrorKind, Event, Record, Tool, cancel, forget,
 };
@@ -321,6 +322,55 @@ async fn a_child_that_fails_for_good_tells_the_model_what_it_had_done() {
         &office.told()[0],
         r#""arguments":{"order":"A"},"outcome":"ran""#,
     );
+}
+
+#[tokio::test]
+async fn a_consequential_hand_over_that_failed_is_repeated_only_if_it_wrote_nothing() {
+    for (call, second) in [("note A", Refused), ("lookup A", Failed)] {
+        let stuck = Script::from_fn(move |_| calls([call]));
+        let billing = priced("billing", &stuck, [note(), lookup()]).max_steps(1);
+        let billing = as_tool("billing", Effect::Consequential, billing).approval(Approval::Auto);
+        let office = Office::new([billing], [calls(["billing A"]), calls(["billing A"])]);
+        assert_eq!(outcomes(&office.run().await), [Failed, second]);
+    }
+}
+
+#[tokio::test]
+async fn a_child_is_cancelled_when_its_parent_has_lost_the_grant_to_hand_over() {
+    let replies = [calls(["note A", "refund A"]), calls(["note B"])];
+    let billing = child([note(), refund()], replies);
+    let billing = as_tool("billing", Effect::Write, billing).grant("billing");
+    let office = Office::new([billing], [calls(["billing A"])]);
+    let paused = record(office.turn().grants(["billing"]).await);
+
+    let approval = office.approve(&paused.pending()[0]);
+    let done = record(approval.still_granted(["another"]).await);
+    assert_eq!(office.desk.ran(), ["note A"]);
+    assert_eq!(done.status(), Status::Completed);
+    assert_eq!(done.actions()[0].cause(), Some(Cause::NotGranted));
+    assert_eq!(outcomes(&stored_child(&office).await), [Ran, Denied]);
+    assert_says(&office.told()[0], r#""outcome":"ran","tool":"note""#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_child_of_a_buffered_turn_takes_no_text_back() {
+    let cut = Script::new([Say::text("It was").then_cut(), Say::text("Paid.")]);
+    let chain = Chain::new("chain", cut.forced("model")).retries(1);
+    let billing = Agent::builder("billing", chain).build().unwrap();
+    let hand_over = move |_: Context<Desk>, Order { order }| billing.turn((), order);
+    let billing = Tool::agent("billing", "", Effect::Read, hand_over);
+    let office = Office::new([billing], [calls(["billing A"])]);
+
+    let mut events = office.turn().buffered().stream();
+    let mut shown = String::new();
+    while let Some(event) = events.next().await {
+        if let Event::Child { event, .. } = event
+            && let Event::Text { text, .. } = *event
+        {
+            shown += &text;
+        }
+    }
+    assert_eq!(shown, "Paid.");
 }
 
 #[tokio::test]

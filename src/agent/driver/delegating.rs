@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::Driver;
+use crate::agent::cancel::stop_child;
 use crate::agent::child::{failure_of, output_of};
 use crate::agent::interrupt::Interrupts;
 use crate::agent::lookup::MAX_ID_BYTES;
@@ -28,6 +29,11 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         let tool = self.setup.definition.tool(action.tool());
         let tool =
             tool.ok_or_else(|| Error::setup(format!("the tool `{}` is missing", action.tool())))?;
+        // A call that has begun does not pass the gates again, but its child could start new writes.
+        if tool.missing_grant(&self.grants).is_some() {
+            let store = self.setup.definition.store.as_ref();
+            return stop_child(store, &self.log, action, Cause::NotGranted).await;
+        }
         let mut child = tool.child(self.context(at), heritage)?;
         let Some(before) = self.child_record(at, &mut *child).await? else {
             // It was deleted. To start it afresh could repeat its writes.
@@ -124,6 +130,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
             budgets: self.log.budgets().to_vec(),
             deadline: self.deadline,
             is_enqueued: self.setup.is_enqueued,
+            buffered: self.setup.buffered,
             store: definition.store.clone(),
             lease: definition.lease,
             background: definition.background.clone(),

@@ -143,6 +143,7 @@ impl Machine {
         let actions = self.actions();
         let may_take_effect = |&earlier: &usize| match actions[earlier].outcome() {
             CallOutcome::Refused | CallOutcome::Denied => false,
+            CallOutcome::Failed if actions[earlier].child_may_have_written() => true,
             // Trying again is deliberate only once the model has seen the failure.
             CallOutcome::Failed => self.state.transcript().step().contains(&earlier),
             _ => true,
@@ -155,11 +156,9 @@ impl Machine {
     /// has taken effect or may have.
     fn became_a_repeat(&self, at: usize) -> bool {
         let actions = self.actions();
-        let has_started = |other: usize| {
-            matches!(
-                actions[other].outcome(),
-                CallOutcome::Ran | CallOutcome::Unknown
-            )
+        let has_started = |other: usize| match actions[other].outcome() {
+            CallOutcome::Ran | CallOutcome::Unknown => true,
+            _ => actions[other].child_may_have_written(),
         };
         actions[at].effect() == Some(Effect::Consequential)
             && self.repeats.twins_by_amendment(at).any(has_started)
