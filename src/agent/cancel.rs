@@ -18,8 +18,8 @@ const LEASE: Duration = Duration::from_secs(6);
 const RECHECK: Duration = Duration::from_millis(250);
 
 /// Ends a stored turn for good, and gives its record. It then stands failed as
-/// [`Cancelled`](crate::ErrorKind::Cancelled): its held calls are denied, its child turns are
-/// cancelled, nothing resumes it, and a later turn can follow it.
+/// [`Cancelled`](crate::ErrorKind::Cancelled): its held calls are denied, its child turns that
+/// have not ended are cancelled, nothing resumes it, and a later turn can follow it.
 ///
 /// If the turn has an owner, in this process or another, this waits for it. The owner hears of it
 /// at its next renewal, and first finishes a write that has started. Dropping this future does not

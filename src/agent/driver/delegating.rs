@@ -29,7 +29,7 @@ impl<Ctx: Send + Sync + 'static> Driver<Ctx> {
         let tool = self.setup.definition.tool(action.tool());
         let tool =
             tool.ok_or_else(|| Error::setup(format!("the tool `{}` is missing", action.tool())))?;
-        // A call that has begun does not pass the gates again, but its child could start new writes.
+        // A call that has begun meets no gate again, but its child could start new writes.
         if tool.missing_grant(&self.grants).is_some() {
             let store = self.setup.definition.store.as_ref();
             return stop_child(store, &self.log, action, Cause::NotGranted).await;
